@@ -1,0 +1,30 @@
+"""Launch prebuilt cuTile kernels, with no compiler."""
+
+from tilebuild.errors import (
+    BundleError,
+    CompileError,
+    ConfigError,
+    DriverError,
+    Error,
+    NoVariantError,
+)
+from tilebuild.runtime.entry import activate, launch
+from tilebuild.runtime.kernels import Config, Kernel, Kernels, load
+from tilebuild.version import VERSION
+
+__version__ = VERSION
+
+__all__ = [
+    "BundleError",
+    "CompileError",
+    "Config",
+    "ConfigError",
+    "DriverError",
+    "Error",
+    "Kernel",
+    "Kernels",
+    "NoVariantError",
+    "activate",
+    "launch",
+    "load",
+]

@@ -1,0 +1,3 @@
+from tilebuild.cli.main import main
+
+raise SystemExit(main())

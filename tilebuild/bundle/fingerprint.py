@@ -1,0 +1,189 @@
+"""A digest of all that the compiler would read of a kernel.
+
+It covers the source text and, recursively, the globals, closure cells, module attributes and
+defaults that the text names. It is the same under every Python version. A value that cannot be
+encoded for certain leaves the kernel without a fingerprint, and such a kernel matches nothing.
+"""
+
+import dataclasses
+import hashlib
+from enum import Enum
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType
+from types import SimpleNamespace as Namespace
+from typing import Any, NamedTuple
+
+from tilebuild.bundle import cutile
+from tilebuild.bundle.constants import constant_of, name_of
+from tilebuild.bundle.source import source_of
+
+# Their functions and classes depend on nothing but their arguments, so a name stands for them.
+_PURE = {"builtins", "cmath", "contextlib", "dataclasses", "enum", "functools", "itertools"}
+_PURE |= {"abc", "math", "operator", "_functools", "_operator", "typing"}
+_IMPURE = {"__import__", "compile", "eval", "exec", "globals", "hash", "id", "input", "open"}
+_GENERATORS = {"collections", "dataclasses", "enum", "reprlib"}  # they add methods to classes
+
+# (owner, name, value): the fingerprint holds while owner[name], or owner.name, is that value.
+Guard = tuple[Any, str, Any]
+
+
+class Fingerprint(NamedTuple):
+    digest: str | None
+    why_none: str = ""
+    guards: tuple[Guard, ...] = ()
+    multiplies_matrices: bool = False
+
+
+class _Opaque(Exception):
+    pass
+
+
+def of_kernel(kernel: Any) -> Fingerprint:
+    return _take(cutile.function_of(kernel), repr(_plain(cutile.parameters_of(kernel).values())))
+
+
+def of_class(cls: type) -> str | None:
+    return _take(cls, "").digest
+
+
+def _plain(nested: Any) -> Any:
+    return nested if isinstance(nested, int) else [_plain(item) for item in nested]
+
+
+def _take(thing: Any, extra: str) -> Fingerprint:
+    walk = _Walk()
+    try:
+        digest = hashlib.sha256((walk.encode(thing) + extra).encode(errors="replace")).hexdigest()
+    except (_Opaque, OSError, RecursionError) as error:
+        return Fingerprint(None, str(error), tuple(walk.guards.values()), walk.multiplies)
+    return Fingerprint(digest, "", tuple(walk.guards.values()), walk.multiplies)
+
+
+def _is_pure(module: str | None) -> bool:
+    return module in _PURE or f"{module}.".startswith("cuda.tile.")
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self.guards: dict[tuple[int, str], Guard] = {}
+        self.multiplies = False
+        self._met: dict[Any, int] = {}
+
+    def encode(self, value: Any) -> str:
+        kind = type(value)
+        if isinstance(value, Enum):
+            return f"{self.encode(kind)}.{value.name}={self.encode(value.value)}"
+        if constant := constant_of(value):
+            return f"{constant.kind}:{constant.text!r}"
+        if kind in (bytes, range, complex) or value is Ellipsis or value is NotImplemented:
+            return repr(value)
+        if kind in (tuple, list):
+            return f"{kind.__name__}({','.join(map(self.encode, value))})"
+        if isinstance(value, tuple) and hasattr(kind, "_fields"):
+            return f"{self.encode(kind)}{self.encode(tuple(value))}"
+        if kind in (set, frozenset):
+            return f"set({','.join(sorted(map(self.encode, value)))})"
+        if kind is dict:
+            return f"dict{self.encode(list(value.items()))}"
+        if kind is slice:
+            return f"slice{self.encode((value.start, value.stop, value.step))}"
+        if kind is Namespace:
+            return f"namespace{self.encode(vars(value))}"
+        if kind is partial:
+            return f"partial{self.encode((value.func, value.args, value.keywords))}"
+        if kind in (staticmethod, classmethod):
+            return f"{kind.__name__}({self.encode(value.__func__)})"
+        if kind is property:
+            return f"property({self.encode(value.fget)})"
+        if isinstance(value, ModuleType) and _is_pure(value.__name__):
+            return f"module:{value.__name__}"
+        if isinstance(value, FunctionType | type):
+            return self._definition(value)
+        if isinstance(value, BuiltinFunctionType | MethodDescriptorType):
+            owner = getattr(value, "__objclass__", value)
+            if _is_pure(owner.__module__) and value.__name__ not in _IMPURE:
+                return f"builtin:{owner.__module__.lstrip('_').split('.')[0]}.{value.__qualname__}"
+        elif dataclasses.is_dataclass(value):
+            fields = [self._attribute(value, field.name) for field in dataclasses.fields(value)]
+            return f"{self.encode(kind)}{self.encode(fields)}"
+        name = getattr(value, "__name__", None) or f"an object of type {kind.__qualname__}"
+        raise _Opaque(f"it reads {name}, whose value cannot be recorded")
+
+    def _definition(self, value: FunctionType | type) -> str:
+        if isinstance(value, FunctionType):
+            value = cutile.unwrap_helper(value)
+        # A function's __module__ may be copied from one that it wraps; its globals are its own.
+        home = value.__globals__.get("__name__") if type(value) is FunctionType else None
+        if _is_pure(home or value.__module__):
+            wrapped = getattr(value, "__wrapped__", None)
+            return name_of(value) + (self.encode(wrapped) if wrapped else "")
+        if value in self._met:
+            return f"#{self._met[value]}"
+        self._met[value] = len(self._met)
+        return self._function(value) if isinstance(value, FunctionType) else self._class(value)
+
+    def _function(self, function: FunctionType) -> str:
+        source = source_of(function.__code__)
+        self.multiplies |= source.multiplies_matrices
+        defaults = self.encode((function.__defaults__, function.__kwdefaults__))
+        reads = ",".join(f"{'.'.join(read)}={self._read(function, read)}" for read in source.reads)
+        return f"def({source.digest},{cutile.runs_at_compile_time(function)},{defaults},{reads})"
+
+    def _class(self, cls: type) -> str:
+        """Its bases, fields and members, less those that Python itself generates."""
+        parts: list[Any] = [[base for base in cls.__bases__ if not _is_pure(base.__module__)]]
+        if issubclass(cls, Enum):
+            parts.append({name: member.value for name, member in cls.__members__.items()})
+        elif not cls.__flags__ & 1 << 9:  # Py_TPFLAGS_HEAPTYPE
+            raise _Opaque(f"it reads {name_of(cls)}, which has no source")
+        fields = getattr(cls, "__dataclass_fields__", {})
+        defaults = {n: f.default for n, f in fields.items() if f.default is not dataclasses.MISSING}
+        names = list(fields or getattr(cls, "_fields", ()))
+        parts += [names, defaults]
+        generated = {*names, *getattr(cls, "__members__", ())}
+        for name, member in sorted(vars(cls).items()):
+            function = getattr(member, "__func__", None) or getattr(member, "fget", member)
+            if isinstance(function, FunctionType):
+                home = function.__globals__.get("__name__")
+                if home not in _GENERATORS and function.__code__.co_filename != "<string>":
+                    parts.append((name, member))
+            elif not _is_special(name) and name not in generated:
+                parts.append((name, member))
+        return f"class({cls.__qualname__},{self.encode(parts)})"
+
+    def _read(self, function: FunctionType, chain: tuple[str, ...]) -> str:
+        name, *attributes = chain
+        code = function.__code__
+        try:
+            if name in code.co_freevars and function.__closure__:
+                cell = function.__closure__[code.co_freevars.index(name)]
+                value = self._attribute(cell, "cell_contents")
+            elif name in function.__globals__:
+                value = self._guard(function.__globals__, name, function.__globals__[name])
+            else:
+                value = function.__builtins__[name]
+            for place, attribute in enumerate(attributes):
+                if isinstance(value, ModuleType) and _is_pure(value.__name__):
+                    if value.__name__ != "builtins":
+                        return ".".join([value.__name__, *attributes[place:]])
+                elif not isinstance(value, ModuleType | type | FunctionType):
+                    break  # the whole object is encoded, so its methods' inputs are too
+                value = self._attribute(value, attribute)
+        except (KeyError, AttributeError, ValueError):
+            return "undefined"  # legal in a branch that the compiler does not take
+        return self.encode(value)
+
+    def _attribute(self, owner: Any, name: str) -> Any:
+        value = getattr(owner, name)
+        if getattr(owner, name) is value:  # not so for a bound method or a computed value
+            self._guard(owner, name, value)
+        return value
+
+    def _guard(self, owner: Any, name: str, value: Any) -> Any:
+        if not (isinstance(value, ModuleType) and _is_pure(value.__name__)):
+            self.guards[id(owner), name] = (owner, name, value)
+        return value
+
+
+def _is_special(name: str) -> bool:
+    return name.startswith("_") and name.endswith("_") or name.startswith(("_field", "_abc_"))

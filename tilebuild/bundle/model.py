@@ -1,0 +1,130 @@
+"""Kernels and their variants.
+
+The records are named tuples: every process that launches a kernel imports them, and they cost a
+fraction of a dataclass's time to define.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from tilebuild.bundle.constants import Constant
+
+
+class Dim(NamedTuple):
+    """What is known or assumed of an extent or a stride, in elements."""
+
+    value: int | None = None
+    divisor: int = 1
+
+    def implies(self, other: "Dim") -> bool:
+        if other.value is not None:
+            return self.value == other.value
+        return (self.divisor if self.value is None else self.value) % other.divisor == 0
+
+
+class Scalar(NamedTuple):
+    dtype: str
+
+
+class Array(NamedTuple):
+    """All that a variant assumes of an array, or of each array of a list."""
+
+    dtype: str
+    is_list: bool
+    wide: bool  # indexed with int64
+    base: int  # the address is a multiple of this many bytes
+    distinct: bool
+    shape: tuple[Dim, ...]
+    strides: tuple[Dim, ...]
+    alias_groups: tuple[int, ...] = ()
+
+
+class Group(NamedTuple):
+    """A tuple, or an instance of the dataclass `cls`."""
+
+    items: tuple[Any, ...]
+    cls: str = ""
+    fields: tuple[str, ...] = ()
+
+
+Param = Scalar | Constant | Array | Group
+
+# Hints for one arch: sorted, and without those that are at their default.
+Hints = tuple[tuple[str, int], ...]
+
+
+class Annotation(NamedTuple):
+    """What a parameter's Python annotation tells the compiler."""
+
+    constant: bool = False
+    wide: bool = False  # an int64 scalar, or an array indexed with int64
+    static_shape: tuple[int, ...] = ()
+    static_strides: tuple[int, ...] = ()
+    items: tuple["Annotation", ...] = ()  # of a tuple; a lone one stands for every item
+
+    def item(self, index: int) -> "Annotation":
+        return self.items[index % len(self.items)] if self.items else self
+
+
+class FileRef(NamedTuple):
+    name: str
+    sha256: str
+
+
+class Resources(NamedTuple):
+    registers: int
+    shared: int  # bytes a block
+    stack: int  # bytes a thread of local memory, which is where registers spill
+
+
+class Variant(NamedTuple):
+    params: tuple[Param, ...]
+    hints: Hints
+    layout: str
+    rank: int  # of the valid variants, dispatch takes the lowest
+    order: int  # the place of its row in tile.toml
+    symbol: str
+    fatbin: FileRef
+    resources: Resources
+
+
+class KernelEntry(NamedTuple):
+    """A kernel in a bundle. Its variants are in shards that are read as calls need them."""
+
+    name: str
+    parameters: dict[str, Annotation]
+    watched: tuple[tuple[int, ...], ...]  # for each parameter, the numbers that a variant fixes
+    selectors: tuple[int, ...]  # the parameters whose constants say which shard holds a variant
+    shards: dict[str, tuple[FileRef, ...]]  # by arch
+    classes: dict[str, str | None]  # fingerprints of the enums and dataclasses among its arguments
+    # The rest serves to word the tile.toml lines that a NoVariantError suggests.
+    layouts: tuple[str, ...]
+    hint_names: tuple[str, ...]
+    rowless: bool  # tile.toml has a table under this very name, with no config rows
+
+
+def leaves(params: Iterable[Any]) -> Iterator[Any]:
+    for param in params:
+        if isinstance(param, Group):
+            yield from leaves(param.items)
+        else:
+            yield param
+
+
+def is_constant(param: Any) -> bool:
+    return all(isinstance(leaf, Constant) for leaf in leaves([param]))
+
+
+def map_leaves(param: Any, change: Callable[[Any], Any]) -> Any:
+    if isinstance(param, Group):
+        return param._replace(items=tuple(map_leaves(item, change) for item in param.items))
+    return change(param)
+
+
+def short_name(name: str) -> str:
+    """`matmul` of `pkg.kernels:matmul`, and `make` of `pkg.kernels:make(n=2)`."""
+    return name.partition(":")[2].partition("(")[0]
+
+
+def arch_number(arch: str) -> int:
+    return int(arch.removeprefix("sm_"))

@@ -1,0 +1,104 @@
+"""Reads a bundle, a file at a time, and checks each file against its digest."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from tilebuild.bundle import codec
+from tilebuild.bundle.model import FileRef, KernelEntry, Variant
+from tilebuild.errors import BundleError
+from tilebuild.version import VERSION
+
+T = TypeVar("T")
+
+_REMEDY = "Reinstall the package, or rebuild it with `tilebuild build`."
+
+
+class Bundle:
+    """The bundle at `place`. `read` gives a file's bytes by name, or raises OSError."""
+
+    def __init__(self, place: str, read: Callable[[str], bytes] | None = None) -> None:
+        self.place = place
+        self._read = read or self._read_file
+        self._entries: dict[str, KernelEntry] = {}
+        self._shards: dict[FileRef, list[Variant]] = {}
+        self._decode(codec.MANIFEST, self._bytes(codec.MANIFEST), self._take_manifest)
+
+    def entry(self, name: str) -> KernelEntry:
+        if name not in self._entries:
+            ref = self.kernels[name]
+            self._entries[name] = self._decode(ref.name, self.read(ref), codec.decode_entry)
+        return self._entries[name]
+
+    def candidates(self, entry: KernelEntry, arch: str, selectors: Sequence[Any]) -> list[Variant]:
+        """The variants that can have these constants for the entry's selectors, and some others."""
+        refs = entry.shards.get(arch)
+        return self._shard(refs[codec.shard_of(selectors, len(refs))]) if refs else []
+
+    def variants(self, entry: KernelEntry, arch: str) -> Iterator[Variant]:
+        for ref in entry.shards.get(arch, ()):
+            yield from self._shard(ref)
+
+    def read(self, ref: FileRef) -> bytes:
+        data = self._bytes(ref.name)
+        if hashlib.sha256(data).hexdigest() != ref.sha256:
+            raise BundleError(
+                f"{self.place}/{ref.name} was cut short or altered: its SHA-256 is not the one "
+                f"that the bundle records. {_REMEDY}"
+            )
+        return data
+
+    def _shard(self, ref: FileRef) -> list[Variant]:
+        if ref not in self._shards:
+            self._shards[ref] = self._decode(ref.name, self.read(ref), codec.decode_shard)
+        return self._shards[ref]
+
+    def _take_manifest(self, data: Any) -> None:
+        self.format: int = data["format"]
+        if type(self.format) is not int or self.format < 1:
+            raise ValueError(f"{self.format!r} is no format number")
+        if self.format > codec.FORMAT:
+            raise BundleError(
+                f"{self.place} has bundle format {self.format}, and tilebuild {VERSION} reads up "
+                f"to {codec.FORMAT}. Upgrade tilebuild to {data.get('needs', 'a later release')}."
+            )
+        self.needs: str = _text(data["needs"])
+        self.package: str = _text(data["package"])
+        self.host: str = _text(data["host"])
+        self.archs: tuple[str, ...] = tuple(map(_text, data["archs"]))
+        self.toolchain: dict[str, str] = dict(data["toolchain"])
+        self.kernels: dict[str, FileRef] = {}
+        self.by_fingerprint: dict[str | None, list[str]] = {}
+        for name, kernel in data["kernels"].items():
+            self.kernels[name] = FileRef(*map(_text, kernel["file"]))
+            self.by_fingerprint.setdefault(kernel["fingerprint"], []).append(name)
+
+    def _decode(self, name: str, data: bytes, decode: Callable[[Any], T]) -> T:
+        try:
+            return decode(json.loads(data))
+        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise BundleError(f"{self.place}/{name} is malformed ({cause}). {_REMEDY}") from None
+
+    def _bytes(self, name: str) -> bytes:
+        if not isinstance(name, str) or name.startswith(".") or set(name) & set("/\\\0"):
+            raise BundleError(
+                f"{self.place} names the file {name!r}, which is outside the bundle. {_REMEDY}"
+            )
+        try:
+            return self._read(name)
+        except OSError as error:
+            cause = error.strerror or error
+            raise BundleError(f"cannot read {self.place}/{name}: {cause}. {_REMEDY}") from None
+
+    def _read_file(self, name: str) -> bytes:
+        with open(os.path.join(self.place, name), "rb") as file:
+            return file.read()
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{value!r} is not a string")
+    return value
