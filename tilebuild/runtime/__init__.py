@@ -1,0 +1,1 @@
+"""Loads a bundle, chooses a variant for a call and launches it."""

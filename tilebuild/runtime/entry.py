@@ -1,0 +1,52 @@
+"""`launch` and `activate`, and the Python functions that the C extension calls back."""
+
+from types import SimpleNamespace
+from typing import Any
+
+from tilebuild.bundle import cutile
+from tilebuild.runtime import _native, driver, kinds, packages
+from tilebuild.runtime.dispatch import Binding
+from tilebuild.runtime.kernels import Kernel
+
+launch = _native.launch
+
+
+def activate(package: str) -> None:
+    """Make `ct.launch` and `ct.tune.exhaustive_search` use the bundle of `package`.
+
+    Call it before importing the library that has the kernels.
+    """
+    if packages.bundles_are_off():
+        return
+    packages.register(package)
+    from tilebuild.runtime import patch
+
+    patch.install()
+
+
+def bind(kernel: Any) -> Binding:
+    """What `launch` needs of a kernel. It stays on the kernel for as long as its guards hold."""
+    if isinstance(kernel, Kernel):
+        dispatcher = kernel._dispatcher()
+        binding: Binding = dispatcher.table, dispatcher, ()
+    elif cutile.is_kernel(kernel):
+        from tilebuild.runtime import live
+
+        binding = live.bind(kernel)
+    else:
+        raise TypeError(f"expected a @ct.kernel or a kernel from tilebuild.load, not {kernel!r}")
+    vars(kernel)["_tilebuild"] = binding
+    return binding
+
+
+_native.set_hooks(
+    SimpleNamespace(
+        bind=bind,
+        argument_kind=kinds.argument_kind,
+        stream_kind=kinds.stream_kind,
+        address_of=driver.address_of,
+        primary_context=driver.primary_context,
+        memory_pool=driver.memory_pool,
+        fail=driver.fail,
+    )
+)

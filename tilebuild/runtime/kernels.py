@@ -1,0 +1,144 @@
+"""`load`, and the kernel handles that it gives."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from tilebuild.bundle import cutile
+from tilebuild.bundle.constants import Constant, import_name
+from tilebuild.bundle.hints import DEFAULT_OPT_LEVEL, HINT_VALUES, HintValue
+from tilebuild.bundle.model import Group, is_constant, short_name
+from tilebuild.errors import NoVariantError, choices
+from tilebuild.runtime import driver, packages
+from tilebuild.runtime.dispatch import Dispatcher, Source
+
+
+class Config(NamedTuple):
+    """Values that a kernel was built for. `hints` suits `replace_hints(**hints)`."""
+
+    constants: dict[str, Any]
+    hints: dict[str, int | None]
+
+
+class Kernel:
+    """A prebuilt kernel, to be passed to `tilebuild.launch`."""
+
+    def __init__(self, package: str, name: str, hints: Mapping[str, HintValue]) -> None:
+        self._package, self._name, self._hints = package, name, hints
+        self._narrowed: dict[frozenset[tuple[str, HintValue]], Kernel] = {}
+
+    def replace_hints(self, **hints: Any) -> "Kernel":
+        """This kernel, narrowed to the variants with these hints. None means 'not set'."""
+        for name in hints:
+            if name not in HINT_VALUES:
+                raise TypeError(f"{name!r} is not a hint; {choices(name, HINT_VALUES)}")
+        key = frozenset((name, cutile.hint_value(value)) for name, value in hints.items())
+        if key not in self._narrowed:
+            self._narrowed[key] = Kernel(self._package, self._name, {**self._hints, **dict(key)})
+        return self._narrowed[key]
+
+    def configs(self, device: int = 0) -> list[Config]:
+        """The constants and hints that were built for this GPU, in the order of tile.toml."""
+        dispatcher, arch = self._dispatcher(), driver.device(device).arch
+        [(bundle, entry)] = dispatcher.sources
+        if arch not in entry.shards:
+            raise NoVariantError(
+                f"{entry.name} was not built for {arch}, the architecture of GPU {device}. It was "
+                f"built for {', '.join(entry.shards)}; add {arch} to `archs` in tile.toml."
+            )
+        unset = {n: DEFAULT_OPT_LEVEL if n == "opt_level" else None for n in entry.hint_names}
+        distinct: dict[tuple[Any, Any], None] = {}
+        for variant in sorted(bundle.variants(entry, arch), key=lambda variant: variant.order):
+            if dispatcher.has_hints(variant, arch):
+                pairs = zip(entry.parameters, variant.params, strict=True)
+                distinct[tuple(pair for pair in pairs if is_constant(pair[1])), variant.hints] = (
+                    None
+                )
+        return [
+            Config({name: _value(param) for name, param in constants}, {**unset, **dict(hints)})
+            for constants, hints in distinct
+        ]
+
+    def _dispatcher(self) -> Dispatcher:
+        bundle = packages.require(self._package)
+        entry = bundle.entry(_full_name(self._package, self._name))
+        return Dispatcher(entry.name, entry.parameters, [Source(bundle, entry)], self._hints)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Kernel, (self._package, self._name, self._hints)
+
+    def __repr__(self) -> str:
+        return f"<tilebuild.Kernel {self._name} of {self._package}>"
+
+
+class Kernels:
+    """The kernels of a package: `kernels.matmul`, or `kernels["pkg.module:matmul"]`."""
+
+    def __init__(self, package: str) -> None:
+        self.__package = package
+        self.__kernels: dict[str, Kernel] = {}
+
+    def __getitem__(self, name: str) -> Kernel:
+        if name not in self.__kernels:
+            # Without a bundle the name is checked at the first launch: a build imports the
+            # package too, and so does an author who has yet to build.
+            waits = packages.bundles_are_off() or not packages.place_of(self.__package)
+            full = name if waits else _full_name(self.__package, name)
+            kernel = self.__kernels.setdefault(full, Kernel(self.__package, full, {}))
+            self.__kernels[name] = kernel
+        return self.__kernels[name]
+
+    def __getattr__(self, name: str) -> Kernel:
+        if name.startswith(("__", "_Kernels__")):
+            raise AttributeError(name)
+        try:
+            kernel = vars(self)[name] = self[name]
+        except _UnknownKernel as error:
+            raise AttributeError(str(error)) from None
+        return kernel
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(packages.require(self.__package).kernels)
+
+    def __contains__(self, name: object) -> bool:
+        return any(name in (full, short_name(full)) for full in self)
+
+    def __dir__(self) -> list[str]:
+        return sorted(set(map(short_name, self))) if packages.place_of(self.__package) else []
+
+    def __repr__(self) -> str:
+        return f"<tilebuild.Kernels of {self.__package}>"
+
+
+def load(package: str) -> Kernels:
+    """The prebuilt kernels of `package`. Nothing is read until one of them is asked for."""
+    packages.register(package)
+    return Kernels(package)
+
+
+class _UnknownKernel(KeyError):
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def _full_name(package: str, name: str) -> str:
+    known = packages.require(package).kernels
+    if name in known:
+        return name
+    fits = [full for full in known if name in (short_name(full), full.partition(":")[2])]
+    if len(fits) == 1:
+        return fits[0]
+    if fits:
+        raise _UnknownKernel(f"{name!r} fits several kernels; index with one of {fits}")
+    raise _UnknownKernel(
+        f"{package} has no prebuilt kernel {name!r}; list it in tile.toml, or "
+        f"{choices(name, known)}"
+    )
+
+
+def _value(param: Constant | Group) -> Any:
+    if isinstance(param, Constant):
+        return param.value()
+    items = tuple(map(_value, param.items))
+    if param.cls:
+        return import_name(param.cls)(**dict(zip(param.fields, items, strict=True)))
+    return items

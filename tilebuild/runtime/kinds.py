@@ -1,0 +1,119 @@
+"""Tells the C extension how to read the objects of a type, when it first meets the type."""
+
+import sys
+from enum import Enum
+from itertools import count
+from typing import Any
+
+from tilebuild.bundle.constants import constant_of, field_names
+from tilebuild.bundle.dtypes import DLPACK, foreign_dtype
+from tilebuild.runtime import _native as native
+
+Kind = tuple[int, Any]
+
+DTYPE_CODES = {name: code | bits << 8 | lanes << 16 for name, (code, bits, lanes) in DLPACK.items()}
+
+# The caches here start afresh at this size. Serials are never reused, so old keys stay true.
+_MOST = 4096
+_serials = count()
+
+
+class _Serials(dict[Any, int]):
+    """Numbers the constants of one type."""
+
+    def __missing__(self, value: Any) -> int:
+        if constant_of(value) is None:
+            raise TypeError(f"a kernel cannot take {value!r} as an argument")
+        return int(_remember(self, value, next(_serials)))
+
+
+class _CupyCodes(dict[Any, int]):
+    def __missing__(self, dtype: Any) -> int:
+        return int(_remember(self, dtype, DTYPE_CODES.get(foreign_dtype(dtype) or "", 0)))
+
+
+def argument_kind(argument: Any) -> Kind | str:
+    """The kind, or why there is none."""
+    kind = _argument_kind(argument)
+    if not isinstance(kind, str):
+        _remember(native.argument_kinds, type(argument), kind)
+    return kind
+
+
+def stream_kind(stream: Any) -> Kind:
+    kind: Kind
+    if _is_a(stream, "torch.cuda", "Stream"):
+        kind = native.KIND_STREAM_TORCH, sys.intern("cuda_stream")
+    elif _is_a(stream, "cupy.cuda", "Stream") or _is_a(stream, "cupy.cuda", "ExternalStream"):
+        kind = native.KIND_STREAM_ATTRIBUTE, sys.intern("ptr")
+    elif _is_a(stream, "torch", "Stream") and hasattr(stream, "native_handle"):
+        kind = native.KIND_STREAM_TORCH, sys.intern("native_handle")
+    elif callable(getattr(stream, "__cuda_stream__", None)):
+        kind = native.KIND_STREAM_PROTOCOL, None
+    elif hasattr(stream, "__cuda_stream__"):  # a property, in the protocol's first draft
+        kind = native.KIND_STREAM_CALL, lambda s: s.__cuda_stream__[1]
+    elif type(stream).__module__.startswith("numba") and hasattr(stream, "handle"):
+        kind = native.KIND_STREAM_CALL, lambda s: int(getattr(s.handle, "value", s.handle) or 0)
+    elif type(stream).__name__ in ("CUstream", "cudaStream_t") or isinstance(stream, int):
+        kind = native.KIND_STREAM_CALL, int
+    else:
+        raise TypeError(
+            f"{stream!r} is not a stream. Pass a stream of torch, CuPy or Numba, an object with "
+            "__cuda_stream__, or a handle as an int; 0 is the default stream."
+        )
+    _remember(native.stream_kinds, type(stream), kind)
+    return kind
+
+
+def _argument_kind(argument: Any) -> Kind | str:
+    cls = type(argument)
+    if isinstance(argument, int):
+        return native.KIND_INT, None
+    if isinstance(argument, float):
+        return native.KIND_FLOAT, None
+    if isinstance(argument, Enum | type) or constant_of(argument):
+        return native.KIND_SYMBOL, _Serials()
+    if isinstance(argument, tuple):
+        return (native.KIND_TUPLE, None) if cls is tuple else "must be a plain tuple"
+    if isinstance(argument, list):
+        return native.KIND_LIST, None
+    if "Multicast" in cls.__name__:
+        return "is a multicast array, which tilebuild does not support"
+    if native.exchanges(api := getattr(cls, "__dlpack_c_exchange_api__", None)):
+        return native.KIND_EXCHANGE, api
+    if _is_a(argument, "torch", "Tensor"):
+        # Unlike Tensor.__dlpack__, this takes a tensor that requires grad.
+        return native.KIND_DLPACK, sys.modules["torch.utils.dlpack"].to_dlpack
+    if _is_a(argument, "cupy", "ndarray"):
+        return native.KIND_CUPY, _CupyCodes()
+    if hasattr(argument, "__dlpack__"):
+        return native.KIND_DLPACK, _export
+    if hasattr(cls, "__cuda_array_interface__") or hasattr(argument, "__cuda_array_interface__"):
+        return native.KIND_INTERFACE, None
+    if hasattr(cls, "__dataclass_fields__"):
+        if not argument.__dataclass_params__.frozen:
+            return "is a dataclass that is not frozen"
+        return native.KIND_CLASS, (next(_serials), *field_names(cls))
+    return (
+        f"is a {cls.__module__}.{cls.__qualname__}, which a kernel cannot take; pass a GPU array, "
+        "or a Python int, float or bool"
+    )
+
+
+def _export(array: Any) -> Any:
+    """A DLPack capsule, or None for an array that says that it is in host memory."""
+    if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] not in (2, 13):
+        return None
+    return array.__dlpack__(stream=-1)  # no synchronisation, as in ct.launch
+
+
+def _is_a(thing: object, module: str, name: str) -> bool:
+    cls = getattr(sys.modules.get(module), name, None)
+    return isinstance(cls, type) and isinstance(thing, cls)
+
+
+def _remember(cache: dict[Any, Any], key: Any, value: Any) -> Any:
+    if len(cache) >= _MOST:
+        cache.clear()
+    cache[key] = value
+    return value

@@ -1,0 +1,142 @@
+"""Matches `@ct.kernel` objects to bundles, and hands their misses to the JIT where that may be."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any
+
+from tilebuild.bundle import cutile, fingerprint, spelling
+from tilebuild.bundle.hints import HintValue
+from tilebuild.bundle.model import short_name
+from tilebuild.bundle.reader import Bundle
+from tilebuild.errors import NoVariantError
+from tilebuild.runtime import _native, packages
+from tilebuild.runtime.dispatch import Binding, Choice, Dispatcher, Source, warn_once
+from tilebuild.runtime.facts import Call
+
+_TO_THE_JIT: Choice = 0, (0, 0, 0), b"", b""
+
+# Kernel objects that the compiler could not tell apart share a dispatcher, and so its table.
+_dispatchers: dict[tuple[Any, ...], "LiveDispatcher"] = {}
+_MOST_DISPATCHERS = 4096
+
+
+def bind(kernel: Any) -> Binding:
+    mark = fingerprint.of_kernel(kernel)
+    function, hints = cutile.function_of(kernel), cutile.hints_of(kernel)
+    registered = packages.registered
+    key = mark.digest or function, function.__module__, tuple(hints.values()), registered
+    dispatcher = _dispatchers.get(key)
+    if dispatcher is None:
+        if len(_dispatchers) >= _MOST_DISPATCHERS:
+            _dispatchers.clear()
+        dispatcher = _dispatchers.setdefault(key, LiveDispatcher(kernel, mark, hints))
+    guards = ((vars(packages), "registered", registered), *mark.guards)
+    return dispatcher.table, dispatcher, tuple(part for guard in guards for part in guard)
+
+
+def no_jit() -> str | None:
+    """Why a miss cannot go to the JIT; None if it can."""
+    if os.environ.get("TILEBUILD_STRICT", "").strip().lower() not in (
+        "",
+        "0",
+        "false",
+        "no",
+        "off",
+    ):
+        return "TILEBUILD_STRICT forbids the JIT."
+    return None if _has_compiler() else "The JIT cannot step in: tileiras is not installed."
+
+
+class LiveDispatcher(Dispatcher):
+    def __init__(
+        self, kernel: Any, mark: fingerprint.Fingerprint, hints: Mapping[str, HintValue]
+    ) -> None:
+        self._mark = mark
+        self._bundles = list(dict.fromkeys(_bundles_for(cutile.function_of(kernel).__module__)))
+        sources = [
+            Source(bundle, bundle.entry(name))
+            for bundle in self._bundles
+            for name in (bundle.by_fingerprint.get(mark.digest, ()) if mark.digest else ())
+        ]
+        self._problem = ""
+        if sources:
+            name = sources[0].entry.name
+        else:
+            from tilebuild.runtime.naming import name_of_kernel
+
+            name, _, factory, self._problem = name_of_kernel(kernel)
+            name = name if factory is None else spelling.factory_name(name, factory)
+        super().__init__(name, cutile.parameters_of(kernel), sources, hints)
+
+    def same_class(self, built: str | None, now: str | None) -> bool:
+        return built is not None and built == now
+
+    def miss(self, call: Call, arch: str) -> Choice:
+        if packages.bundles_are_off():
+            return _TO_THE_JIT
+        from tilebuild.runtime import explain
+
+        error = explain.malformed_call(self, call)
+        if error:
+            raise error
+        error = explain.miss(self, call, arch) if self.sources else self._unmatched(call, arch)
+        self.report(error, arch)
+        if reason := no_jit():
+            raise type(error)(f"{reason} {error}")
+        warn_once(self.name, "jit", f"using the JIT. {error}")
+        return _TO_THE_JIT
+
+    def jit(
+        self,
+        stream: int,
+        grid: tuple[int, ...],
+        kernel: Any,
+        args: tuple[Any, ...],
+        dependent: bool,
+    ) -> None:
+        """The C extension calls this for the keys whose choice was the JIT."""
+        launch = cutile.jit_launch()
+        if no_jit() and not packages.bundles_are_off():  # forbidden since then, so choose again
+            self.table.clear()
+            launch = _native.launch
+        launch(stream, grid, kernel, args, programmatic_dependent_launch=dependent)
+
+    def _unmatched(self, call: Call, arch: str) -> NoVariantError:
+        from tilebuild.runtime import explain
+
+        if self._mark.digest is None:
+            return NoVariantError(
+                f"{self.name} cannot be matched to a prebuilt kernel: {self._mark.why_none}. "
+                "Let it read a plain value instead, or launch it from tilebuild.load."
+            )
+        for bundle in self._bundles:
+            if self.name in bundle.kernels:
+                return NoVariantError(
+                    f"{self.name} has changed since {bundle.package} was built: its source, a "
+                    "helper, or a global that it reads is different. Rebuild "
+                    f"{bundle.package}, or install the library version that it was built from."
+                )
+        text = [f"{self.name} is not prebuilt."]
+        text += [packages.no_bundle(p) for p in packages.registered if not packages.place_of(p)]
+        if self._problem:
+            text.append(f"A build cannot find {short_name(self.name)}: {self._problem}.")
+        else:
+            text += explain.suggestion(self, call, arch)
+        return NoVariantError("\n".join(text))
+
+
+def _bundles_for(module: str | None) -> Iterator[Bundle]:
+    """Those of the packages around the kernel's module, and of those loaded or activated."""
+    if packages.bundles_are_off():
+        return
+    parts = (module or "").split(".")
+    around = (".".join(parts[:end]) for end in range(len(parts), 0, -1))
+    own = [name for name in around if getattr(sys.modules.get(name), "__path__", None)]
+    yield from filter(None, map(packages.find, (*own, *packages.registered)))
+
+
+@cache
+def _has_compiler() -> bool:
+    return cutile.jit_compiler() is not None

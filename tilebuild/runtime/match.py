@@ -1,0 +1,88 @@
+"""The rules: whether a variant is valid for a call, and how the call's values are passed to it."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.model import Array, Dim, Group, Param, Scalar, leaves
+from tilebuild.runtime.facts import ArrayFacts, Call, Facts, ValueFacts
+
+
+class Objection(NamedTuple):
+    """An assumption of a variant that does not hold for a call."""
+
+    path: str
+    about: str  # type, value, width, base, distinct, extent or stride
+    facts: Any
+    wanted: Any
+    axis: int = -1
+
+
+def objections(
+    names: Sequence[str], params: Sequence[Param], args: Sequence[Facts]
+) -> Iterator[Objection]:
+    for path, param, facts in zip(names, params, args, strict=True):
+        if isinstance(param, Array):
+            yield from _array_objections(path, param, facts)
+        elif isinstance(param, Group):
+            if isinstance(facts, Group) and _form(facts) == _form(param):
+                inner = [f"{path}.{field}" for field in param.fields]
+                inner = inner or [f"{path}[{index}]" for index in range(len(param.items))]
+                yield from objections(inner, param.items, facts.items)
+            else:
+                yield Objection(path, "type", facts, param)
+        elif not isinstance(facts, ValueFacts):
+            yield Objection(path, "type", facts, param)
+        elif isinstance(param, Constant):
+            if facts.constant != param:
+                yield Objection(path, "value", facts, param)
+        elif param.dtype not in facts.scalars:
+            narrow = facts.actual.kind == "int" and param.dtype.startswith("int")
+            yield Objection(path, "width" if narrow else "type", facts, param)
+
+
+def is_valid(names: Sequence[str], params: Sequence[Param], args: Sequence[Facts]) -> bool:
+    return next(objections(names, params, args), None) is None
+
+
+def recipe(params: Sequence[Param], call: Call) -> tuple[bytes, bytes]:
+    """For the C extension: what fits each replaceable stride, and each parameter's value slot."""
+    fits = [0] * call.key_size
+    slots: list[int] = []
+    for param, facts in zip(leaves(params), leaves(call.args), strict=True):
+        if isinstance(param, Scalar):
+            slots.append(facts.slot)
+        elif isinstance(param, Array):
+            rank = len(param.shape)
+            slots += range(facts.slot, facts.slot + (2 if param.is_list else 1 + 2 * rank))
+            for place, stride in enumerate(param.strides, facts.key_place + 1 + rank):
+                fits[place] = stride.divisor if stride.value is None else -stride.value
+    return struct.pack(f"{len(fits)}q", *fits), struct.pack(f"{len(slots)}q", *slots)
+
+
+def _form(group: Group) -> tuple[Any, ...]:
+    return group.cls, group.fields, len(group.items)
+
+
+def _array_objections(path: str, array: Array, facts: Facts) -> Iterator[Objection]:
+    if not (
+        isinstance(facts, ArrayFacts)
+        and (facts.dtype, facts.is_list) == (array.dtype, array.is_list)
+        and len(facts.shape) == len(array.shape)
+    ):
+        yield Objection(path, "type", facts, array)
+        return
+    if not (array.wide or facts.fits_int32 and facts.span_fits_int32):
+        yield Objection(path, "width", facts, array)
+    known: Dim | None
+    for axis, (known, wanted) in enumerate(zip(facts.strides, array.strides, strict=True)):
+        if known is not None and not known.implies(wanted):
+            yield Objection(path, "stride", facts, wanted, axis)
+    if facts.base % array.base:
+        yield Objection(path, "base", facts, array)
+    if array.distinct and not facts.distinct:
+        yield Objection(path, "distinct", facts, array)
+    for axis, (extent, wanted) in enumerate(zip(facts.shape, array.shape, strict=True)):
+        if not extent.implies(wanted):
+            yield Objection(path, "extent", facts, wanted, axis)

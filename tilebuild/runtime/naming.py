@@ -1,0 +1,93 @@
+"""Finds the name under which tile.toml can list a live kernel."""
+
+import inspect
+import sys
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
+
+from tilebuild.bundle import cutile
+from tilebuild.bundle.constants import Constant, constant_of, field_names, name_of
+from tilebuild.bundle.model import Group
+
+# Where `tilebuild record` leaves the arguments of the factory call that made a function.
+_ARGUMENTS = "_tilebuild_factory_arguments"
+
+
+class Name(NamedTuple):
+    name: str
+    declared: Any = None  # the kernel that the name gives, whose hints tile.toml overrides
+    factory: dict[str, Any] | None = None
+    problem: str = ""  # why a build could not find it
+
+
+def name_of_kernel(kernel: Any) -> Name:
+    function = cutile.function_of(kernel)
+    home = function.__globals__.get("__name__", "")
+    plain = f"{home}:{function.__code__.co_qualname}"
+    if home == "__main__":
+        spec = function.__globals__.get("__spec__")
+        if spec is None:
+            return Name(plain, problem="it is defined in a script; move it to a module")
+        home, plain = spec.name, f"{spec.name}:{function.__code__.co_qualname}"
+
+    # A kernel that was made from a function is often kept elsewhere than the function.
+    root = home.partition(".")[0]
+    others = [(n, m) for n, m in list(sys.modules.items()) if n.partition(".")[0] == root]
+    spaces = [(home, function.__globals__), *((n, getattr(m, "__dict__", {})) for n, m in others)]
+    for module, space in spaces:
+        for key in sorted(space, key=lambda key: key != function.__name__):
+            found = cutile.kernel_in(space[key])
+            if found is not None and cutile.function_of(found) is function:
+                return Name(f"{module}:{key}", found)
+    if "<locals>" not in plain:
+        return Name(plain)
+    return _factory_name(function, plain)
+
+
+def note_factory_call(function: FunctionType) -> None:
+    """While a kernel is being made: keep the arguments of the running call that defined it."""
+    frame = inspect.currentframe()
+    while frame and not (_defines(frame.f_code, function.__code__) and _is_outermost(frame.f_code)):
+        frame = frame.f_back
+    if frame:
+        names, _, _, values = inspect.getargvalues(frame)
+        vars(function).setdefault(_ARGUMENTS, {n: values[n] for n in names if n in values})
+
+
+def _is_outermost(code: CodeType) -> bool:
+    return "<" not in code.co_qualname
+
+
+def _defines(outer: CodeType, inner: CodeType) -> bool:
+    nested = (code for code in outer.co_consts if isinstance(code, CodeType))
+    return any(code is inner or _defines(code, inner) for code in nested)
+
+
+def _factory_name(function: FunctionType, plain: str) -> Name:
+    name = plain.partition(".<locals>")[0]
+    factory = function.__globals__.get(name.partition(":")[2])
+    if not callable(factory) or isinstance(factory, type):
+        return Name(plain, problem="it is made inside a method; make it in a module's function")
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    known = vars(function).get(_ARGUMENTS) or {n: c.cell_contents for n, c in cells}
+    arguments = {}
+    for key, parameter in inspect.signature(factory).parameters.items():
+        if key in known and (value := _argument(known[key])) is not None:
+            arguments[key] = value
+        elif key in known or parameter.default is parameter.empty:
+            return Name(plain, problem=f"tile.toml cannot spell the argument {key} of {name}")
+    return Name(name, factory=arguments)
+
+
+def _argument(value: Any) -> Constant | Group | None:
+    if isinstance(value, FunctionType) and "<" not in value.__qualname__:
+        return Constant("function", name_of(value))
+    if type(value) is tuple:
+        group = Group(tuple(map(_argument, value)))
+    elif hasattr(type(value), "__dataclass_fields__"):
+        fields = field_names(type(value))
+        items = tuple(_argument(getattr(value, field)) for field in fields)
+        group = Group(items, name_of(type(value)), fields)
+    else:
+        return constant_of(value)
+    return None if None in group.items else group

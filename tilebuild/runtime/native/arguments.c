@@ -1,0 +1,203 @@
+/* Walks a call's arguments, and writes its key and its values. */
+#include "native.h"
+
+int words_grow(Words *words, size_t count) {
+    size_t capacity = 2 * (words->size + count);
+    Word *data = PyMem_Malloc(capacity * sizeof(Word));
+    if (!data) return PyErr_NoMemory(), -1;
+    memcpy(data, words->data, words->size * sizeof(Word));
+    words_free(words);
+    words->data = data;
+    words->capacity = capacity;
+    return 0;
+}
+
+void call_init(Call *call, Table *table) {
+    call->table = table;
+    call->device = ANY_DEVICE;
+    call->capsules = NULL;
+    words_init(&call->key);
+    words_init(&call->values);
+    words_init(&call->lists);
+    words_init(&call->list_slots);
+    words_init(&call->free);
+}
+
+void call_free(Call *call) {
+    words_free(&call->key);
+    words_free(&call->values);
+    words_free(&call->lists);
+    words_free(&call->list_slots);
+    words_free(&call->free);
+    if (!call->capsules) return;
+    /* A producer's deleter may run Python code. */
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    Py_DECREF(call->capsules);
+    PyErr_Restore(type, value, traceback);
+}
+
+/* Raises `type` about the argument that is being read. */
+int refuse(const Call *call, PyObject *type, const char *format, ...) {
+    va_list rest;
+    PyErr_Clear();
+    va_start(rest, format);
+    PyObject *text = PyUnicode_FromFormatV(format, rest);
+    va_end(rest);
+    if (!text) return -1;
+    PyObject *name = PyTuple_GetItem(call->table->names, call->position);
+    if (name) PyErr_Format(type, "argument '%S' of %S %U", name, call->table->label, text);
+    Py_DECREF(text);
+    return -1;
+}
+
+/* A new reference to the (kind, helper) of the object's type. */
+PyObject *kind_of(PyObject *object, PyObject *known, PyObject *hook) {
+    PyObject *kind = PyDict_GetItemWithError(known, (PyObject *)Py_TYPE(object));
+    if (kind) return Py_NewRef(kind);
+    return PyErr_Occurred() ? NULL : PyObject_CallMethodObjArgs(g.hooks, hook, object, NULL);
+}
+
+static int push(Words *words, Word word) {
+    Word *place = words_add(words, 1);
+    if (!place) return -1;
+    *place = word;
+    return 0;
+}
+
+static int add_number(Call *call, Word head, Word bits, Word value) {
+    bool watched = is_watched(call, bits);
+    if (push(&call->key, watched ? head | WATCHED : head)) return -1;
+    if (watched && push(&call->key, bits)) return -1;
+    return push(&call->values, value);
+}
+
+static int read_int(Call *call, PyObject *number) {
+    int overflow;
+    Word value = PyLong_AsLongLongAndOverflow(number, &overflow), head = TAG_INT;
+    if (overflow) {
+        value = PyLong_AsUnsignedLongLong(number);
+        if (PyErr_Occurred()) return refuse(call, PyExc_OverflowError, "does not fit 64 bits");
+        head |= PAST_INT32 | PAST_INT64;
+    } else if (value != (int32_t)value) {
+        head |= PAST_INT32;
+    }
+    return add_number(call, head, value, value);
+}
+
+static int read_float(Call *call, PyObject *number) {
+    double value = PyFloat_AsDouble(number);
+    float narrow = (float)value;
+    Word bits, parameter = 0;
+    memcpy(&bits, &value, sizeof value);
+    memcpy(&parameter, &narrow, sizeof narrow);
+    return add_number(call, TAG_FLOAT, bits, parameter);
+}
+
+/* Steals `serial`, the number that Python gave to a constant or a class. */
+static int add_serial(Call *call, enum Tag tag, PyObject *serial) {
+    if (!serial) return -1;
+    Word number = PyLong_AsLongLong(serial);
+    Py_DECREF(serial);
+    return number < 0 ? -1 : push(&call->key, tag | number << 8);
+}
+
+static int read_one(Call *call, PyObject *argument, int depth);
+
+/* `helper` is (serial, field name...). */
+static int read_dataclass(Call *call, PyObject *instance, PyObject *helper, int depth) {
+    if (add_serial(call, TAG_CLASS, PySequence_GetItem(helper, 0))) return -1;
+    for (Py_ssize_t i = 1; i < PyTuple_Size(helper); i++) {
+        PyObject *field = PyObject_GetAttr(instance, PyTuple_GetItem(helper, i));
+        int failed = !field || read_one(call, field, depth + 1);
+        Py_XDECREF(field);
+        if (failed) return -1;
+    }
+    return 0;
+}
+
+static PyObject *argument_kind(const Call *call, PyObject *argument, enum Kind *kind) {
+    PyObject *pair = kind_of(argument, g.argument_kinds, g.s_argument_kind);
+    if (!pair) return NULL;
+    if (PyUnicode_CheckExact(pair)) { /* the reason why it has none */
+        refuse(call, PyExc_TypeError, "%U", pair);
+        Py_DECREF(pair);
+        return NULL;
+    }
+    *kind = PyLong_AsLong(PyTuple_GetItem(pair, 0));
+    return pair;
+}
+
+static int read_list_item(Call *call, PyObject *item, size_t key_place) {
+    View view;
+    enum Kind kind;
+    PyObject *pair = argument_kind(call, item, &kind);
+    if (!pair) return -1;
+    int failed = kind < KIND_EXCHANGE
+        ? refuse(call, PyExc_TypeError, "is a list, so it must hold arrays, not %R", Py_TYPE(item))
+        : read_view(call, item, kind, PyTuple_GetItem(pair, 1), &view);
+    Py_DECREF(pair);
+    return failed ? -1 : add_list_item(call, &view, key_place);
+}
+
+static int read_list(Call *call, PyObject *list) {
+    /* A copy, since a producer's code could change the list under us. */
+    PyObject *items = PyList_AsTuple(list);
+    if (!items) return -1;
+    Py_ssize_t count = PyTuple_Size(items);
+    size_t key_place = call->key.size;
+    int failed = count < 1 || count > INT32_MAX
+        ? refuse(call, PyExc_TypeError, "is a list of %zd arrays, which cuTile cannot take", count)
+        : push(&call->list_slots, call->values.size) ||
+          push(&call->values, call->lists.size * sizeof(Word)) || push(&call->values, count);
+    for (Py_ssize_t i = 0; i < count && !failed; i++)
+        failed = read_list_item(call, PyTuple_GetItem(items, i), key_place);
+    Py_DECREF(items);
+    return failed ? -1 : 0;
+}
+
+static int read_kind(Call *call, PyObject *argument, enum Kind kind, PyObject *helper, int depth) {
+    View view;
+    switch (kind) {
+    case KIND_INT: return read_int(call, argument);
+    case KIND_FLOAT: return read_float(call, argument);
+    case KIND_CLASS: return read_dataclass(call, argument, helper, depth);
+    case KIND_LIST: return read_list(call, argument);
+    case KIND_SYMBOL: return add_serial(call, TAG_SYMBOL, PyObject_GetItem(helper, argument));
+    case KIND_TUPLE:
+        if (push(&call->key, TAG_TUPLE | (Word)PyTuple_Size(argument) << 8)) return -1;
+        for (Py_ssize_t i = 0; i < PyTuple_Size(argument); i++)
+            if (read_one(call, PyTuple_GetItem(argument, i), depth + 1)) return -1;
+        return 0;
+    default: return read_view(call, argument, kind, helper, &view) ? -1 : add_array(call, &view);
+    }
+}
+
+static int read_one(Call *call, PyObject *argument, int depth) {
+    if (PyLong_CheckExact(argument)) return read_int(call, argument);
+    if (PyFloat_CheckExact(argument)) return read_float(call, argument);
+    if (PyBool_Check(argument)) {
+        Word value = argument == Py_True;
+        return push(&call->key, TAG_BOOL | value << 8) ? -1 : push(&call->values, value);
+    }
+    if (depth > MAX_NESTING) return refuse(call, PyExc_TypeError, "is nested too deeply");
+    enum Kind kind;
+    PyObject *pair = argument_kind(call, argument, &kind);
+    if (!pair) return -1;
+    int failed = read_kind(call, argument, kind, PyTuple_GetItem(pair, 1), depth);
+    Py_DECREF(pair);
+    return failed;
+}
+
+int read_arguments(Call *call, PyObject *arguments) {
+    Py_ssize_t count = PyTuple_Size(arguments);
+    if (count != call->table->arity) {
+        PyErr_Format(PyExc_TypeError, "%S takes %zd arguments %R, but %zd were given",
+                     call->table->label, call->table->arity, call->table->names, count);
+        return -1;
+    }
+    if (push(&call->key, 0)) return -1; /* for the device, which the stream decides */
+    for (call->position = 0; call->position < count; call->position++)
+        if (read_one(call, PyTuple_GetItem(arguments, call->position), 0)) return -1;
+    return 0;
+}

@@ -1,0 +1,201 @@
+/* The module's functions. _native.pyi documents them. */
+#include "native.h"
+
+Globals g;
+static PyObject *table_type;
+
+/* Block ids go wrong in the generated code past 24 bits. */
+enum { LARGEST_GRID = (1 << 24) - 1 };
+
+static int read_grid(PyObject *tuple, Word grid[3]) {
+    if (!PyTuple_CheckExact(tuple) && !PyTuple_Check(tuple))
+        return PyErr_Format(PyExc_TypeError, "the grid must be a tuple, not %R", tuple), -1;
+    if (Py_SIZE(tuple) > 3)
+        return PyErr_Format(PyExc_ValueError, "the grid %R has more than 3 axes", tuple), -1;
+    for (Py_ssize_t i = 0; i < Py_SIZE(tuple); i++) {
+        int overflow;
+        PyObject *item = PyTuple_GetItem(tuple, i);
+        if (!PyLong_CheckExact(item) && !PyLong_Check(item))
+            return PyErr_Format(PyExc_TypeError, "the grid %R must hold Python ints", tuple), -1;
+        grid[i] = PyLong_AsLongLongAndOverflow(item, &overflow);
+        if (overflow > 0 || grid[i] > LARGEST_GRID)
+            return PyErr_Format(PyExc_ValueError, "the grid %R passes cuTile's limit of %d blocks "
+                                "on an axis; use larger tiles or several launches", tuple,
+                                LARGEST_GRID), -1;
+        if (grid[i] < 0)
+            return PyErr_Format(PyExc_OverflowError, "the grid %R is negative", tuple), -1;
+    }
+    return 0;
+}
+
+static bool guards_hold(PyObject *guards) {
+    for (Py_ssize_t i = 0; i < Py_SIZE(guards); i += 3) {
+        PyObject *owner = PyTuple_GetItem(guards, i), *name = PyTuple_GetItem(guards, i + 1);
+        PyObject *value = PyDict_CheckExact(owner) ? Py_XNewRef(PyDict_GetItem(owner, name))
+                                                   : PyObject_GetAttr(owner, name);
+        bool same = value == PyTuple_GetItem(guards, i + 2);
+        Py_XDECREF(value);
+        if (!same) return false;
+    }
+    return true;
+}
+
+static bool is_binding(PyObject *binding) {
+    return PyTuple_CheckExact(binding) && Py_SIZE(binding) == 3 &&
+           (PyObject *)Py_TYPE(PyTuple_GetItem(binding, 0)) == table_type &&
+           PyTuple_CheckExact(PyTuple_GetItem(binding, 2));
+}
+
+/* A new reference to the kernel's (table, dispatcher, guards), which Python keeps on it. */
+static PyObject *binding_of(PyObject *kernel) {
+    PyObject *binding = PyObject_GetAttr(kernel, g.s__tilebuild);
+    if (binding && is_binding(binding) && guards_hold(PyTuple_GetItem(binding, 2))) return binding;
+    Py_XDECREF(binding);
+    PyErr_Clear();
+    return PyObject_CallMethodObjArgs(g.hooks, g.s_bind, kernel, NULL);
+}
+
+static PyObject *pack(const Words *words) {
+    return PyBytes_FromStringAndSize((const char *)words->data, words->size * sizeof(Word));
+}
+
+/* What runtime/facts.py decodes. */
+static PyObject *describe_call(const Call *call, PyObject *arguments) {
+    return Py_BuildValue("NNNO", pack(&call->key), pack(&call->values), pack(&call->lists),
+                         arguments);
+}
+
+static int read_call(Call *call, Target *target, PyObject *stream, PyObject *arguments) {
+    if (driver_connect() || read_arguments(call, arguments) || target_enter(target, stream, call))
+        return -1;
+    call->key.data[0] = target->device;
+    return 0;
+}
+
+static Entry *choose(Call *call, PyObject *dispatcher, PyObject *arguments) {
+    Entry *entry = table_find(call->table, &call->key);
+    if (entry) return entry;
+    PyObject *choice =
+        PyObject_CallMethod(dispatcher, "resolve", "(N)", describe_call(call, arguments));
+    if (!choice) return NULL;
+    entry = table_add(call->table, call, choice);
+    Py_DECREF(choice);
+    return entry;
+}
+
+static int check_grid(const Word grid[3], const Entry *entry) {
+    for (int i = 0; i < 3; i++)
+        if (grid[i] > entry->grid_limit[i])
+            return PyErr_Format(PyExc_ValueError, "axis %d of the grid has %lld blocks, and this "
+                                "GPU allows %lld; put the largest count on axis 0", i,
+                                (long long)grid[i], (long long)entry->grid_limit[i]), -1;
+    return 0;
+}
+
+static int read_keywords(PyObject *const *values, PyObject *names, bool *dependent) {
+    for (Py_ssize_t i = 0; i < PyTuple_Size(names); i++) {
+        PyObject *name = PyTuple_GetItem(names, i);
+        if (PyUnicode_CompareWithASCIIString(name, "programmatic_dependent_launch"))
+            return PyErr_Format(PyExc_TypeError, "launch() has no keyword argument %R", name), -1;
+        if (!PyBool_Check(values[i]))
+            return PyErr_Format(PyExc_TypeError, "%U must be True or False", name), -1;
+        *dependent = values[i] == Py_True;
+    }
+    return 0;
+}
+
+static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
+                        PyObject *keywords) {
+    Word grid[3] = {1, 1, 1};
+    bool dependent = false;
+    if (count != 4 || !(PyTuple_CheckExact(args[3]) || PyTuple_Check(args[3])))
+        return PyErr_Format(PyExc_TypeError, "launch() takes a stream, a grid, a kernel and a "
+                            "tuple of the kernel's arguments, all by position");
+    if ((keywords && read_keywords(args + 4, keywords, &dependent)) || read_grid(args[1], grid))
+        return NULL;
+    PyObject *binding = binding_of(args[2]), *result = NULL;
+    if (!binding) return NULL;
+    if (!grid[0] || !grid[1] || !grid[2]) {
+        Py_DECREF(binding);
+        Py_RETURN_NONE;
+    }
+
+    Call call;
+    Target target = {0};
+    PyObject *dispatcher = PyTuple_GetItem(binding, 1);
+    call_init(&call, (Table *)PyTuple_GetItem(binding, 0));
+    Entry *entry = read_call(&call, &target, args[0], args[3]) ? NULL
+                                                                : choose(&call, dispatcher, args[3]);
+    if (entry && !entry->kernel)
+        result = PyObject_CallMethod(dispatcher, "jit", "KOOOO",
+                                     (unsigned long long)(uintptr_t)target.stream, args[1], args[2],
+                                     args[3], dependent ? Py_True : Py_False);
+    else if (entry && !check_grid(grid, entry) &&
+             !driver_launch(&target, grid, entry, &call, dependent))
+        result = Py_NewRef(Py_None);
+    target_leave(&target);
+    call_free(&call);
+    Py_DECREF(binding);
+    return result;
+}
+
+static PyObject *read_only(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *table, *stream, *arguments, *result = NULL;
+    if (!PyArg_ParseTuple(args, "O!OO!", table_type, &table, &stream, &PyTuple_Type, &arguments))
+        return NULL;
+    Call call;
+    Target target = {0};
+    call_init(&call, (Table *)table);
+    if (!read_call(&call, &target, stream, arguments))
+        result = Py_BuildValue("NK", describe_call(&call, arguments),
+                               (unsigned long long)(uintptr_t)target.stream);
+    target_leave(&target);
+    call_free(&call);
+    return result;
+}
+
+static PyObject *exchanges(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    return PyBool_FromLong(has_exchange_api(capsule));
+}
+
+static PyObject *set_hooks(PyObject *Py_UNUSED(module), PyObject *hooks) {
+    Py_XDECREF(g.hooks);
+    g.hooks = Py_NewRef(hooks);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {
+    {"launch", (PyCFunction)(void (*)(void))launch, METH_FASTCALL | METH_KEYWORDS,
+     "launch($module, stream, grid, kernel, kernel_args, /, *, programmatic_dependent_launch=False)"
+     "\n--\n\nQueue a prebuilt variant of `kernel` on `stream`, as cuda.tile.launch does."},
+    {"read", read_only, METH_VARARGS, NULL},
+    {"exchanges", exchanges, METH_O, NULL},
+    {"set_hooks", set_hooks, METH_O, NULL},
+    {0},
+};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT, .m_name = "tilebuild.runtime._native", .m_size = -1,
+    .m_methods = functions,
+};
+
+#define INTERN(name) !(g.s_##name = PyUnicode_InternFromString(#name)) ||
+#define EXPORT(name) PyModule_AddIntConstant(module, #name, name) ||
+#define CONSTANTS(X)                                                                              \
+    X(TAG_BOOL) X(TAG_INT) X(TAG_FLOAT) X(TAG_SYMBOL) X(TAG_TUPLE) X(TAG_CLASS) X(TAG_ARRAY)      \
+    X(TAG_LIST) X(WATCHED) X(PAST_INT32) X(PAST_INT64) X(BASE_16) X(DISTINCT) X(FITS_INT32)       \
+    X(SPAN_INT32) X(KNOWN) X(OF_16_BYTES) X(OF_16_ELEMENTS) X(FREE) X(KIND_INT) X(KIND_FLOAT)     \
+    X(KIND_SYMBOL) X(KIND_TUPLE) X(KIND_CLASS) X(KIND_LIST) X(KIND_EXCHANGE) X(KIND_CUPY)         \
+    X(KIND_DLPACK) X(KIND_INTERFACE) X(KIND_STREAM_TORCH) X(KIND_STREAM_ATTRIBUTE)                \
+    X(KIND_STREAM_PROTOCOL) X(KIND_STREAM_CALL)
+
+PyMODINIT_FUNC PyInit__native(void) {
+    PyObject *module = PyModule_Create(&definition);
+    if (!module || STRINGS(INTERN) CONSTANTS(EXPORT)
+        !(table_type = PyType_FromSpec(&table_spec)) || !(g.argument_kinds = PyDict_New()) ||
+        !(g.stream_kinds = PyDict_New()) || PyModule_AddObjectRef(module, "Table", table_type) ||
+        PyModule_AddObjectRef(module, "argument_kinds", g.argument_kinds) ||
+        PyModule_AddObjectRef(module, "stream_kinds", g.stream_kinds))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,168 @@
+/* The hot path of a launch: read the arguments into a key, look the key up, launch.
+ *
+ * A key holds facts about the arguments, never rules. Python chooses a variant from the key alone
+ * (runtime/facts.py decodes it), so whatever it decides for one call is right for every call that
+ * has the same key. The table can therefore let nothing through that Python would refuse.
+ *
+ * Functions that return int give 0, or -1 with a Python exception set.
+ */
+#define Py_LIMITED_API 0x030B0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "a 32-bit kernel parameter is passed as the first half of a 64-bit word"
+#endif
+
+typedef int64_t Word;
+
+enum { MAX_RANK = 64, MAX_NESTING = 32, ANY_DEVICE = -1 };
+
+/* The low byte of the word that starts an argument in a key. */
+enum Tag { TAG_BOOL, TAG_INT, TAG_FLOAT, TAG_SYMBOL, TAG_TUPLE, TAG_CLASS, TAG_ARRAY, TAG_LIST };
+/* On a number. If it is WATCHED, its 64 bits follow. */
+enum { WATCHED = 1 << 8, PAST_INT32 = 1 << 9, PAST_INT64 = 1 << 10 };
+/* On an array, which has its rank at bit 8 and its dtype at bit 32. Extents and strides follow. */
+enum { BASE_16 = 1 << 16, DISTINCT = 1 << 17, FITS_INT32 = 1 << 18, SPAN_INT32 = 1 << 19 };
+/* On an extent or stride. If it is KNOWN its value is at bit 4. A FREE stride addresses nothing. */
+enum { KNOWN = 1, OF_16_BYTES = 2, OF_16_ELEMENTS = 4, FREE = 8 };
+
+/* How to read objects of a type; runtime/kinds.py decides, once for each type. */
+enum Kind {
+    KIND_INT, KIND_FLOAT, KIND_SYMBOL, KIND_TUPLE, KIND_CLASS, KIND_LIST,
+    KIND_EXCHANGE, KIND_CUPY, KIND_DLPACK, KIND_INTERFACE,
+    KIND_STREAM_TORCH, KIND_STREAM_ATTRIBUTE, KIND_STREAM_PROTOCOL, KIND_STREAM_CALL,
+};
+
+/* A vector that starts on the stack. */
+typedef struct {
+    Word *data;
+    size_t size, capacity;
+    Word first[96];
+} Words;
+
+static inline void words_init(Words *words) {
+    words->data = words->first;
+    words->size = 0;
+    words->capacity = sizeof words->first / sizeof(Word);
+}
+
+static inline void words_free(Words *words) {
+    if (words->data != words->first) PyMem_Free(words->data);
+}
+
+int words_grow(Words *words, size_t count);
+
+/* Appends `count` words and returns them, or NULL. Earlier pointers into the vector die. */
+static inline Word *words_add(Words *words, size_t count) {
+    if (words->size + count > words->capacity && words_grow(words, count)) return NULL;
+    words->size += count;
+    return words->data + words->size - count;
+}
+
+typedef struct {
+    const uint64_t *values; /* sorted */
+    size_t count;
+} Watched;
+
+typedef struct {
+    uint64_t hash;
+    void *kernel; /* NULL hands the call to the JIT */
+    Word grid_limit[3];
+    size_t key_size, param_count;
+    /* The key; for each of its words, how to refit a FREE stride; the value of each parameter. */
+    Word words[];
+} Entry;
+
+typedef struct {
+    PyObject_HEAD
+    PyObject *label, *names, *watched_bytes;
+    Py_ssize_t arity;
+    Watched *watched; /* by parameter: the numbers that go into the key by value */
+    Entry **slots;
+    size_t slot_count, entry_count;
+} Table;
+
+typedef struct {
+    Table *table;
+    Py_ssize_t position; /* of the argument that is being read */
+    Words key;
+    Words values; /* scalars; an array's address, extents and strides; a list's offset and length */
+    Words lists;  /* the arrays of all lists, as the kernel reads them from GPU memory */
+    Words list_slots; /* the places in `values` that hold an offset into `lists` */
+    Words free;       /* for each FREE stride: in `lists`?, its place there, its place in `key` */
+    int device;       /* of the arrays */
+    Py_ssize_t device_position;
+    PyObject *capsules; /* DLPack exports, kept until the launch is queued */
+} Call;
+
+/* An array as its producer describes it, with strides in elements. */
+typedef struct {
+    uint64_t address;
+    uint32_t dtype; /* DLPack's code | bits << 8 | lanes << 16 */
+    int rank, device;
+    bool has_strides;
+    Word shape[MAX_RANK], strides[MAX_RANK];
+} View;
+
+#define FRACTIONAL_STRIDE INT64_MIN
+
+static inline Word item_size(uint32_t dtype) { return (dtype >> 8 & 0xff) * (dtype >> 16) / 8; }
+
+static inline bool is_watched(const Call *call, uint64_t value) {
+    Watched set = call->table->watched[call->position];
+    if (!set.count) return false;
+    for (size_t half; set.count > 1; set.count -= half) {
+        half = set.count / 2;
+        set.values += set.values[half] <= value ? half : 0;
+    }
+    return *set.values == value;
+}
+
+#define STRINGS(X)                                                                        \
+    X(_tilebuild) X(__cuda_array_interface__) X(__cuda_stream__) X(argument_kind) X(bind) \
+    X(data) X(device_index) X(dtype) X(mask) X(ptr) X(shape) X(stream_kind) X(strides) X(typestr)
+#define DECLARE(name) PyObject *s_##name;
+typedef struct {
+    STRINGS(DECLARE)
+    PyObject *hooks, *argument_kinds, *stream_kinds;
+} Globals;
+extern Globals g;
+
+/* arguments.c */
+void call_init(Call *call, Table *table);
+void call_free(Call *call);
+int read_arguments(Call *call, PyObject *arguments);
+int refuse(const Call *call, PyObject *type, const char *format, ...);
+PyObject *kind_of(PyObject *object, PyObject *known, PyObject *hook);
+
+/* producers.c */
+int read_view(Call *call, PyObject *array, enum Kind kind, PyObject *helper, View *view);
+bool has_exchange_api(PyObject *capsule);
+
+/* arrays.c */
+int add_array(Call *call, View *view);
+int add_list_item(Call *call, View *view, size_t key_place);
+void refit_free_strides(Call *call, const Entry *entry);
+
+/* table.c */
+extern PyType_Spec table_spec;
+Entry *table_find(const Table *table, const Words *key);
+Entry *table_add(Table *table, const Call *call, PyObject *choice);
+
+/* driver.c */
+typedef struct {
+    void *stream;
+    int device;
+    bool pushed;
+} Target;
+int driver_connect(void);
+int device_of_address(const Call *call, uint64_t address, int *device);
+int target_enter(Target *target, PyObject *stream, const Call *call);
+void target_leave(Target *target);
+int driver_launch(const Target *target, const Word grid[3], const Entry *entry, Call *call,
+                  bool dependent);

@@ -1,0 +1,133 @@
+/* A kernel's hash table from keys to what Python chose for them. */
+#include "native.h"
+
+/* A full table starts afresh, so no stream of calls can make it grow for ever. */
+enum { MOST_ENTRIES = 1 << 15 };
+
+static uint64_t hash_key(const Words *key) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < key->size; i++)
+        hash = ((hash << 23 | hash >> 41) ^ (uint64_t)key->data[i]) * 0x9E3779B97F4A7C15u;
+    return hash ^ hash >> 32;
+}
+
+static void clear(Table *table) {
+    for (size_t i = 0; i < table->slot_count; i++) PyMem_Free(table->slots[i]);
+    PyMem_Free(table->slots);
+    table->slots = NULL;
+    table->slot_count = table->entry_count = 0;
+}
+
+static void place(Entry **slots, size_t count, Entry *entry) {
+    size_t i = entry->hash;
+    while (slots[i & (count - 1)]) i++;
+    slots[i & (count - 1)] = entry;
+}
+
+static int make_room(Table *table) {
+    if (table->entry_count >= MOST_ENTRIES) clear(table);
+    if (4 * table->entry_count < table->slot_count) return 0;
+    size_t count = table->slot_count ? 2 * table->slot_count : 16;
+    Entry **slots = PyMem_Calloc(count, sizeof *slots);
+    if (!slots) return PyErr_NoMemory(), -1;
+    for (size_t i = 0; i < table->slot_count; i++)
+        if (table->slots[i]) place(slots, count, table->slots[i]);
+    PyMem_Free(table->slots);
+    table->slots = slots;
+    table->slot_count = count;
+    return 0;
+}
+
+/* The entry is good until Python code next runs, in any thread. */
+Entry *table_find(const Table *table, const Words *key) {
+    if (!table->slot_count) return NULL;
+    uint64_t hash = hash_key(key);
+    for (size_t i = hash;; i++) {
+        Entry *entry = table->slots[i & (table->slot_count - 1)];
+        if (!entry || (entry->hash == hash && entry->key_size == key->size &&
+                       !memcmp(entry->words, key->data, key->size * sizeof(Word))))
+            return entry;
+    }
+}
+
+/* `choice` is (kernel handle, grid limits, fits, parameters); the last two are packed words. */
+Entry *table_add(Table *table, const Call *call, PyObject *choice) {
+    Entry head = {.hash = hash_key(&call->key), .key_size = call->key.size};
+    unsigned long long kernel;
+    const char *fits, *params;
+    Py_ssize_t fit_bytes, param_bytes;
+    if (!PyArg_ParseTuple(choice, "K(LLL)y#y#", &kernel, &head.grid_limit[0], &head.grid_limit[1],
+                          &head.grid_limit[2], &fits, &fit_bytes, &params, &param_bytes))
+        return NULL;
+    Entry *entry = table_find(table, &call->key); /* another thread may have been first */
+    if (entry) return entry;
+    head.kernel = (void *)(uintptr_t)kernel;
+    head.param_count = param_bytes / sizeof(Word);
+
+    size_t key_bytes = head.key_size * sizeof(Word);
+    if (make_room(table)) return NULL;
+    if (!(entry = PyMem_Calloc(1, sizeof head + 2 * key_bytes + param_bytes)))
+        return (Entry *)PyErr_NoMemory();
+    *entry = head;
+    memcpy(entry->words, call->key.data, key_bytes);
+    memcpy(entry->words + head.key_size, fits, Py_MIN((size_t)fit_bytes, key_bytes));
+    memcpy(entry->words + 2 * head.key_size, params, param_bytes);
+    place(table->slots, table->slot_count, entry);
+    table->entry_count++;
+    return entry;
+}
+
+static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    PyObject *label, *names, *watched;
+    if (!PyArg_ParseTuple(args, "UO!O!", &label, &PyTuple_Type, &names, &PyTuple_Type, &watched))
+        return NULL;
+    Table *table = (Table *)PyType_GenericAlloc(type, 0);
+    if (!table) return NULL;
+    table->label = Py_NewRef(label);
+    table->names = Py_NewRef(names);
+    table->watched_bytes = Py_NewRef(watched);
+    table->arity = PyTuple_Size(names);
+    if (!(table->watched = PyMem_Calloc(table->arity + 1, sizeof(Watched)))) PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < table->arity && !PyErr_Occurred(); i++) {
+        char *bytes;
+        Py_ssize_t size;
+        PyObject *item = PyTuple_GetItem(watched, i);
+        if (item && !PyBytes_AsStringAndSize(item, &bytes, &size))
+            table->watched[i] = (Watched){(const uint64_t *)bytes, size / sizeof(uint64_t)};
+    }
+    if (PyErr_Occurred()) Py_CLEAR(table);
+    return (PyObject *)table;
+}
+
+static void table_dealloc(Table *table) {
+    PyTypeObject *type = Py_TYPE((PyObject *)table);
+    clear(table);
+    PyMem_Free(table->watched);
+    Py_XDECREF(table->label);
+    Py_XDECREF(table->names);
+    Py_XDECREF(table->watched_bytes);
+    PyObject_Free(table);
+    Py_DECREF((PyObject *)type);
+}
+
+static PyObject *table_clear(PyObject *table, PyObject *Py_UNUSED(nothing)) {
+    clear((Table *)table);
+    Py_RETURN_NONE;
+}
+
+static Py_ssize_t table_length(Table *table) { return table->entry_count; }
+
+static PyMethodDef methods[] = {{"clear", table_clear, METH_NOARGS, NULL}, {0}};
+
+PyType_Spec table_spec = {
+    .name = "tilebuild.runtime._native.Table",
+    .basicsize = sizeof(Table),
+    .flags = Py_TPFLAGS_DEFAULT,
+    .slots = (PyType_Slot[]){
+        {Py_tp_new, table_new},
+        {Py_tp_dealloc, table_dealloc},
+        {Py_tp_methods, methods},
+        {Py_mp_length, table_length},
+        {0},
+    },
+};

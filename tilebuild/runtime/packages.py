@@ -1,0 +1,84 @@
+"""Finds the bundles of installed packages."""
+
+import importlib.util
+import os
+import sys
+
+from tilebuild.bundle import codec
+from tilebuild.bundle.reader import Bundle
+from tilebuild.errors import BundleError
+
+# The packages that were loaded or activated. A live kernel's binding is guarded by this tuple.
+registered: tuple[str, ...] = ()
+
+_bundles: dict[str, Bundle] = {}
+
+
+def bundles_are_off() -> bool:
+    return codec.OFF_VARIABLE in os.environ
+
+
+def register(package: str) -> None:
+    global registered
+    directories(package)
+    if package not in registered:
+        registered = (*registered, package)
+
+
+def directories(package: str) -> list[str]:
+    """Where the package lies. The package itself is not imported."""
+    if not isinstance(package, str):
+        raise TypeError(f"expected the name of a package, not {package!r}")
+    path = getattr(sys.modules.get(package), "__path__", None)
+    if path is None:
+        try:
+            spec = importlib.util.find_spec(package)
+        except (ImportError, ValueError):
+            spec = None
+        path = spec and spec.submodule_search_locations
+    if not path:
+        raise BundleError(
+            f"{package!r} is not an installed package. Give the `package` of its tile.toml."
+        )
+    return list(path)
+
+
+def place_of(package: str) -> str | None:
+    places = (os.path.join(directory, codec.DIRECTORY) for directory in directories(package))
+    return next((p for p in places if os.path.exists(os.path.join(p, codec.MANIFEST))), None)
+
+
+def find(package: str) -> Bundle | None:
+    """The package's bundle, if it has one."""
+    place = place_of(package)
+    if place is None:
+        return None
+    if place not in _bundles:
+        bundle = Bundle(place)
+        check_host(bundle)
+        _bundles.setdefault(place, bundle)
+    return _bundles[place]
+
+
+def require(package: str) -> Bundle:
+    bundle = find(package)
+    if bundle is None:
+        raise BundleError(no_bundle(package))
+    return bundle
+
+
+def no_bundle(package: str) -> str:
+    return (
+        f"the package {package} has no prebuilt kernels: there is no {codec.DIRECTORY}/"
+        f"{codec.MANIFEST} in {directories(package)[0]}. Install its wheel, or run "
+        "`tilebuild build` beside its tile.toml."
+    )
+
+
+def check_host(bundle: Bundle) -> None:
+    here = os.uname().machine
+    if bundle.host != here:
+        raise BundleError(
+            f"{bundle.place} was built for {bundle.host} hosts, and tile kernels contain host "
+            f"code. Install the package's {here} wheel, or build one with TILEBUILD_HOST={here}."
+        )
