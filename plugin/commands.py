@@ -1,0 +1,128 @@
+"""A `build` sub-command that makes the bundle, and a `bdist_wheel` that tags and checks it."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from setuptools import Command
+
+from tilebuild.builder.build import build
+from tilebuild.builder.config import FILE_NAME, Config, load_config
+from tilebuild.bundle.codec import DIRECTORY, MANIFEST
+from tilebuild.errors import ConfigError, Error
+
+NAME = "build_tile_kernels"
+
+
+def attach(distribution: Any) -> None:
+    """Subclass whichever commands the project ends up with."""
+    if NAME in distribution.cmdclass:
+        return
+    base = distribution.get_command_class("build")
+    steps = [*base.sub_commands, (NAME, None)]
+    wheel = distribution.get_command_class("bdist_wheel")
+    distribution.cmdclass = {
+        **distribution.cmdclass,
+        NAME: BuildTileKernels,
+        "build": type("build", (base,), {"sub_commands": steps}),
+        "bdist_wheel": type("bdist_wheel", (_Wheel, wheel), {}),
+    }
+
+
+@contextmanager
+def _without_traceback() -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise SystemExit(f"tilebuild: error: {error}") from None
+
+
+class BuildTileKernels(Command):
+    command_name = NAME
+    description = "compile the cuTile kernels that tile.toml lists"
+    editable_mode = False  # setuptools sets it
+    build_lib: Any
+
+    def initialize_options(self) -> None:
+        self.build_lib = None
+
+    def finalize_options(self) -> None:
+        self.set_undefined_options("build_py", ("build_lib", "build_lib"))
+
+    @cached_property
+    def config(self) -> Config:
+        with _without_traceback():
+            return load_config(Path(FILE_NAME))
+
+    def bundle_under(self, root: str) -> Path:
+        return Path(root, *self.config.package.split("."), DIRECTORY)
+
+    def run(self) -> None:
+        with _without_traceback():
+            source = self._source()
+            if self.editable_mode:
+                build(self.config, source, source / DIRECTORY)
+                return
+            # Whatever lies in build/ gets into the wheel, such as a bundle under an old name.
+            for stale in list(Path(self.build_lib).rglob(DIRECTORY)):
+                shutil.rmtree(stale, ignore_errors=True)
+            build(
+                self.config, source, self.bundle_under(self.build_lib), built=Path(self.build_lib)
+            )
+
+    def get_source_files(self) -> list[str]:
+        return [FILE_NAME, *map(str, self.config.includes)]
+
+    def get_outputs(self) -> list[str]:
+        built = self.bundle_under(self.build_lib)
+        return list(self.get_output_mapping()) or [str(file) for file in sorted(built.glob("*"))]
+
+    def get_output_mapping(self) -> dict[str, str]:
+        files = sorted((self._source() / DIRECTORY).glob("*")) if self.editable_mode else []
+        return {str(self.bundle_under(self.build_lib) / file.name): str(file) for file in files}
+
+    def _source(self) -> Path:
+        package, packages = self.config.package, self.distribution.packages or []
+        if not any(f"{name}.".startswith(f"{package}.") for name in packages):
+            raise ConfigError(
+                f"{FILE_NAME}: package: {package!r} is not among the packages that this project "
+                f"installs; choose from: {', '.join(sorted(packages)) or 'none'}"
+            )
+        build_py: Any = self.get_finalized_command("build_py")
+        return Path(build_py.get_package_dir(package))
+
+
+class _Wheel:
+    """Mixed into bdist_wheel."""
+
+    bdist_dir: str
+    distribution: Any
+
+    def get_tag(self) -> tuple[str, str, str]:
+        python, abi, platform = super().get_tag()  # type: ignore[misc]
+        host = self._kernels().config.host
+        if platform == "any":
+            return python, abi, f"manylinux_2_17_{host}"  # tile cubins contain host code
+        if not platform.endswith(host):
+            raise SystemExit(
+                f"tilebuild: error: the wheel is for {platform}, but its kernels would be for "
+                f"{host} hosts. Set TILEBUILD_HOST to the wheel's CPU."
+            )
+        return python, abi, platform
+
+    def write_wheelfile(self, *args: Any, **keywords: Any) -> None:
+        kernels = self._kernels()
+        is_whole = (kernels.bundle_under(self.bdist_dir) / MANIFEST).exists()
+        if not kernels.editable_mode and not (is_whole and self.distribution.have_run.get(NAME)):
+            raise SystemExit(
+                f"tilebuild: error: the wheel would lack its kernels, since `{NAME}` did not run. "
+                "A custom `build` command must call super().run(), and --skip-build cannot be used."
+            )
+        super().write_wheelfile(*args, **keywords)  # type: ignore[misc]
+
+    def _kernels(self) -> BuildTileKernels:
+        kernels: BuildTileKernels = self.distribution.get_command_obj(NAME)
+        return kernels

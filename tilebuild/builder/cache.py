@@ -1,0 +1,81 @@
+"""Compiled fatbins by the digest of all that went into them. Many builds may share one cache."""
+
+import hashlib
+import json
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tilebuild.builder.files import TEMPORARY, write_whole
+from tilebuild.builder.toolchain import Compiled
+from tilebuild.bundle.model import Resources
+
+
+@dataclass(frozen=True)
+class Item:
+    path: Path
+    size: int
+    last_used: float
+
+
+class Cache:
+    def __init__(self, directory: str | Path | None = None) -> None:
+        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        directory = directory or os.environ.get("TILEBUILD_CACHE_DIR") or Path(home, "tilebuild")
+        self.directory = Path(os.path.expanduser(directory)).absolute()
+        self.write_error: OSError | None = None
+
+    def get(self, key: str) -> Compiled | None:
+        """None for an entry that is damaged too, so that it is built again."""
+        try:
+            digest, _, body = self._path(key).read_bytes().partition(b"\n")
+        except OSError:
+            return None
+        if digest != _digest(key, body):
+            return None
+        with suppress(OSError):
+            os.utime(self._path(key))
+        header, _, fatbin = body.partition(b"\n")
+        return Compiled(fatbin, {name: Resources(*r) for name, r in json.loads(header).items()})
+
+    def put(self, key: str, compiled: Compiled) -> None:
+        body = json.dumps(compiled.resources).encode() + b"\n" + compiled.fatbin
+        try:
+            self._path(key).parent.mkdir(parents=True, exist_ok=True)
+            write_whole(self._path(key), _digest(key, body) + b"\n" + body)
+        except OSError as error:
+            self.write_error = error  # the build is only slower for it, and says so
+
+    def items(self) -> list[Item]:
+        """The least recently used first."""
+        items = []
+        for path in self.directory.glob("v1/??/*"):
+            with suppress(OSError):
+                status = path.stat()
+                items.append(Item(path, status.st_size, status.st_mtime))
+        return sorted(items, key=lambda item: item.last_used)
+
+    def prune(self, max_size: int | None, max_age: float | None) -> list[Item]:
+        """Remove the oldest entries until both limits hold, and what killed builds left."""
+        items, removed, now = self.items(), [], time.time()
+        size = sum(item.size for item in items)
+        for item in items:
+            if item.path.name.startswith(TEMPORARY):
+                goes = now - item.last_used > 3600  # a running build may be writing a newer one
+            else:
+                goes = max_size is not None and size > max_size
+                goes |= max_age is not None and now - item.last_used >= max_age
+            if goes:
+                item.path.unlink(missing_ok=True)
+                size -= item.size
+                removed.append(item)
+        return removed
+
+    def _path(self, key: str) -> Path:
+        return self.directory / "v1" / key[:2] / key
+
+
+def _digest(key: str, body: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + body).hexdigest().encode()

@@ -1,0 +1,107 @@
+"""Imports a package from its source tree, in preference to any installed copy."""
+
+import importlib
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NoReturn
+
+from tilebuild.builder.frontend.messages import Sources
+from tilebuild.errors import ConfigError
+
+_REQUIRES = "Add the package that it needs to build-system.requires in pyproject.toml"
+
+
+def import_sources(sources: Sources) -> list[str]:
+    """Returns notes for the author."""
+    parts = sources.package.split(".")
+    if sources.directory.parts[-len(parts) :] == tuple(parts):
+        sys.path.insert(0, str(sources.directory.parents[len(parts) - 1]))
+    sys.meta_path.insert(0, _SourceFinder(sources))
+    notes = []
+    for module in sources.modules:
+        try:
+            import_module(module)
+        except ConfigError as error:
+            if getattr(error.__cause__, "name", None) != "cupy" or "cupy" in sys.modules:
+                raise
+            # CuPy is large, and a kernel module often wants it only for `a: cp.ndarray`.
+            sys.modules["cupy"] = cupy = ModuleType("cupy")
+            vars(cupy)["__getattr__"] = lambda name: getattr(_Absent("cupy", (), {}), name)
+            notes.append(
+                f"cupy is not installed, so {module} got a placeholder for its annotations"
+            )
+            import_module(module)
+    return notes
+
+
+def placeholder_read_by(guards: Sequence[tuple[Any, str, Any]]) -> bool:
+    """Whether a kernel's code, and not just its annotations, reads the placeholder for CuPy."""
+    cupy = sys.modules.get("cupy")
+    fake = cupy is not None and cupy.__spec__ is None
+    return fake and any(value is cupy or isinstance(value, _Absent) for _, _, value in guards)
+
+
+def import_module(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        cure = "A build imports it with no GPU, and with only what build-system.requires names"
+        if isinstance(error, ImportError):
+            absent = isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(
+                f"{error.name}."
+            )
+            cure = f"Check the name. If it is right: {_REQUIRES.lower()}" if absent else _REQUIRES
+        raise ConfigError(f"cannot import {name}: {described(error)}\n{cure}.") from error
+
+
+def described(error: BaseException) -> str:
+    """An exception in one line, with the innermost place in the author's code."""
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = str(Path(__file__).parent)
+    frames[:] = [f for f in frames if "importlib" not in f.filename and ours not in f.filename]
+    where = f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{where}"
+
+
+class _SourceFinder:
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: Any = None
+    ) -> ModuleSpec | None:
+        package, directory, built = (
+            self._sources.package,
+            self._sources.directory,
+            self._sources.built,
+        )
+        if name == package:
+            if (directory / "__init__.py").exists():
+                return spec_from_file_location(name, directory / "__init__.py")
+            spec = ModuleSpec(name, None, is_package=True)
+            spec.submodule_search_locations = [str(directory)]
+            return spec
+        if built and name.partition(".")[0] == package.partition(".")[0]:
+            beside = [str(built.joinpath(*name.split(".")[:-1]))]
+            return PathFinder.find_spec(name, path) or PathFinder.find_spec(name, beside)
+        return None
+
+
+class _Absent(type):
+    """Stands for a class of a missing library. It can annotate, and nothing else."""
+
+    def __getattr__(cls, name: str) -> "_Absent":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _Absent(f"{cls.__name__}.{name}", (), {})
+
+    def __call__(cls, *args: Any, **keywords: Any) -> NoReturn:
+        raise ImportError(f"{cls.__name__} is used, and cupy is not installed")
+
+    def __bool__(cls) -> NoReturn:
+        cls()

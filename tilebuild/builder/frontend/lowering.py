@@ -1,0 +1,87 @@
+"""From a module's signatures to Tile IR bytecode."""
+
+import io
+import typing
+from types import FunctionType
+from typing import Any
+
+import cuda.tile as ct
+from cuda.tile import compilation as cc
+
+from tilebuild.builder.frontend import objects
+from tilebuild.builder.frontend.messages import Module, Signature
+from tilebuild.builder.toolchain import Rejected
+from tilebuild.bundle import cutile
+from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.model import Array, Group, Param, Scalar
+
+
+def lower(kernel: Any, module: Module, arch: str, version: str, line_info: bool) -> bytes:
+    output = io.BytesIO()
+    try:
+        function = _without_constants(cutile.function_of(kernel), module.runtime)
+        cc.export_kernel(
+            ct.kernel(function, **dict(module.hints)),
+            [_signature(signature) for signature in module.signatures],
+            output,
+            gpu_code=arch,
+            output_format="tileir_bytecode",
+            bytecode_version=version,
+            debug_info="line" if line_info else "none",
+        )
+    except Exception as error:
+        place = getattr(error, "loc", None)
+        where = f"{place.filename}:{place.line}: " if place and place.filename else ""
+        raise Rejected(f"{where}{getattr(error, 'message', None) or error}") from None
+    return output.getvalue()
+
+
+def _without_constants(function: FunctionType, names: frozenset[str]) -> FunctionType:
+    """A copy of the function in which those parameters are ordinary ones."""
+    if not names:
+        return function
+    copy = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    hints = typing.get_type_hints(function, include_extras=True)
+    copy.__annotations__ = {name: hint for name, hint in hints.items() if name not in names}
+    return copy
+
+
+def _signature(signature: Signature) -> Any:
+    made = cc.KernelSignature((), cc.CallingConvention.cutile_python_v3(), signature.symbol)
+    # Set afterwards: the constructor misses the alias groups inside dataclasses, and then
+    # rejects a group as having one member. The plan has checked the groups.
+    object.__setattr__(made, "parameters", tuple(map(_constraint, signature.params)))
+    return made
+
+
+def _constraint(param: Param) -> Any:
+    if isinstance(param, Scalar):
+        return cc.ScalarConstraint(cutile.dtype(param.dtype))
+    if isinstance(param, Constant):
+        return cc.ConstantConstraint(objects.value_of(param))
+    if isinstance(param, Group):
+        items = [_constraint(item) for item in param.items]
+        if param.cls:
+            return cc.DataclassConstraint(objects.lookup(param.cls), items)
+        return cc.TupleConstraint(items)
+    if param.is_list:
+        return cc.ListConstraint(_array(param), alias_groups=(), elements_may_alias=True)
+    return _array(param)
+
+
+def _array(array: Array) -> Any:
+    return cc.ArrayConstraint(
+        cutile.dtype(array.dtype),
+        len(array.shape),
+        index_dtype=ct.int64 if array.wide else ct.int32,
+        stride_lower_bound_incl=0,
+        alias_groups=[f"group{number}" for number in array.alias_groups],
+        may_alias_internally=not array.distinct,
+        shape_constant=[dim.value for dim in array.shape],
+        shape_divisible_by=[dim.divisor for dim in array.shape],
+        stride_constant=[dim.value for dim in array.strides],
+        stride_divisible_by=[dim.divisor for dim in array.strides],
+        base_addr_divisible_by=array.base,
+    )

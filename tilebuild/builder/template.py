@@ -1,0 +1,74 @@
+"""A first tile.toml, with guesses at what the kernels take."""
+
+import ast
+import tokenize
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from tilebuild.builder.frontend.messages import KernelInfo
+from tilebuild.bundle.model import Annotation, short_name
+from tilebuild.bundle.spelling import toml_key, toml_value
+
+_CONSTANTS = {"bool_": [False, True], "float32": [1.0]}
+_INDEXED = ("load", "store", "gather", "scatter")
+
+
+def first_config(package: str, archs: Sequence[str], kernels: Sequence[KernelInfo]) -> str:
+    lines = [
+        "# What tilebuild compiles. A list is an axis, and a table builds the product of its axes.",
+        f"package = {toml_value(package)}  # the bundle goes to its _tilebuild/ directory",
+        f"archs = {toml_value(archs)}  # a GPU needs exactly its own",
+    ]
+    shorts = Counter(short_name(kernel.ref.name) for kernel in kernels)
+    for kernel in kernels:
+        name = kernel.ref.name
+        ranks, args, constants = _ranks(kernel), {}, {}
+        for key, note in kernel.parameters.items():
+            if note.constant:
+                guess = _CONSTANTS.get(kernel.scalars.get(key, ""), [64])
+                constants[key] = {"tuple": [64] * len(note.items)} if note.items else guess
+            elif key not in kernel.scalars:
+                args[key] = _argument(note, ranks.get(key))
+        lines += ["", f"# {name}({', '.join(kernel.parameters)})"]
+        lines.append(
+            f"[kernel.{toml_key(name if shorts[short_name(name)] > 1 else short_name(name))}]"
+        )
+        if args:
+            lines.append(
+                '# "T[:, :]" is an array with two axes, and "int32" or "float32" a scalar.'
+            )
+            lines += [f"args = {toml_value(args)}", 'types = { T = ["float32", "float16"] }']
+        if constants:
+            lines.append("# Every value that callers will pass. Tile sizes are powers of two.")
+            lines.append(f"constants = {toml_value(constants)}")
+    return "\n".join(lines) + "\n"
+
+
+def _argument(note: Annotation, rank: int | None) -> str:
+    if note.items:
+        return f"tuple[{', '.join(['int32'] * len(note.items))}]"
+    static = (*note.static_shape, *note.static_strides)
+    rank = max([1 if rank is None else rank, *(max(axis + 1, -axis) for axis in static)])
+    axes = ("64" if {a, a - rank} & {*note.static_shape} else ":" for a in range(rank))
+    return f"T[{', '.join(axes)}]"
+
+
+def _ranks(kernel: KernelInfo) -> dict[str, int]:
+    """The ranks that show in calls such as `ct.load(a, (i, j), ...)`."""
+    file, _, line = kernel.location.rpartition(":")
+    with tokenize.open(file) as source:
+        nodes = ast.walk(ast.parse(source.read()))
+    functions = (n for n in nodes if isinstance(n, ast.FunctionDef) and n.lineno >= int(line))
+    ranks: dict[str, int] = {}
+    call: Any
+    for call in ast.walk(min(functions, key=lambda node: node.lineno)):
+        if isinstance(call, ast.Call) and ast.unparse(call.func).endswith(_INDEXED) and call.args:
+            given = [
+                *call.args[1:3],
+                *(k.value for k in call.keywords if k.arg in ("index", "shape")),
+            ]
+            for node in given:
+                if isinstance(node, ast.Tuple):
+                    ranks.setdefault(ast.unparse(call.args[0]), len(node.elts))
+    return ranks
