@@ -1,0 +1,1 @@
+"""The `tilebuild` command. Each module has a `configure` and a `run` for one subcommand."""

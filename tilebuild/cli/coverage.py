@@ -1,0 +1,56 @@
+"""Run a command against a bundle, and report hits, slow layouts, misses and unused variants.
+
+Exits with the command's status if it fails, and otherwise with 1 after a miss, or if nothing
+of the bundle was launched.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+from textwrap import indent
+from typing import Any
+
+from tilebuild.builder.config import FILE_NAME, load_config
+from tilebuild.cli import options
+from tilebuild.cli.target import open_target
+from tilebuild.trace.command import watch
+from tilebuild.trace.coverage import coverage
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--package", help=f"the package with the bundle (default: the one in ./{FILE_NAME})")
+    text = "also fail after a slow layout, or if a row is unused in all its layouts"
+    add("--fail-on", action="append", default=[], choices=("slow", "unused"), help=text)
+    options.add_json(parser)
+    options.add_command(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    bundle = open_target(args.package or load_config(Path(FILE_NAME)).package).bundle
+    stdout = sys.__stderr__.fileno() if args.json and sys.__stderr__ else None
+    status, events = watch(args.command, {"package": bundle.package}, stdout=stdout)
+    report = coverage(bundle, events)
+    idle = [item for item in report["unused"] if not item["row_used"]]
+    failed = report["misses"] or not (report["hits"] or report["slow"])
+    failed = failed or any({"slow": report["slow"], "unused": idle}[key] for key in args.fail_on)
+    if args.json:
+        options.print_json({**report, "command_status": status})
+    else:
+        _print(report, idle)
+    return status or int(bool(failed))
+
+
+def _print(report: dict[str, Any], idle: list[dict[str, Any]]) -> None:
+    for line in dict.fromkeys(f"unused: {item['kernel']}  {item['variant']}" for item in idle):
+        print(line)
+    for item in report["slow"]:
+        print(f"slow: {item['why']}")
+    for item in report["misses"]:
+        print(f"miss: {indent(item['why'], '    ').lstrip()}")
+    hits, slow, misses, unused = (len(report[key]) for key in ("hits", "slow", "misses", "unused"))
+    print(
+        f"{report['package']} on {', '.join(report['archs']) or 'no GPU'}: {hits} variants hit, "
+        f"{slow} hit on a slow layout, {misses} misses, {unused} never used "
+        f"({unused - len(idle)} of those are other layouts of rows that were used)"
+    )

@@ -1,0 +1,91 @@
+"""Say whether this machine can build kernels and run them, and what is missing.
+
+Exits with 0 if it can run PACKAGE; without a PACKAGE, if it can build or run.
+"""
+
+import argparse
+import importlib.metadata
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from tilebuild.builder.toolchain import find_toolchain
+from tilebuild.cli import options
+from tilebuild.cli.target import open_target
+from tilebuild.errors import BundleError, DriverError, Error
+from tilebuild.runtime import driver, packages
+
+_BUILD_NEEDS = {"cuda-tile": (1, 9), "setuptools": (77,), "tomli": (2, 4), "tqdm": (4,)}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("package", nargs="?", metavar="WHEEL|PACKAGE", help="kernels to be run")
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    build = {name: partial(_installed, name, least) for name, least in _BUILD_NEEDS.items()}
+    launch: dict[str, Callable[[], str]] = {"driver": _driver}
+    if args.package:
+        launch["package"] = partial(_package, args.package)
+    report = {"build": _checked({**build, "compiler": _compiler}), "run": _checked(launch)}
+    if args.json:
+        options.print_json(report)
+    else:
+        for what, part in report.items():
+            print(f"This machine {'can' if part['ok'] else 'cannot'} {what} kernels.")
+            for check in part["checks"]:
+                mark = "ok" if check["ok"] else "MISSING"
+                print(f"  {mark:7} {check['name']}: {check['detail']}")
+    return 0 if report["run"]["ok"] or (report["build"]["ok"] and not args.package) else 1
+
+
+def _checked(checks: dict[str, Callable[[], str]]) -> dict[str, Any]:
+    results = []
+    for name, check in checks.items():
+        try:
+            results.append({"name": name, "ok": True, "detail": check()})
+        except Error as error:
+            results.append({"name": name, "ok": False, "detail": str(error)})
+    return {"ok": all(result["ok"] for result in results), "checks": results}
+
+
+def _installed(name: str, least: tuple[int, ...]) -> str:
+    try:
+        version = importlib.metadata.version(name)
+    except importlib.metadata.PackageNotFoundError:
+        raise Error("not installed; the extra tilebuild[build] brings it") from None
+    if tuple(map(int, re.findall("[0-9]+", version))) < least:
+        raise Error(f"{version} is too old; the extra tilebuild[build] brings a newer one")
+    return version
+
+
+def _compiler() -> str:
+    toolchain = find_toolchain()
+    return f"{toolchain}, for {', '.join(toolchain.archs)}"
+
+
+def _driver() -> str:
+    version, devices = driver.call("cuDriverGetVersion"), driver.devices()
+    if not devices:
+        raise DriverError("there is no GPU")
+    gpus = ", ".join(f"GPU {ordinal} is {device.arch}" for ordinal, device in enumerate(devices))
+    return f"CUDA {version // 1000}.{version % 1000 // 10}; {gpus}"
+
+
+def _package(name: str) -> str:
+    bundle = open_target(name).bundle
+    packages.check_host(bundle)
+    built = f"{bundle.package} is built for {', '.join(bundle.archs)}"
+    try:
+        devices = driver.devices()
+    except DriverError:
+        raise BundleError(f"{built}, and no GPU can be asked") from None
+    for ordinal, (arch, _) in enumerate(devices):
+        entries = map(bundle.entry, bundle.kernels)
+        variant = next((v for entry in entries for v in bundle.variants(entry, arch)), None)
+        if variant is None:
+            raise BundleError(f"{built}, but GPU {ordinal} is {arch}; rebuild with that in `archs`")
+        driver.load_fully(bundle, variant, ordinal)
+    return f"{built}, and loads on every GPU"

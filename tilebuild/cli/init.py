@@ -1,0 +1,84 @@
+"""Find a package's kernels, and write a first tile.toml for them.
+
+It never overwrites a tile.toml.
+"""
+
+import argparse
+from pathlib import Path
+
+from tilebuild.builder import names, scan, template
+from tilebuild.builder.config import FILE_NAME
+from tilebuild.builder.document import Place
+from tilebuild.builder.frontend.messages import KernelRef, Sources
+from tilebuild.builder.project import open_frontend
+from tilebuild.bundle.codec import FIRST_READER
+from tilebuild.errors import ConfigError
+
+_NOT_PACKAGES = {
+    "benchmarks",
+    "build",
+    "dist",
+    "docs",
+    "examples",
+    "scripts",
+    "src",
+    "test",
+    "tests",
+}
+_ADVICE = f"""
+Check its dtypes, ranks and constants, which are guesses. pyproject.toml needs these lines:
+
+[build-system]
+requires = ["setuptools", "tilebuild[build]"]
+build-backend = "setuptools.build_meta"
+
+[project]
+dependencies = ["tilebuild>={FIRST_READER}"]
+
+Then `tilebuild build` builds in place, and `pip wheel .` builds a wheel."""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "project", nargs="?", type=Path, default=Path(), help="the project's directory (default: .)"
+    )
+    add("--package", help="the package that has the kernels (default: the only such one)")
+    add("--archs", default="sm_80,sm_86,sm_89,sm_90,sm_100,sm_120", help="default: %(default)s")
+
+
+def run(args: argparse.Namespace) -> int:
+    root, path = args.project, args.project / FILE_NAME
+    if path.exists():
+        raise ConfigError(f"{path} exists already; edit it, or move it away first")
+    archs = names.archs(args.archs, Place("--archs"))
+    package = names.module(args.package, Place("--package")) if args.package else _package(root)
+    directory = scan.package_directory(root, package)
+    sources = Sources(package, directory.resolve(), tuple(scan.kernel_modules(directory, package)))
+    with open_frontend(sources) as (frontend, _):
+        found = frontend.call("survey")["kernels"]
+        kernels = [frontend.call("describe", KernelRef(name)) for name in found]
+    if not kernels:
+        raise ConfigError(f"{directory} has no @ct.kernel at the top level of a module")
+    with path.open("x", encoding="utf-8") as file:
+        file.write(template.first_config(package, archs, kernels))
+    print(f"Wrote {path} for {', '.join(found)}.{_ADVICE}")
+    return 0
+
+
+def _package(root: Path) -> str:
+    folders = [path for path in (*root.glob("src/*"), *root.glob("*")) if path.is_dir()]
+    found = [
+        folder.name
+        for folder in folders
+        if folder.name.isidentifier() and folder.name not in _NOT_PACKAGES
+        if not (folder / "pyvenv.cfg").exists() and scan.kernel_modules(folder, folder.name)
+    ]
+    if not found:
+        raise ConfigError(
+            f"no package in {root.resolve()} has a @ct.kernel. The bundle lives in a package, so "
+            "put the kernels in one, such as my_pkg/kernels.py or src/my_pkg/kernels.py."
+        )
+    if len(found) > 1:
+        raise ConfigError(f"{' and '.join(sorted(found))} have kernels; choose one with --package")
+    return found[0]

@@ -1,0 +1,72 @@
+"""Show the kernels, variants, archs and sizes in a bundle.
+
+Registers are a thread's, shared memory is a block's, and spills are the bytes of a thread's stack.
+"""
+
+import argparse
+from collections.abc import Iterator
+from typing import Any
+
+from tilebuild.builder.names import size_text
+from tilebuild.bundle import spelling
+from tilebuild.bundle.reader import Bundle
+from tilebuild.cli import options
+from tilebuild.cli.target import add_target, open_target
+
+_RESOURCES = ("registers", "shared", "spills")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_target(parser)
+    parser.add_argument("-v", "--variants", action="store_true", help="list every variant")
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    bundle = open_target(args.target).bundle
+    kernels = {name: dict(_archs(bundle, name)) for name in bundle.kernels}
+    groups = [(name, arch, x) for name, archs in kernels.items() for arch, x in archs.items()]
+    count, size = sum(len(x["variants"]) for *_, x in groups), sum(x["bytes"] for *_, x in groups)
+    if args.json:
+        keys = ("package", "format", "host", "archs", "toolchain")
+        head = {key: getattr(bundle, key) for key in keys}
+        options.print_json({**head, "variants": count, "bytes": size, "kernels": kernels})
+        return 0
+
+    print(f"{bundle.package}: {count:,} variants of {len(kernels)} kernels, {size_text(size)}")
+    print(f"for {', '.join(bundle.archs)} on {bundle.host} hosts; bundle format {bundle.format}")
+    print("built with " + ", ".join(map(" ".join, bundle.toolchain.items())), end="\n\n")
+    rows: list[tuple[Any, ...]] = []
+    if args.variants:
+        columns = ("layout", *_RESOURCES, "variant")
+        rows.append(("kernel", "arch", *columns))
+        rows += [(n, arch, *map(v.get, columns)) for n, arch, x in groups for v in x["variants"]]
+    else:
+        rows.append(("kernel", "arch", "variants", "size", *_RESOURCES))
+        for name, arch, x in groups:
+            ranges = (_range([variant[key] for variant in x["variants"]]) for key in _RESOURCES)
+            rows.append((name, arch, len(x["variants"]), size_text(x["bytes"]), *ranges))
+    options.print_table(rows)
+    return 0
+
+
+def _archs(bundle: Bundle, name: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    entry = bundle.entry(name)
+    for arch in entry.shards:
+        variants = sorted(bundle.variants(entry, arch), key=lambda v: (v.order, v.rank))
+        described = [
+            {
+                "variant": spelling.variant_text(entry.parameters, variant),
+                "layout": variant.layout,
+                "symbol": variant.symbol,
+                "fatbin": variant.fatbin.name,
+                **dict(zip(_RESOURCES, variant.resources, strict=True)),
+            }
+            for variant in variants
+        ]
+        size = sum(len(bundle.read(ref)) for ref in {variant.fatbin for variant in variants})
+        yield arch, {"bytes": size, "variants": described}
+
+
+def _range(values: list[int]) -> str:
+    return f"{min(values)}-{max(values)}" if len(set(values)) > 1 else str(values[0])

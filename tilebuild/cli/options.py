@@ -1,0 +1,64 @@
+"""Options and output that several commands share."""
+
+import argparse
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tilebuild.builder import scan
+from tilebuild.builder.config import FILE_NAME, Config, load_config
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+
+
+def add_cache(parser: argparse.ArgumentParser) -> None:
+    text = "the cache's directory (default: $TILEBUILD_CACHE_DIR, or ~/.cache/tilebuild)"
+    parser.add_argument("--cache-dir", metavar="DIR", help=text)
+
+
+def add_project(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "project",
+        nargs="?",
+        type=Path,
+        default=Path(),
+        help="the directory of tile.toml (default: .)",
+    )
+    add("--archs", help="comma-separated, in place of those in tile.toml ($TILEBUILD_ARCHS)")
+    add("--host", help="the CPU that will launch the kernels: x86_64 or aarch64 ($TILEBUILD_HOST)")
+    add("--timeout", metavar="SECONDS", help="the limit for one compile ($TILEBUILD_TIMEOUT)")
+    add("-j", "--jobs", type=_positive, help="how many compiles run at once ($TILEBUILD_JOBS)")
+    add_cache(parser)
+    add_json(parser)
+
+
+def add_command(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("command", nargs="+", metavar="-- COMMAND", help="what to run")
+
+
+def project_of(args: argparse.Namespace) -> tuple[Config, Path]:
+    """The config, and the directory of its package."""
+    path = args.project if args.project.is_file() else args.project / FILE_NAME
+    config = load_config(path, {key: getattr(args, key) for key in ("archs", "host", "timeout")})
+    return config, scan.package_directory(path.parent, config.package)
+
+
+def print_json(report: Any) -> None:
+    print(json.dumps(report, indent=2))
+
+
+def print_table(rows: Iterable[Sequence[Any]]) -> None:
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a whole number above zero, not {text!r}")
+    return int(text)

@@ -1,0 +1,97 @@
+"""Opens the bundle of a wheel, a directory or an installed package, importing none of its code."""
+
+import argparse
+import errno
+import importlib.metadata
+import os
+import zipfile
+import zlib
+from dataclasses import dataclass
+from email import message_from_bytes, message_from_string
+from pathlib import Path
+
+from tilebuild.bundle.codec import DIRECTORY, MANIFEST
+from tilebuild.bundle.reader import Bundle
+from tilebuild.errors import BundleError
+from tilebuild.runtime import packages
+
+
+@dataclass(frozen=True)
+class Target:
+    bundle: Bundle
+    files: list[str]  # all that lie in the bundle's directory
+    # Of the distribution; None where there is none, as in a checkout.
+    platforms: set[str] | None = None
+    requirements: list[str] | None = None
+
+
+def add_target(parser: argparse.ArgumentParser) -> None:
+    text = "a wheel, the name of an installed package, or a package's directory"
+    parser.add_argument("target", metavar="WHEEL|PACKAGE", help=text)
+
+
+def open_target(name: str) -> Target:
+    if name.endswith(".whl") or os.path.isfile(name):
+        return _wheel(Path(name))
+    top, *rest = name.split(".")
+    places = [Path(name), Path(name, DIRECTORY)]
+    if all(part.isidentifier() for part in (top, *rest)) and not _first_bundle(places):
+        places = [Path(folder, *rest, DIRECTORY) for folder in packages.directories(top)]
+    place = _first_bundle(places)
+    if place is None:
+        raise BundleError(f"there is no {places[-1] / MANIFEST}; `tilebuild build` makes it")
+    bundle, files = Bundle(str(place)), os.listdir(place)
+    member = f"{bundle.package.replace('.', '/')}/{DIRECTORY}/{MANIFEST}"
+    root = str(place.resolve()).removesuffix(os.path.dirname(member))
+    for distribution in importlib.metadata.distributions(path=[root]):
+        wheel = distribution.read_text("WHEEL")
+        if wheel and member in map(str, distribution.files or ()):
+            tags = message_from_string(wheel).get_all("Tag", [])
+            return Target(bundle, files, _platforms(tags), distribution.requires or [])
+    return Target(bundle, files)
+
+
+def _first_bundle(places: list[Path]) -> Path | None:
+    return next((place for place in places if (place / MANIFEST).is_file()), None)
+
+
+def _wheel(path: Path) -> Target:
+    try:
+        archive = zipfile.ZipFile(path)
+    except (OSError, zipfile.BadZipFile) as error:
+        raise BundleError(f"cannot open {path} as a wheel: {error}") from None
+    members = archive.namelist()
+
+    def read(member: str) -> bytes:
+        try:
+            return archive.read(member)
+        except KeyError:
+            raise OSError(errno.ENOENT, "it is not in the wheel") from None
+        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+            raise OSError(errno.EIO, f"the wheel is damaged ({error})") from None
+
+    def header(file: str, field: str) -> list[str]:
+        found = [m for m in members if m.endswith(f".dist-info/{file}") and m.count("/") == 1]
+        return [x for member in found for x in message_from_bytes(read(member)).get_all(field, [])]
+
+    prefixes = [m.removesuffix(MANIFEST) for m in members if m.endswith(f"/{DIRECTORY}/{MANIFEST}")]
+    if len(prefixes) != 1:
+        raise BundleError(
+            f"{path} holds {len(prefixes) or 'no'} bundles, and should hold one. It needs a "
+            'tile.toml beside pyproject.toml, and "tilebuild[build]" in build-system.requires.'
+        )
+    [prefix] = prefixes
+    return Target(
+        Bundle(f"{path}/{prefix[:-1]}", lambda name: read(prefix + name)),
+        [
+            member.removeprefix(prefix)
+            for member in members
+            if member.startswith(prefix) and member != prefix
+        ],
+        _platforms([*header("WHEEL", "Tag"), path.stem]),  # installers go by the file's name
+        header("METADATA", "Requires-Dist"),
+    )
+
+
+def _platforms(tags: list[str]) -> set[str]:
+    return {platform for tag in tags for platform in tag.rpartition("-")[2].split(".")}

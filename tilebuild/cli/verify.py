@@ -1,0 +1,132 @@
+"""Check that a wheel or a package is fit to release.
+
+It checks every file's digest, that each fatbin holds the arch that it is listed for, the platform
+tag, and the dependency on tilebuild. With a GPU it also loads each variant built for that GPU.
+Exits with 1 if any check fails.
+"""
+
+import argparse
+import re
+from collections.abc import Iterator
+
+from tilebuild.bundle.codec import MANIFEST
+from tilebuild.bundle.fatbin import archs_in
+from tilebuild.bundle.model import FileRef, Variant
+from tilebuild.bundle.reader import Bundle
+from tilebuild.cli import options
+from tilebuild.cli.target import Target, add_target, open_target
+from tilebuild.errors import BundleError, DriverError
+from tilebuild.runtime import driver, packages
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_target(parser)
+    parser.add_argument("--no-gpu", action="store_true", help="load nothing, even with a GPU")
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    problems: list[str] = []
+    skipped: list[str] = []
+    variants: dict[str, list[Variant]] = {}
+    loaded = 0
+    try:
+        target = open_target(args.target)
+    except BundleError as error:
+        problems.append(str(error))
+    else:
+        problems += _check_files(target, variants)
+        if target.platforms is None:
+            skipped.append("the platform tag and the dependency: it was not installed from a wheel")
+        else:
+            problems += _check_distribution(target)
+        if not problems and not args.no_gpu:
+            loaded = _load_all(target.bundle, variants, problems, skipped)
+
+    count = sum(map(len, variants.values()))
+    if args.json:
+        report = {"ok": not problems, "variants": count, "loaded": loaded}
+        options.print_json({**report, "problems": problems, "skipped": skipped})
+    else:
+        for line in (*(f"problem: {x}" for x in problems), *(f"not checked: {x}" for x in skipped)):
+            print(line)
+        verdict = "FAILED" if problems else f"ok: {count:,} variants, {loaded:,} loaded on a GPU"
+        print(f"{args.target}: {verdict}")
+    return 1 if problems else 0
+
+
+def _check_files(target: Target, variants: dict[str, list[Variant]]) -> list[str]:
+    """Fills `variants`, by arch."""
+    bundle, problems = target.bundle, []
+    named = {MANIFEST, *(ref.name for ref in bundle.kernels.values())}
+    fatbins: dict[tuple[FileRef, str], None] = {}
+    for name in bundle.kernels:
+        try:
+            entry = bundle.entry(name)
+            for arch, shards in entry.shards.items():
+                named.update(ref.name for ref in shards)
+                for variant in bundle.variants(entry, arch):
+                    variants.setdefault(arch, []).append(variant)
+                    fatbins[variant.fatbin, arch] = None
+        except BundleError as error:
+            problems.append(str(error))
+    if not problems:
+        strays = set(target.files) - named - {ref.name for ref, _ in fatbins}
+        problems += [f"{name} is in the bundle, which does not list it" for name in sorted(strays)]
+        problems += [
+            f"{a} is promised, and nothing is built for it"
+            for a in bundle.archs
+            if a not in variants
+        ]
+    for ref, arch in fatbins:
+        try:
+            if arch not in archs_in(bundle.read(ref)):
+                problems.append(f"{ref.name} is listed for {arch}, and has no cubin for it")
+        except BundleError as error:
+            problems.append(str(error))
+    return problems
+
+
+def _check_distribution(target: Target) -> Iterator[str]:
+    host, needs = target.bundle.host, target.bundle.needs
+    for platform in sorted(target.platforms or ["none"]):
+        if "linux" not in platform or not platform.endswith(host):
+            yield f"the platform tag is {platform}, and the kernels run on {host} Linux hosts only"
+    floors = [
+        _version(floor)
+        for requirement in target.requirements or ()
+        if re.match(r"tilebuild\s*($|[\[(<>=~!;])", requirement, re.IGNORECASE)
+        and not re.search(r";.*\bextra\b", requirement)
+        for floor in re.findall(r"(?:>=?|==|~=)\s*([0-9][0-9.]*)", requirement.partition(";")[0])
+    ]
+    if not floors or max(floors) < _version(needs):
+        yield (
+            "it does not depend on a tilebuild that reads its bundle; add "
+            f'"tilebuild>={needs}" to project.dependencies'
+        )
+
+
+def _version(text: str) -> tuple[int, ...]:
+    return (*map(int, re.findall("[0-9]+", text)), 0, 0, 0)[:3]
+
+
+def _load_all(
+    bundle: Bundle, variants: dict[str, list[Variant]], problems: list[str], skipped: list[str]
+) -> int:
+    try:
+        packages.check_host(bundle)
+        ordinals = {device.arch: ordinal for ordinal, device in enumerate(driver.devices())}
+    except (BundleError, DriverError) as error:
+        skipped.append(f"loading on a GPU: {error}")
+        return 0
+    loaded = 0
+    for arch, ordinal in ordinals.items():
+        if arch not in variants:
+            skipped.append(f"loading on GPU {ordinal}: nothing is built for its {arch}")
+        for variant in variants.get(arch, ()):
+            try:
+                driver.load_fully(bundle, variant, ordinal)
+                loaded += 1
+            except DriverError as error:
+                problems.append(f"{variant.symbol} does not load on {arch}: {error}")
+    return loaded

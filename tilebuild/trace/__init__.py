@@ -1,0 +1,1 @@
+"""Watches the launches of a command, for `tilebuild record` and `tilebuild coverage`."""

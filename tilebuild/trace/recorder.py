@@ -1,0 +1,80 @@
+"""Runs inside a recorded process: logs each launch under the JIT as a tile.toml row."""
+
+from collections.abc import Callable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import cuda.tile as ct
+import cuda.tile.tune
+
+from tilebuild.bundle import cutile, spelling
+from tilebuild.errors import Error
+from tilebuild.runtime import _native, driver, facts, naming
+from tilebuild.runtime.describe import spec_of
+from tilebuild.runtime.search import hinted
+
+
+class Recorder:
+    def __init__(self, log: Callable[[dict[str, Any]], None], all_candidates: bool) -> None:
+        self._log, self._all_candidates = log, all_candidates
+        self._names: WeakKeyDictionary[Any, tuple[naming.Name, dict[str, Any]]] = (
+            WeakKeyDictionary()
+        )
+
+    def install(self) -> None:
+        jit_launch, jit_search, make = cutile.jit_launch(), cutile.jit_search(), ct.kernel.__init__
+
+        def launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
+            jit_launch(stream, grid, kernel, args, **options)
+            self._note(stream, kernel, args)
+
+        # A search does not go through ct.launch, so its losers are not noted.
+        def exhaustive_search(
+            search_space: Any,
+            stream: Any,
+            grid_fn: Any,
+            kernel: Any,
+            args_fn: Any,
+            hints_fn: Any = None,
+            **options: Any,
+        ) -> Any:
+            result = jit_search(search_space, stream, grid_fn, kernel, args_fn, hints_fn, **options)
+            for kept in result.successes if self._all_candidates else [result.best]:
+                self._note(stream, hinted(kernel, kept.config, hints_fn), args_fn(kept.config))
+            return result
+
+        def make_kernel(kernel: Any, function: Any = None, /, **hints: Any) -> None:
+            make(kernel, function, **hints)
+            naming.note_factory_call(function)
+
+        ct.launch, ct.kernel.__init__ = launch, make_kernel
+        cuda.tile.tune.exhaustive_search = exhaustive_search
+        cutile.wrap_jit_launch(launch)  # for live kernels that go through tilebuild.launch
+
+    def _note(self, stream: Any, kernel: Any, args: tuple[Any, ...]) -> None:
+        function, parameters = cutile.function_of(kernel), cutile.parameters_of(kernel)
+        if function not in self._names:
+            found = naming.name_of_kernel(kernel)
+            declared = cutile.hints_of(found.declared) if found.declared else {}
+            self._names[function] = found._replace(declared=None), declared
+        (name, _, factory, problem), declared = self._names[function]
+        names = tuple(parameters)
+        try:
+            reading, _ = _native.read(_native.Table(name, names, (b"",) * len(names)), stream, args)
+            call = facts.decode(reading, name, names)
+        except (TypeError, ValueError, OverflowError, Error) as error:
+            problem = str(error)  # the command goes on, since the JIT took the call
+        if problem:
+            self._log({"kernel": name, "problem": problem})
+            return
+
+        specs = (
+            spec_of(*pair, seen=True) for pair in zip(call.args, parameters.values(), strict=True)
+        )
+        hints = {k: v for k, v in cutile.hints_of(kernel).items() if declared.get(k, ...) != v}
+        row = spelling.sections(zip(names, specs, strict=True), hints)
+        if factory is not None:
+            row["factory"] = {key: spelling.constant_data(value) for key, value in factory.items()}
+        self._log(
+            {"kernel": name, "arch": driver.device(call.device).arch, "row": spelling.lines(row)}
+        )
