@@ -8,7 +8,7 @@ from tilebuild.builder.frontend.messages import Signature
 from tilebuild.builder.rows import Point
 from tilebuild.bundle import spelling
 from tilebuild.bundle.layouts import LADDER, SEEN
-from tilebuild.bundle.model import arch_number
+from tilebuild.bundle.model import arch_number, short_name
 from tilebuild.errors import CompileError
 
 _MOST_VARIANTS = 8
@@ -22,7 +22,7 @@ def compile_error(failures: Iterable[tuple[Task, Signature, str]]) -> CompileErr
     for task, signature, message in failures:
         variant = task.kernel.variants[task.arch][signature.symbol]
         parameters[task.kernel.name] = task.kernel.listed.info.parameters
-        message = _explained(message, task)
+        message = _explained(message.replace(signature.symbol, short_name(task.kernel.name)), task)
         points = faults.setdefault((task.kernel.name, message), {})
         archs, layouts = points.setdefault(variant.point, (set(), set()))
         archs.add(task.arch)
@@ -48,7 +48,7 @@ def compile_error(failures: Iterable[tuple[Task, Signature, str]]) -> CompileErr
 
 def _explained(message: str, task: Task) -> str:
     message = message.removesuffix("error: failed to compile Tile IR program").strip() or message
-    message = _LOCATED.sub(r"\1:\2: ", message)
+    message = re.sub(r"error: (error at offset \d+: )?", "", _LOCATED.sub(r"\1:\2: ", message))
     if not re.match(r".+:\d+: ", message):
         message = f"{task.kernel.listed.info.location}: {message}"
     if "power of" in message:

@@ -51,11 +51,24 @@ int refuse(const Call *call, PyObject *type, const char *format, ...) {
     return -1;
 }
 
-/* A new reference to the (kind, helper) of the object's type. */
-PyObject *kind_of(PyObject *object, PyObject *known, PyObject *hook) {
-    PyObject *kind = PyDict_GetItemWithError(known, (PyObject *)Py_TYPE(object));
-    if (kind) return Py_NewRef(kind);
-    return PyErr_Occurred() ? NULL : PyObject_CallMethodObjArgs(g.hooks, hook, object, NULL);
+/* Fills `slot` from the dictionary of Python's earlier answers, or else asks Python. */
+int learn_kind(Kinds *kinds, Known *slot, PyObject *object, const Call *call, Known *out) {
+    PyObject *type = (PyObject *)Py_TYPE(object), *helper;
+    PyObject *pair = Py_XNewRef(PyDict_GetItemWithError(kinds->all, type));
+    if (!pair && !PyErr_Occurred()) pair = PyObject_CallMethod(g.hooks, kinds->hook, "(O)", object);
+    if (!pair) return -1;
+    int kind, failed = PyUnicode_CheckExact(pair) /* the reason why there is none */
+        ? refuse(call, PyExc_TypeError, "%U", pair)
+        : !PyArg_ParseTuple(pair, "iO", &kind, &helper);
+    if (!failed) {
+        Known old = *slot;
+        *slot = (Known){Py_NewRef((PyObject *)Py_TYPE(object)), Py_NewRef(helper), kind};
+        *out = (Known){NULL, Py_NewRef(helper), kind};
+        Py_XDECREF(old.type);
+        Py_XDECREF(old.helper);
+    }
+    Py_DECREF(pair);
+    return failed ? -1 : 0;
 }
 
 static int push(Words *words, Word word) {
@@ -116,27 +129,14 @@ static int read_dataclass(Call *call, PyObject *instance, PyObject *helper, int 
     return 0;
 }
 
-static PyObject *argument_kind(const Call *call, PyObject *argument, enum Kind *kind) {
-    PyObject *pair = kind_of(argument, g.argument_kinds, g.s_argument_kind);
-    if (!pair) return NULL;
-    if (PyUnicode_CheckExact(pair)) { /* the reason why it has none */
-        refuse(call, PyExc_TypeError, "%U", pair);
-        Py_DECREF(pair);
-        return NULL;
-    }
-    *kind = PyLong_AsLong(PyTuple_GetItem(pair, 0));
-    return pair;
-}
-
 static int read_list_item(Call *call, PyObject *item, size_t key_place) {
     View view;
-    enum Kind kind;
-    PyObject *pair = argument_kind(call, item, &kind);
-    if (!pair) return -1;
-    int failed = kind < KIND_EXCHANGE
+    Known known;
+    if (kind_of(&g.arguments, item, call, &known)) return -1;
+    int failed = known.kind < KIND_EXCHANGE
         ? refuse(call, PyExc_TypeError, "is a list, so it must hold arrays, not %R", Py_TYPE(item))
-        : read_view(call, item, kind, PyTuple_GetItem(pair, 1), &view);
-    Py_DECREF(pair);
+        : read_view(call, item, known.kind, known.helper, &view);
+    Py_DECREF(known.helper);
     return failed ? -1 : add_list_item(call, &view, key_place);
 }
 
@@ -181,16 +181,15 @@ static int read_one(Call *call, PyObject *argument, int depth) {
         return push(&call->key, TAG_BOOL | value << 8) ? -1 : push(&call->values, value);
     }
     if (depth > MAX_NESTING) return refuse(call, PyExc_TypeError, "is nested too deeply");
-    enum Kind kind;
-    PyObject *pair = argument_kind(call, argument, &kind);
-    if (!pair) return -1;
-    int failed = read_kind(call, argument, kind, PyTuple_GetItem(pair, 1), depth);
-    Py_DECREF(pair);
+    Known known;
+    if (kind_of(&g.arguments, argument, call, &known)) return -1;
+    int failed = read_kind(call, argument, known.kind, known.helper, depth);
+    Py_DECREF(known.helper);
     return failed;
 }
 
 int read_arguments(Call *call, PyObject *arguments) {
-    Py_ssize_t count = PyTuple_Size(arguments);
+    Py_ssize_t count = Py_SIZE(arguments);
     if (count != call->table->arity) {
         PyErr_Format(PyExc_TypeError, "%S takes %zd arguments %R, but %zd were given",
                      call->table->label, call->table->arity, call->table->names, count);

@@ -1,6 +1,7 @@
 /* From an array's description to the facts about it. What no kernel can address is refused. */
 #include "native.h"
 
+#define INLINED inline __attribute__((always_inline))
 #define LARGEST ((Word)1 << 56)
 
 static int too_large(const Call *call) {
@@ -9,11 +10,11 @@ static int too_large(const Call *call) {
 
 /* Whether each axis, from the smallest stride up, steps over all that the ones before it span.
  * That proves the elements distinct. Interleaved axes, which only as_strided makes, fail it. */
-static bool is_nested(const View *view) {
-    for (int i = 0; i < view->rank; i++) {
+static INLINED bool is_nested(const View *view, int rank) {
+    for (int i = 0; i < rank; i++) {
         if (view->shape[i] == 1) continue;
         Word below = 0;
-        for (int j = 0; j < view->rank; j++)
+        for (int j = 0; j < rank; j++)
             if (j != i && view->shape[j] > 1 && view->strides[j] <= view->strides[i])
                 below += (view->shape[j] - 1) * view->strides[j];
         if (view->strides[i] <= below) return false;
@@ -32,8 +33,8 @@ static int check_place(Call *call, const View *view) {
 }
 
 /* Writes 1 + 2 * rank words to `facts`, for the key at `key_place`, and as many to `out`. */
-static int describe(Call *call, View *view, Word *facts, size_t key_place, Words *out) {
-    const int rank = view->rank;
+static INLINED int describe(Call *call, View *view, int rank, Word *facts, size_t key_place,
+                            Words *out) {
     const Word size = item_size(view->dtype);
     if (size < 1 || size > 8 || size & (size - 1))
         return refuse(call, PyExc_TypeError, "has a dtype that cuTile cannot take");
@@ -87,28 +88,34 @@ static int describe(Call *call, View *view, Word *facts, size_t key_place, Words
         return refuse(call, PyExc_ValueError, "starts in the middle of an element; pass a copy");
 
     facts[0] = rank << 8 | (Word)view->dtype << 32 | (view->address & 15 ? 0 : BASE_16) |
-               (empty || is_nested(view) ? DISTINCT : 0) | (largest <= INT32_MAX ? FITS_INT32 : 0) |
+               (empty || is_nested(view, rank) ? DISTINCT : 0) | (largest <= INT32_MAX ? FITS_INT32 : 0) |
                (span <= INT32_MAX ? SPAN_INT32 : 0);
     return 0;
 }
 
-static int add_first(Call *call, View *view, enum Tag tag, Words *out) {
+static INLINED int add_first(Call *call, View *view, int rank, enum Tag tag, Words *out) {
     size_t key_place = call->key.size;
-    Word *facts = words_add(&call->key, 1 + 2 * view->rank);
-    if (!facts || describe(call, view, facts, key_place, out)) return -1;
+    Word *facts = words_add(&call->key, 1 + 2 * rank);
+    if (!facts || describe(call, view, rank, facts, key_place, out)) return -1;
     facts[0] |= tag;
     return 0;
 }
 
-int add_array(Call *call, View *view) { return add_first(call, view, TAG_ARRAY, &call->values); }
+int add_array(Call *call, View *view) {
+    /* The common ranks get code of their own, without loops. */
+    if (view->rank == 1) return add_first(call, view, 1, TAG_ARRAY, &call->values);
+    if (view->rank == 2) return add_first(call, view, 2, TAG_ARRAY, &call->values);
+    return add_first(call, view, view->rank, TAG_ARRAY, &call->values);
+}
 
 /* The key of a list, which starts at `key_place`, keeps the facts that hold for every item. */
 int add_list_item(Call *call, View *view, size_t key_place) {
-    if (call->key.size == key_place) return add_first(call, view, TAG_LIST, &call->lists);
+    if (call->key.size == key_place)
+        return add_first(call, view, view->rank, TAG_LIST, &call->lists);
     Word facts[1 + 2 * MAX_RANK], *common = call->key.data + key_place;
     if ((common[0] >> 8 & 0xff) != view->rank || (uint64_t)common[0] >> 32 != view->dtype)
         return refuse(call, PyExc_TypeError, "holds arrays that differ in dtype or rank");
-    if (describe(call, view, facts, key_place, &call->lists)) return -1;
+    if (describe(call, view, view->rank, facts, key_place, &call->lists)) return -1;
     common[0] &= facts[0] | TAG_LIST;
     for (int i = 1; i <= 2 * view->rank; i++) {
         if (common[i] == FREE) common[i] = facts[i];

@@ -45,7 +45,7 @@ static inline int check(const char *function, int status) {
 /* Steals `number`. */
 static int to_pointer(PyObject *number, void **pointer) {
     if (!number) return -1;
-    *pointer = (void *)(uintptr_t)PyLong_AsUnsignedLongLong(number);
+    *pointer = (void *)PyLong_AsSize_t(number);
     Py_DECREF(number);
     return *pointer == (void *)-1 && PyErr_Occurred() ? -1 : 0;
 }
@@ -82,23 +82,23 @@ static PyObject *protocol_handle(PyObject *stream) {
 }
 
 /* A default stream is one handle on every GPU, so `device` is set if the object says which. */
-static int read_stream(PyObject *stream, void **handle, int *device) {
+static int read_stream(const Call *call, PyObject *stream, void **handle, int *device) {
     if (PyLong_CheckExact(stream)) return to_pointer(Py_NewRef(stream), handle);
-    PyObject *pair = kind_of(stream, g.stream_kinds, g.s_stream_kind);
-    if (!pair) return -1;
-    enum Kind kind = PyLong_AsLong(PyTuple_GetItem(pair, 0));
-    PyObject *helper = PyTuple_GetItem(pair, 1);
-    int failed = to_pointer(kind == KIND_STREAM_PROTOCOL ? protocol_handle(stream)
-                            : kind == KIND_STREAM_CALL
-                                ? PyObject_CallFunctionObjArgs(helper, stream, NULL)
-                                : PyObject_GetAttr(stream, helper),
-                            handle);
-    if (!failed && kind == KIND_STREAM_TORCH && (uintptr_t)*handle <= LAST_DEFAULT_STREAM) {
+    Known known;
+    PyObject *number;
+    if (kind_of(&g.streams, stream, call, &known)) return -1;
+    switch (known.kind) {
+    case KIND_STREAM_PROTOCOL: number = protocol_handle(stream); break;
+    case KIND_STREAM_CALL: number = PyObject_CallFunctionObjArgs(known.helper, stream, NULL); break;
+    default: number = PyObject_GetAttr(stream, known.helper);
+    }
+    Py_DECREF(known.helper);
+    int failed = to_pointer(number, handle);
+    if (!failed && known.kind == KIND_STREAM_TORCH && (uintptr_t)*handle <= LAST_DEFAULT_STREAM) {
         void *index = NULL;
         failed = to_pointer(PyObject_GetAttr(stream, g.s_device_index), &index);
         *device = (int)(uintptr_t)index;
     }
-    Py_DECREF(pair);
     return failed;
 }
 
@@ -107,7 +107,8 @@ int target_enter(Target *target, PyObject *stream, const Call *call) {
     void *current, *context;
     int wanted = ANY_DEVICE;
     target->pushed = false;
-    if (read_stream(stream, &target->stream, &wanted) || CALL(cuCtxGetCurrent, &current)) return -1;
+    if (read_stream(call, stream, &target->stream, &wanted)) return -1;
+    if (CALL(cuCtxGetCurrent, &current)) return -1;
     if (current && CALL(cuCtxGetDevice, &target->device)) return -1;
     if ((uintptr_t)target->stream > LAST_DEFAULT_STREAM) {
         if (CALL(cuStreamGetCtx, target->stream, &context)) return -1;

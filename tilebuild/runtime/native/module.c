@@ -1,7 +1,7 @@
 /* The module's functions. _native.pyi documents them. */
 #include "native.h"
 
-Globals g;
+Globals g = {.arguments.hook = "argument_kind", .streams.hook = "stream_kind"};
 static PyObject *table_type;
 
 /* Block ids go wrong in the generated code past 24 bits. */
@@ -192,10 +192,10 @@ static PyModuleDef definition = {
 PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     if (!module || STRINGS(INTERN) CONSTANTS(EXPORT)
-        !(table_type = PyType_FromSpec(&table_spec)) || !(g.argument_kinds = PyDict_New()) ||
-        !(g.stream_kinds = PyDict_New()) || PyModule_AddObjectRef(module, "Table", table_type) ||
-        PyModule_AddObjectRef(module, "argument_kinds", g.argument_kinds) ||
-        PyModule_AddObjectRef(module, "stream_kinds", g.stream_kinds))
+        !(table_type = PyType_FromSpec(&table_spec)) || !(g.arguments.all = PyDict_New()) ||
+        !(g.streams.all = PyDict_New()) || PyModule_AddObjectRef(module, "Table", table_type) ||
+        PyModule_AddObjectRef(module, "argument_kinds", g.arguments.all) ||
+        PyModule_AddObjectRef(module, "stream_kinds", g.streams.all))
         Py_CLEAR(module);
     return module;
 }

@@ -123,13 +123,25 @@ static inline bool is_watched(const Call *call, uint64_t value) {
     return *set.values == value;
 }
 
-#define STRINGS(X)                                                                        \
-    X(_tilebuild) X(__cuda_array_interface__) X(__cuda_stream__) X(argument_kind) X(bind) \
-    X(data) X(device_index) X(dtype) X(mask) X(ptr) X(shape) X(stream_kind) X(strides) X(typestr)
+typedef struct {
+    PyObject *type, *helper;
+    enum Kind kind;
+} Known;
+
+typedef struct {
+    const char *hook;
+    PyObject *all;    /* a dictionary by type, which the hook fills */
+    Known recent[64]; /* by the type's address */
+} Kinds;
+
+#define STRINGS(X)                                                                              \
+    X(_tilebuild) X(__cuda_array_interface__) X(__cuda_stream__) X(bind) X(data) X(descr)       \
+    X(device_index) X(dtype) X(mask) X(ptr) X(shape) X(stream) X(strides) X(typestr) X(version)
 #define DECLARE(name) PyObject *s_##name;
 typedef struct {
     STRINGS(DECLARE)
-    PyObject *hooks, *argument_kinds, *stream_kinds;
+    PyObject *hooks;
+    Kinds arguments, streams;
 } Globals;
 extern Globals g;
 
@@ -138,7 +150,16 @@ void call_init(Call *call, Table *table);
 void call_free(Call *call);
 int read_arguments(Call *call, PyObject *arguments);
 int refuse(const Call *call, PyObject *type, const char *format, ...);
-PyObject *kind_of(PyObject *object, PyObject *known, PyObject *hook);
+int learn_kind(Kinds *kinds, Known *slot, PyObject *object, const Call *call, Known *out);
+
+/* The caller owns `out->helper`. */
+static inline int kind_of(Kinds *kinds, PyObject *object, const Call *call, Known *out) {
+    Known *slot = &kinds->recent[(uintptr_t)Py_TYPE(object) * 0x9E3779B97F4A7C15u >> 58];
+    if (slot->type != (PyObject *)Py_TYPE(object)) return learn_kind(kinds, slot, object, call, out);
+    *out = *slot;
+    Py_INCREF(out->helper);
+    return 0;
+}
 
 /* producers.c */
 int read_view(Call *call, PyObject *array, enum Kind kind, PyObject *helper, View *view);

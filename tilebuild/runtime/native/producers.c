@@ -76,7 +76,7 @@ static int read_dlpack(Call *call, PyObject *array, PyObject *export, View *view
 }
 
 /* Reads a tuple of integers and returns how many there are, or -1. */
-static int read_integers(const Call *call, PyObject *tuple, const char *what, Word *out) {
+static inline int read_integers(const Call *call, PyObject *tuple, const char *what, Word *out) {
     Py_ssize_t count = PyTuple_CheckExact(tuple) || PyTuple_Check(tuple) ? Py_SIZE(tuple) : -1;
     if (count < 0 || count > MAX_RANK)
         return refuse(call, PyExc_TypeError, "gives %R as its %s", tuple, what);
@@ -91,9 +91,9 @@ static int read_integers(const Call *call, PyObject *tuple, const char *what, Wo
 }
 
 /* `strides` counts bytes, and may be NULL or None. The dtype is already in `view`. */
-static int read_layout(const Call *call, PyObject *address, PyObject *shape, PyObject *strides,
-                       View *view) {
-    view->address = PyLong_AsUnsignedLongLong(address);
+static inline int read_layout(const Call *call, PyObject *address, PyObject *shape,
+                              PyObject *strides, View *view) {
+    view->address = PyLong_AsSize_t(address);
     if (view->address == UINT64_MAX)
         return refuse(call, PyExc_TypeError, "gives %R as its address", address);
     if ((view->rank = read_integers(call, shape, "shape", view->shape)) < 0) return -1;
@@ -134,12 +134,29 @@ static int read_interface(const Call *call, PyObject *array, View *view) {
         Py_XDECREF(dict);
         return refuse(call, PyExc_TypeError, "has no __cuda_array_interface__ dictionary");
     }
+    PyObject *key, *value, *typestr = NULL, *data = NULL, *shape = NULL, *strides = NULL;
+    PyObject *mask = NULL;
+    /* One pass costs less than five lookups. Keys written as literals are these very objects. */
+    for (Py_ssize_t place = 0; PyDict_Next(dict, &place, &key, &value);) {
+        if (key == g.s_shape) shape = value;
+        else if (key == g.s_typestr) typestr = value;
+        else if (key == g.s_data) data = value;
+        else if (key == g.s_strides) strides = value;
+        else if (key == g.s_mask) mask = value;
+        else if (key != g.s_version && key != g.s_descr && key != g.s_stream &&
+                 PyUnicode_Check(key)) {
+            if (!PyUnicode_Compare(key, g.s_shape)) shape = value;
+            if (!PyUnicode_Compare(key, g.s_typestr)) typestr = value;
+            if (!PyUnicode_Compare(key, g.s_data)) data = value;
+            if (!PyUnicode_Compare(key, g.s_strides)) strides = value;
+            if (!PyUnicode_Compare(key, g.s_mask)) mask = value;
+        }
+    }
     /* Owned, since an __index__ method could empty the dictionary. */
-    PyObject *typestr = Py_XNewRef(PyDict_GetItemWithError(dict, g.s_typestr));
-    PyObject *data = Py_XNewRef(PyDict_GetItemWithError(dict, g.s_data));
-    PyObject *shape = Py_XNewRef(PyDict_GetItemWithError(dict, g.s_shape));
-    PyObject *strides = Py_XNewRef(PyDict_GetItemWithError(dict, g.s_strides));
-    PyObject *mask = PyDict_GetItemWithError(dict, g.s_mask);
+    Py_XINCREF(typestr);
+    Py_XINCREF(data);
+    Py_XINCREF(shape);
+    Py_XINCREF(strides);
     int failed;
     if (!typestr || !shape || !data || !(PyTuple_CheckExact(data) || PyTuple_Check(data)) ||
         Py_SIZE(data) != 2)

@@ -1,0 +1,1 @@
+"""tilebuild beside its peers. `python -m benchmarks --help` lists the sections."""

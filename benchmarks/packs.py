@@ -1,0 +1,63 @@
+"""Builds the packages that the benchmarks launch from."""
+
+import importlib.util
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+REPOSITORY = Path(__file__).parent.parent
+SAMPLE_KERNELS = REPOSITORY / "sample_pkg/src/sample_pkg/kernels.py"
+
+LAUNCH_TABLES = """
+[kernel.three]
+args = { a = "float32[:]", b = "float32[:]", out = "float32[:]" }
+[kernel.twelve]
+args = { a = "T[:]", b = "T[:]", c = "T[:]", d = "T[:]", e = "T[:]", f = "T[:]" }
+types = { T = "float32" }
+constants = { P = 64, Q = 128, R = true }
+"""
+
+
+def numbered_table(count: int) -> str:
+    return f"""
+[kernel.numbered]
+args = {{ a = "float32[:]", b = "float32[:]", out = "float32[:]" }}
+constants = {{ N = {list(range(2, count + 2))} }}
+layouts = "packed"
+"""
+
+
+def write(scratch: Path, name: str, tables: str, kernels: Path | None = None) -> Path:
+    """A project for sm_90 whose package, `name`, can be imported."""
+    root = scratch / f"{name}-project"
+    (root / name).mkdir(parents=True, exist_ok=True)
+    (root / name / "__init__.py").touch()
+    shutil.copy(kernels or Path(__file__).with_name("subjects.py"), root / name / "kernels.py")
+    (root / "tile.toml").write_text(f'package = "{name}"\narchs = "sm_90"\n{tables}')
+    sys.path.insert(0, str(root))
+    return root
+
+
+def build(root: Path, *options: str) -> Path:
+    command = [sys.executable, "-m", "tilebuild", "build", str(root), *options]
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode:
+        raise SystemExit(result.stderr)
+    return root
+
+
+def build_for_gpu(root: Path) -> Path:
+    from tilebuild.runtime import driver
+
+    return build(root, "--archs", driver.device(0).arch)
+
+
+def sample(scratch: Path) -> Path:
+    """The directory that holds sample_pkg: the installed one, or one built now."""
+    spec = importlib.util.find_spec("sample_pkg")
+    if spec and spec.origin:
+        return Path(spec.origin).parent.parent
+    root = build_for_gpu(shutil.copytree(REPOSITORY / "sample_pkg", scratch / "sample"))
+    sys.path.insert(0, str(root / "src"))
+    return root / "src"

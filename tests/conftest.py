@@ -1,0 +1,75 @@
+"""A process has one libcuda: the stand-in, or with --gpu the real one."""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import standin
+import tilebuild
+from projects import Project, build_in_place
+
+TESTS = Path(__file__).parent
+
+
+def pytest_addoption(parser):
+    parser.addoption("--gpu", action="store_true", help="run the tests that need a real GPU")
+
+
+def pytest_configure(config):
+    scratch = Path(tempfile.mkdtemp(prefix="tilebuild-tests-"))
+    config.add_cleanup(lambda: shutil.rmtree(scratch))
+    for name in [name for name in os.environ if name.startswith("TILEBUILD_")]:
+        if name != "TILEBUILD_CACHE_DIR":
+            del os.environ[name]
+    os.environ.setdefault("TILEBUILD_CACHE_DIR", str(scratch / "cache"))
+    os.environ.setdefault("CUDA_TILE_CACHE_DIR", str(scratch / "jit"))
+    if not config.getoption("gpu"):
+        config.driver = standin.attach(standin.build(scratch))
+        os.environ["LD_LIBRARY_PATH"] = str(scratch)
+
+
+def pytest_collection_modifyitems(config, items):
+    reason = "needs a real GPU: run pytest --gpu"
+    if config.getoption("gpu"):
+        items[:] = [item for item in items if item.get_closest_marker("gpu")]
+        try:
+            tilebuild.runtime.driver.device(0)
+            return
+        except tilebuild.DriverError as error:
+            reason = str(error)
+    for item in items:
+        if item.get_closest_marker("gpu"):
+            item.add_marker(pytest.mark.skip(reason=reason))
+
+
+@pytest.fixture
+def driver(pytestconfig):
+    """The stand-in's state. GPU 0, which is current, is sm_90, and GPU 1 is sm_80."""
+    yield pytestconfig.driver
+    pytestconfig.driver.fail_with = pytestconfig.driver.capturing = 0
+
+
+@pytest.fixture(scope="session")
+def zoo_root(tmp_path_factory):
+    pytest.importorskip("cuda.tile", reason="builds kernels, so needs tilebuild[build]")
+    root = shutil.copytree(TESTS / "fixtures/zoo", tmp_path_factory.mktemp("zoo") / "project")
+    build_in_place(root, "--archs", tilebuild.runtime.driver.device(0).arch)
+    sys.path.insert(0, str(root))
+    return root
+
+
+@pytest.fixture(scope="session")
+def zoo(zoo_root):
+    return tilebuild.load("zoo")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty project, whose package has a name of its own and can be imported."""
+    monkeypatch.setattr(tilebuild.runtime.packages, "registered", ())
+    monkeypatch.syspath_prepend(tmp_path / "project")
+    return Project(tmp_path / "project")

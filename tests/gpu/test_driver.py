@@ -1,0 +1,142 @@
+"""What only a real driver and the real array libraries can show."""
+
+import threading
+
+import numpy as np
+import pytest
+
+import tilebuild
+from tilebuild.cli.main import main
+from tilebuild.runtime import driver
+
+pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:tilebuild:RuntimeWarning")]
+
+
+@pytest.fixture
+def out(torch):
+    out = torch.zeros(64, dtype=torch.int32, device="cuda")
+    torch.cuda.synchronize()
+    return out
+
+
+def test_every_kind_of_stream(zoo, torch, cupy, out):
+    numba = pytest.importorskip("numba.cuda")
+    side = torch.cuda.Stream()
+
+    class Protocol:
+        def __cuda_stream__(self):
+            return 0, side.cuda_stream
+
+    streams = [0, 1, 2, side.cuda_stream, side, torch.cuda.default_stream(), Protocol()]
+    streams += [cupy.cuda.Stream(), cupy.cuda.Stream.null, cupy.cuda.Stream.ptds]
+    streams += [numba.stream(), numba.default_stream(), driver.api().CUstream(side.cuda_stream)]
+    for number, stream in enumerate([*streams, torch.Stream("cuda")], 1):
+        tilebuild.launch(stream, (1,), zoo.count, (out, number, 64))
+        torch.cuda.synchronize()
+        assert out.tolist() == [number] * 64, stream
+
+
+def test_numba_managed_and_requires_grad_arrays(zoo, torch, cupy):
+    numba = pytest.importorskip("numba.cuda")
+    source = torch.randn(16, device="cuda", requires_grad=True)
+    managed = cupy.ndarray(16, "float32", cupy.cuda.malloc_managed(64))
+    for target in (numba.device_array(16, "float32"), managed):
+        tilebuild.launch(0, (1,), zoo.copy, (torch.nn.Parameter(source), target))
+        tilebuild.launch(0, (1,), zoo.copy, (source, target))
+        assert cupy.asarray(target).tolist() == source.tolist()
+
+
+def test_host_memory_and_negative_strides_are_refused(zoo, torch, cupy):
+    numba = pytest.importorskip("numba.cuda")
+    good = cupy.zeros(16, "float32")
+    host = np.zeros(16, "float32")
+    disguised = type("Disguised", (), {"__cuda_array_interface__": host.__array_interface__})()
+    pinned = torch.zeros(16).pin_memory()
+    for bad in (host, disguised, torch.zeros(16), pinned, numba.mapped_array(16, "float32")):
+        with pytest.raises(ValueError, match="not in CUDA memory"):
+            tilebuild.launch(0, (1,), zoo.copy, (bad, good))
+    with pytest.raises(ValueError, match="negative"):
+        tilebuild.launch(0, (1,), zoo.copy, (good[::-1], good))
+
+
+def test_arrays_past_int32(zoo, torch):
+    big = torch.zeros(63 * 2**26 + 1, dtype=torch.int8, device="cuda")
+    big[:: 2**26] = torch.arange(64)
+    out = torch.zeros(64, dtype=torch.int8, device="cuda")
+    tilebuild.launch(0, (1,), zoo.wide, (big[:: 2**26], out))
+    assert out.tolist() == list(range(64))
+    with pytest.raises(OverflowError):
+        tilebuild.launch(0, (4,), zoo.copy, (big[:: 2**26], out))
+
+
+def test_may_alias(zoo, out):
+    tilebuild.launch(0, (1,), zoo.shift_twice, (out, out))
+    assert out.tolist() == [2] * 64
+
+
+def test_every_config_of_a_hinted_kernel(zoo, torch):
+    for config in zoo.hinted.configs():
+        source, target = torch.randn(64, device="cuda"), torch.zeros(64, device="cuda")
+        tilebuild.launch(0, (1,), zoo.hinted.replace_hints(**config.hints), (source, target))
+        assert torch.equal(source, target)
+
+
+def test_graph_capture_on_a_side_stream(zoo, torch, out, monkeypatch):
+    monkeypatch.setattr(driver, "_libraries", {})  # so the fatbin is loaded during the capture
+    kernel, source = tilebuild.load("zoo").pair, torch.zeros_like(out)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=(side := torch.cuda.Stream())):
+        tilebuild.launch(side, (1,), kernel, ((3, source), out))
+        with pytest.raises(RuntimeError, match="CUDA graph"):
+            tilebuild.launch(side, (1,), zoo.sum_list, ([source.view(8, 8)], out.view(8, 8)))
+    assert not out.any()
+    source.fill_(4)
+    graph.replay()
+    assert out.tolist() == [7] * 64
+
+
+def test_lists_on_many_streams_keep_their_own_arrays(zoo, torch):
+    streams = [torch.cuda.Stream() for _ in range(4)]
+    values = torch.arange(400, dtype=torch.int32, device="cuda")[:, None, None].repeat(1, 16, 16)
+    sums = torch.zeros_like(values)
+    torch.cuda.synchronize()
+    for i in range(400):
+        tilebuild.launch(streams[i % 4], (1,), zoo.sum_list, ([values[i]] * (1 + i % 3), sums[i]))
+    torch.cuda.synchronize()
+    assert sums[:, 5, 5].tolist() == [i * (1 + i % 3) for i in range(400)]
+
+
+def test_threads_without_a_context_are_left_without_one(zoo, torch, cupy):
+    outs = [cupy.zeros(64, "int32") for _ in range(8)]
+    side, contexts = torch.cuda.Stream(), []
+    torch.cuda.synchronize()
+
+    def work(number):
+        for _ in range(200):
+            tilebuild.launch(side if number % 2 else 0, (1,), zoo.count, (outs[number], number, 64))
+        contexts.append(int(driver.call("cuCtxGetCurrent")))
+
+    threads = [threading.Thread(target=work, args=(number,)) for number in range(8)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, threads))
+    torch.cuda.synchronize()
+    assert contexts == [0] * 8
+    assert [out.tolist() for out in outs] == [[number] * 64 for number in range(8)]
+
+
+def test_a_search_times_the_shipped_candidates(zoo, torch, out):
+    from zoo.kernels import count
+
+    from tilebuild.runtime.search import exhaustive_search
+
+    blocks = {16: 200_000, 32: 1, 64: 1}
+    result = exhaustive_search(
+        list(blocks), 0, lambda t: (blocks[t],), count, lambda t: (out, 9, t)
+    )
+    assert result.best.config == 64
+    assert [failure[0] for failure in result.failures] == [32]
+
+
+def test_verify_and_doctor_load_on_the_gpu(zoo, capsys):
+    assert main(["verify", "zoo"]) == 0
+    assert " 0 loaded" not in capsys.readouterr().out
+    assert main(["doctor", "zoo"]) == 0
