@@ -16,7 +16,7 @@ args = { a = "float16[:]", b = "float16[:]", out = "float16[:]" }
 constants = { TILE = [512, 1024, 2048, 4096, 8192] }
 [kernel.rms_norm]
 args = { x = "float16[:, :]", weight = "float16[:]", out = "float16[:, :]" }
-constants = { TILE = [1024, 2048, 4096] }
+constants = { TILE = 4096 }
 hints = { occupancy = [{ none = true }, 4, 8, 16] }
 [kernel.softmax]
 args = { x = "float16[:, :]", out = "float16[:, :]" }

@@ -16,6 +16,10 @@ def rand(*shape: int, dtype: Any = torch.float16) -> Any:
     return torch.randn(shape, device="cuda", dtype=dtype)
 
 
+def bf16(*shapes: tuple[int, ...]) -> list[Any]:
+    return [rand(*shape, dtype=torch.bfloat16) for shape in shapes]
+
+
 def heads(count: int = 3, tokens: int = 512, width: int = 64) -> list[Any]:
     return [rand(2, 8, tokens, width) for _ in range(count)]
 
@@ -30,9 +34,15 @@ def backward(operator: Callable[..., Any], *inputs: Any) -> Callable[[], Any]:
     return call
 
 
-def delta_rule_inputs() -> list[Any]:
-    q, k, v = (rand(2, 128, 4, 64) / 8 for _ in range(3))
-    return [q, k, v, -rand(2, 128, 4, dtype=torch.float32).abs(), rand(2, 128, 4).sigmoid()]
+def delta_rule_inputs(width: int = 64, dtype: Any = torch.float16) -> list[Any]:
+    q, k, v = (rand(2, 128, 4, width, dtype=dtype) / 8 for _ in range(3))
+    return [
+        q,
+        k,
+        v,
+        -rand(2, 128, 4, dtype=torch.float32).abs(),
+        rand(2, 128, 4, dtype=dtype).sigmoid(),
+    ]
 
 
 def sink_inputs(tokens: int) -> list[Any]:
@@ -76,7 +86,7 @@ CASES: dict[str, Case] = {
         ops.layer_norm_legacy, rand(512, 1024), (1024,), rand(1024), rand(1024), 1e-5
     ),
     "persistent_layer_norm": lambda: partial(
-        ops.persistent_layer_norm, rand(512, 1024), (1024,), rand(1024), rand(1024), 1e-5
+        ops.persistent_layer_norm, *bf16((512, 1024)), (1024,), *bf16((1024,), (1024,)), 1e-5
     ),
     "fmha": lambda: partial(ops.fmha, *heads()),
     "fmha_decode": lambda: partial(ops.fmha_decode, *heads(1, 1), *heads(2, 1024), 0.125),
@@ -96,12 +106,29 @@ CASES: dict[str, Case] = {
     "recurrent_gated_delta_rule": lambda: partial(
         ops.recurrent_gated_delta_rule, *delta_rule_inputs()
     ),
-    "chunk_gated_delta_rule": lambda: partial(ops.chunk_gated_delta_rule, *delta_rule_inputs()),
+    "chunk_gated_delta_rule": lambda: partial(
+        ops.chunk_gated_delta_rule, *delta_rule_inputs(128, torch.bfloat16)
+    ),
     "mhc_sinkhorn": lambda: partial(ops.mhc_sinkhorn, rand(256, 24, dtype=torch.float32), 4),
     "mhc_apply_residual": lambda: partial(
         ops.mhc_apply_residual, rand(256, 4096), rand(256, 1024), rand(256, 24), 4
     ),
-    "nvfp4_quantize": lambda: partial(ops.nvfp4_quantize, rand(256, 512)),
+    "mhc_gemm_rms_scale": lambda: partial(
+        ops.mhc_gemm_rms_scale, *bf16((256, 1024), (1024, 24)), 4, 0.8, 1.1, 0.9, *bf16((24,))
+    ),
+    "linear_gluact_linear": lambda: partial(
+        ops.linear_gluact_linear, rand(256, 256), *(rand(256, 256) / 16 for _ in range(3))
+    ),
+    "fused_linear_cross_entropy": lambda: partial(
+        ops.fused_linear_cross_entropy, rand(256, 64), rand(4096, 64), torch.arange(256).cuda()
+    ),
+    "w8a8_block_fp8_matmul": lambda: partial(
+        ops.w8a8_block_fp8_matmul,
+        *(rand(256, 512).to(torch.float8_e4m3fn) for _ in range(2)),
+        *(rand(rows, 4, dtype=torch.float32) / 8 for rows in (256, 2)),
+        [128, 128],
+    ),
+    "fmha_variant": lambda: partial(ops.fmha_variant, *heads()),
 }
 
 if __name__ == "__main__":

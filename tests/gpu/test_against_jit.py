@@ -35,7 +35,7 @@ class Cases:
         self.torch, self.wrap = torch, wrap
         self.random = random.Random(seed)
         self.generator = torch.Generator().manual_seed(seed)
-        self.buffers = []
+        self.buffers, self.layouts = [], []
         self.values = importlib.import_module("zoo.values")
 
     def array(self, dtype, shape, written=False, strides=None):
@@ -57,6 +57,7 @@ class Cases:
             0, 2 if dtype == "bool" else 5, (size,), generator=self.generator
         )
         self.buffers.append(numbers.to(getattr(self.torch, dtype)).cuda())
+        self.layouts.append((dtype, shape, strides, offset))
         return self.wrap(self.buffers[-1].as_strided(shape, strides, offset))
 
     def shape(self, rank, most=64):
@@ -140,7 +141,7 @@ class Cases:
 
     def take_bytes(self):
         taken = [buffer.view(self.torch.uint8).cpu().numpy().tobytes() for buffer in self.buffers]
-        self.buffers.clear()
+        self.buffers, self.layouts = [], []
         return taken
 
 
@@ -156,10 +157,15 @@ def test_random_launches(zoo, torch, cupy, seed):
             return producers.choice([tensor, Exporter(tensor)])
         return producers.choice([lambda t: t, Interface, Exporter, cupy.from_dlpack])(tensor)
 
-    ours, theirs = Cases(torch, seed, from_any_producer), Cases(torch, seed, lambda tensor: tensor)
+    def for_the_jit(tensor):
+        """ct.launch ends in an illegal instruction on an empty array that looks contiguous."""
+        return tensor if tensor.numel() else tensor.as_strided(tensor.shape, [3] * tensor.ndim)
+
+    ours, theirs = Cases(torch, seed, from_any_producer), Cases(torch, seed, for_the_jit)
     stream = torch.cuda.current_stream()
     for number in range(LAUNCHES_A_SEED):
         name, grid, args = ours.case()
+        print(name, *ours.layouts)  # which pytest shows after a failure
         dependent = number % 8 == 0
         tilebuild.launch(stream, grid, zoo[name], args, programmatic_dependent_launch=dependent)
         result = ours.take_bytes()
@@ -184,7 +190,9 @@ print("launched them all")
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
 def test_random_launches_stay_in_bounds(zoo_root, torch, request):
     output = run(
-        *("compute-sanitizer", "--error-exitcode=9", sys.executable, "-c", SANITIZED),
+        *("compute-sanitizer", "--error-exitcode=9"),
+        "--report-api-errors=no",  # cuda-bindings probes for functions that the driver may lack
+        *(sys.executable, "-c", SANITIZED),
         cwd=zoo_root,
         PYTHONPATH=":".join([str(request.path.parent), *sys.path]),
         PYTORCH_NO_CUDA_MEMORY_CACHING=1,  # so that each buffer is an allocation of its own

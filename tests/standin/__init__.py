@@ -93,7 +93,7 @@ class _Tensor(c.Structure):
     ]
 
 
-_new_capsule = c.PYFUNCTYPE(c.py_object, c.c_void_p, c.c_char_p, c.c_void_p)(
+capsule = c.PYFUNCTYPE(c.py_object, c.c_void_p, c.c_char_p, c.c_void_p)(
     ("PyCapsule_New", c.pythonapi)
 )
 _keep = c.CFUNCTYPE(None, c.c_void_p)(lambda tensor: None)
@@ -110,4 +110,4 @@ class DLPackArray:
             self.tensor.strides = (c.c_int64 * len(strides))(*strides)
 
     def __dlpack__(self, stream=None):
-        return _new_capsule(c.addressof(self.tensor), b"dltensor", None)
+        return capsule(c.addressof(self.tensor), b"dltensor", None)

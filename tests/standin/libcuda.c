@@ -51,6 +51,7 @@ static Handle current(void) { return depth ? stack[depth - 1] : 0; }
 SUCCEEDS(cuInit)
 SUCCEEDS(cuLibraryUnload)
 SUCCEEDS(cuMemPoolSetAttribute)
+SUCCEEDS(cuMemFree)
 SUCCEEDS(cuMemsetD8Async)
 SUCCEEDS(cuKernelSetAttribute)
 SUCCEEDS(cuStreamSynchronize)

@@ -91,7 +91,7 @@ class Compiler:
     def __init__(
         self, project: Project, cache: Cache, compile: Callable[[Job, float], Compiled]
     ) -> None:
-        self._project, self._cache, self._compile = project, cache, compile
+        self._project, self._cache, self._run = project, cache, compile
         self._timeout = project.config.timeout
         # Rows that have timed out once. Their other layouts and archs would each take as long.
         self._hopeless: set[tuple[str, int]] = set()
@@ -118,7 +118,7 @@ class Compiler:
         key = job.key(self._project.toolchain)
         if compiled := self._cache.get(key):
             return Outcome(compiled, cached=True)
-        compiled = self._compile(job, timeout)
+        compiled = self._run(job, timeout)
         self._cache.put(key, compiled)
         return Outcome(compiled)
 

@@ -49,6 +49,7 @@ def compile_error(failures: Iterable[tuple[Task, Signature, str]]) -> CompileErr
 def _explained(message: str, task: Task) -> str:
     message = message.removesuffix("error: failed to compile Tile IR program").strip() or message
     message = re.sub(r"error: (error at offset \d+: )?", "", _LOCATED.sub(r"\1:\2: ", message))
+    message = message.removesuffix("\nUnknown location")
     if not re.match(r".+:\d+: ", message):
         message = f"{task.kernel.listed.info.location}: {message}"
     if "power of" in message:

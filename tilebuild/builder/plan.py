@@ -126,7 +126,7 @@ def _rungs(
         fixed += isinstance(spec, Constant)
         if isinstance(spec, layouts.ArraySpec):
             fixed += sum(x is not None for x in (*(dim.value for dim in spec.shape), *spec.strides))
-    for rung in rungs:
+    for rung in layouts.rungs_for(point.specs, rungs):
         params = layouts.on_rung(point.specs, rung)
         yield (
             rung,

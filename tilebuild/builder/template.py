@@ -38,7 +38,7 @@ def first_config(package: str, archs: Sequence[str], kernels: Sequence[KernelInf
             lines.append(
                 '# "T[:, :]" is an array with two axes, and "int32" or "float32" a scalar.'
             )
-            lines += [f"args = {toml_value(args)}", 'types = { T = ["float32", "float16"] }']
+            lines += [f"args = {toml_value(args)}", 'types = { T = ["float32"] }']
         if constants:
             lines.append("# Every value that callers will pass. Tile sizes are powers of two.")
             lines.append(f"constants = {toml_value(constants)}")

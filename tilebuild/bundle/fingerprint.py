@@ -9,7 +9,7 @@ import dataclasses
 import hashlib
 from enum import Enum
 from functools import partial
-from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType
 from types import SimpleNamespace as Namespace
 from typing import Any, NamedTuple
 
@@ -93,6 +93,8 @@ class _Walk:
             return f"partial{self.encode((value.func, value.args, value.keywords))}"
         if kind in (staticmethod, classmethod):
             return f"{kind.__name__}({self.encode(value.__func__)})"
+        if kind is MethodType:
+            return f"method{self.encode((value.__func__, value.__self__))}"
         if kind is property:
             return f"property({self.encode(value.fget)})"
         if isinstance(value, ModuleType) and _is_pure(value.__name__):
@@ -114,9 +116,12 @@ class _Walk:
             value = cutile.unwrap_helper(value)
         # A function's __module__ may be copied from one that it wraps; its globals are its own.
         home = value.__globals__.get("__name__") if type(value) is FunctionType else None
+        if home == "contextlib" and hasattr(value, "__wrapped__"):
+            return f"contextmanager({self.encode(value.__wrapped__)})"
         if _is_pure(home or value.__module__):
-            wrapped = getattr(value, "__wrapped__", None)
-            return name_of(value) + (self.encode(wrapped) if wrapped else "")
+            if home in _PURE and getattr(value, "__closure__", None):
+                raise _Opaque(f"it reads {value.__name__}, which {home} has wrapped")
+            return name_of(value)
         if value in self._met:
             return f"#{self._met[value]}"
         self._met[value] = len(self._met)

@@ -1,14 +1,16 @@
 """The layout ladder: from the arrays that tile.toml describes to what a variant assumes of them."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import Any, NamedTuple
 
 from tilebuild.bundle.dtypes import per_16_bytes
 from tilebuild.bundle.model import Array, Dim, Param, leaves, map_leaves
 
-LADDER = ("round", "packed", "mixed", "aligned", "contiguous", "strided")
-PINNABLE = tuple(rung for rung in LADDER if rung != "mixed")
-SLOW = ("contiguous", "strided")
+_SPLIT, _UNALIGNED = ("trailing", "leading"), ("contiguous", "strided")
+SLOW = (*_SPLIT, *_UNALIGNED)
+LADDER = ("packed", "mixed", "aligned", *SLOW)
+PINNABLE = ("packed", "aligned", *_UNALIGNED)
 
 # The extra rung of a row whose arrays carry marks such as `16n`: just what a recorded call had.
 SEEN = "seen"
@@ -39,29 +41,38 @@ class ArraySpec(NamedTuple):
         return self.seen is not None or any(dim.divisor > 1 for dim in self.shape)
 
 
+def rungs_for(specs: Sequence[Any], rungs: Sequence[str]) -> list[str]:
+    """Less those that are for matrices of different pitches, where there are no two matrices."""
+    matrices = sum(isinstance(s, ArraySpec) and len(s.shape) > 1 for s in leaves(specs))
+    useful = [rung for rung in rungs if matrices > 1 or rung not in _SPLIT]
+    return useful or list(rungs)
+
+
 def on_rung(specs: Sequence[Any], rung: str) -> tuple[Param, ...]:
     """A call's parameters, each ArraySpec replaced by the assumptions of `rung`."""
     top = max((len(s.shape) for s in leaves(specs) if isinstance(s, ArraySpec)), default=0)
+    met = count()
 
     def assume(spec: Any) -> Any:
         if not isinstance(spec, ArraySpec):
             return spec
-        mixed = "packed" if len(spec.shape) == top else "contiguous"
-        return assumptions(spec, spec.layout or (mixed if rung == "mixed" else rung))
+        highest = len(spec.shape) == top
+        first = highest and next(met) == 0
+        packed = {"mixed": highest, "trailing": highest and not first, "leading": first}
+        layout = rung if rung not in packed else "packed" if packed[rung] else "contiguous"
+        return assumptions(spec, spec.layout or layout)
 
     return tuple(map_leaves(spec, assume) for spec in specs)
 
 
 def assumptions(spec: ArraySpec, layout: str) -> Array:
-    vector = 1 if layout in SLOW else per_16_bytes(spec.dtype)
+    vector = 1 if layout in _UNALIGNED else per_16_bytes(spec.dtype)
     seen = spec.seen if layout == SEEN and spec.seen else Seen()
     shape, strides = [], []
     for axis, (extent, fixed) in enumerate(zip(spec.shape, spec.strides, strict=True)):
         contiguous = axis == spec.contiguous and fixed in (None, 1) and layout != "strided"
         if extent.value is not None or layout == SEEN:
             shape.append(extent)
-        elif layout == "round":
-            shape.append(Dim(divisor=16))
         else:
             shape.append(Dim(divisor=vector if contiguous and layout == "packed" else 1))
         if fixed is not None:
@@ -70,7 +81,7 @@ def assumptions(spec: ArraySpec, layout: str) -> Array:
             strides.append(seen.strides[axis])
         else:
             strides.append(Dim(1) if contiguous else Dim(divisor=vector))
-    base = seen.base or (1 if layout in SLOW else 16)
+    base = seen.base or (1 if layout in _UNALIGNED else 16)
     distinct = layout != "strided" and 0 not in spec.strides and seen.distinct is not False
     return Array(
         spec.dtype,

@@ -49,6 +49,7 @@ PAST_INT32: int
 PAST_INT64: int
 BASE_16: int
 DISTINCT: int
+OCCUPIED: int
 FITS_INT32: int
 SPAN_INT32: int
 KNOWN: int

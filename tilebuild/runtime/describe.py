@@ -66,7 +66,7 @@ def _marked(spec: ArraySpec, facts: ArrayFacts) -> ArraySpec:
         for known, wanted in zip(facts.strides, usual.strides, strict=True)
     )
     seen = Seen(
-        base=None if facts.base == usual.base else facts.base,
+        base=1 if facts.base == 1 or facts.empty else None,
         distinct=None if facts.distinct or not usual.distinct else False,
         strides=None if strides == usual.strides else strides,
     )

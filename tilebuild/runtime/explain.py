@@ -6,8 +6,16 @@ from typing import Any
 from tilebuild.bundle import spelling
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.hints import DEFAULT_OPT_LEVEL, HintValue, hints_for
-from tilebuild.bundle.layouts import LADDER, on_rung
-from tilebuild.bundle.model import Annotation, Group, Scalar, Variant, arch_number, short_name
+from tilebuild.bundle.layouts import LADDER, on_rung, rungs_for
+from tilebuild.bundle.model import (
+    Annotation,
+    Group,
+    Scalar,
+    Variant,
+    arch_number,
+    leaves,
+    short_name,
+)
 from tilebuild.bundle.spelling import toml_key, toml_value
 from tilebuild.errors import NoVariantError
 from tilebuild.runtime import match
@@ -113,6 +121,8 @@ def slow_layout(
     dispatcher: Dispatcher, call: Call, chosen: Variant, faster: Iterable[Variant]
 ) -> str | None:
     """Why the call runs on a slow rung, if layout alone keeps it from a faster one."""
+    if any(isinstance(facts, ArrayFacts) and facts.empty for facts in leaves(call.args)):
+        return None
     for variant in sorted(faster, key=lambda variant: -variant.rank):
         found = list(match.objections(dispatcher.names, variant.params, call.args))
         if variant.layout != chosen.layout and found and all(map(_about_layout, found)):
@@ -130,7 +140,7 @@ def _about_layout(objection: Objection) -> bool:
         return objection.wanted.value is None
     if objection.about == "stride":
         return objection.wanted.value in (None, 1)
-    return objection.about in ("base", "distinct")
+    return objection.about in ("base", "distinct", "empty")
 
 
 def _valid_rungs(dispatcher: Dispatcher, specs: list[Any], call: Call) -> list[str]:
@@ -140,7 +150,7 @@ def _valid_rungs(dispatcher: Dispatcher, specs: list[Any], call: Call) -> list[s
         found = match.objections(dispatcher.names, on_rung(specs, rung), call.args)
         return not any(map(_about_layout, found))
 
-    return [rung for rung in LADDER if holds(rung)]
+    return [rung for rung in rungs_for(specs, LADDER) if holds(rung)]
 
 
 def _runtime(dispatcher: Dispatcher, call: Call) -> dict[str, str]:
@@ -198,6 +208,8 @@ def _reason(objection: Objection) -> str:
         return f"argument '{path}' has {about} {actual} on axis {axis}, not {need}"
     if about == "base":
         return f"argument '{path}' does not start at a multiple of {wanted.base} bytes"
+    if about == "empty":
+        return f"argument '{path}' is empty, which only the unaligned layouts allow"
     if about == "distinct":
         return f"elements of argument '{path}' overlap, as in a broadcast"
     if about == "width":

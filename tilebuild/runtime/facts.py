@@ -32,6 +32,7 @@ class ArrayFacts(NamedTuple):
     is_list: bool
     base: int
     distinct: bool
+    empty: bool
     fits_int32: bool  # each extent and stride
     span_fits_int32: bool  # the offset of the last element
     shape: tuple[Dim, ...]
@@ -124,6 +125,7 @@ class _Decoder:
             is_list=is_list,
             base=16 if head & native.BASE_16 else 1,
             distinct=bool(head & native.DISTINCT),
+            empty=not head & native.OCCUPIED,
             fits_int32=bool(head & native.FITS_INT32),
             span_fits_int32=bool(head & native.SPAN_INT32),
             shape=tuple(map(dim, self._take(rank))),

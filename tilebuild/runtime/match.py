@@ -13,7 +13,7 @@ class Objection(NamedTuple):
     """An assumption of a variant that does not hold for a call."""
 
     path: str
-    about: str  # type, value, width, base, distinct, extent or stride
+    about: str  # type, value, width, empty, base, distinct, extent or stride
     facts: Any
     wanted: Any
     axis: int = -1
@@ -79,7 +79,10 @@ def _array_objections(path: str, array: Array, facts: Facts) -> Iterator[Objecti
     for axis, (known, wanted) in enumerate(zip(facts.strides, array.strides, strict=True)):
         if known is not None and not known.implies(wanted):
             yield Objection(path, "stride", facts, wanted, axis)
-    if facts.base % array.base:
+    # Aligned code may copy through a tensor map, and one of extent 0 is an illegal instruction.
+    if facts.empty and array.base > 1:
+        yield Objection(path, "empty", facts, array)
+    elif facts.base % array.base:
         yield Objection(path, "base", facts, array)
     if array.distinct and not facts.distinct:
         yield Objection(path, "distinct", facts, array)

@@ -4,7 +4,7 @@ import math
 
 import cuda.tile as ct
 
-ZERO = ct.PaddingMode.ZERO
+ZERO, NEG_INF = ct.PaddingMode.ZERO, ct.PaddingMode.NEG_INF
 LOG2_E = math.log2(math.e)
 
 # Neighbouring blocks of a matmul walk down this many tile rows, so they share B's tiles in L2.
@@ -26,54 +26,71 @@ def add(a, b, out, TILE: ct.Constant[int]):
     ct.store(out, block, ct.load(a, block, (TILE,)) + ct.load(b, block, (TILE,)))
 
 
+# A block reads its row once, and plain loads do that faster than the bulk copy engine (TMA).
 def load_row(x, row, chunk, width, padding):
-    return ct.load(x, (row, chunk), (1, width), padding_mode=padding).astype(ct.float32)
+    tile = ct.load(x, (row, chunk), (1, width), padding_mode=padding, allow_tma=False)
+    return tile.astype(ct.float32)
 
 
-@ct.kernel
+def store_row(out, row, chunk, tile):
+    ct.store(out, (row, chunk), tile.astype(out.dtype), allow_tma=False)
+
+
+@ct.kernel(occupancy=4)
 def softmax(x, out, TILE: ct.Constant[int]):
     """Softmax of rows that fit in one tile; a block takes one row."""
-    row = ct.bid(0)
-    values = load_row(x, row, 0, TILE, ct.PaddingMode.NEG_INF)
+    values = load_row(x, ct.bid(0), 0, TILE, NEG_INF)
     weights = ct.exp(values - ct.max(values))
-    ct.store(out, (row, 0), (weights * (1.0 / ct.sum(weights))).astype(out.dtype))
+    store_row(out, ct.bid(0), 0, weights * (1.0 / ct.sum(weights)))
 
 
-@ct.kernel
+@ct.kernel(occupancy=4)
 def softmax_long(x, out, TILE: ct.Constant[int]):
-    """Softmax of rows of any length, in two passes."""
-    row = ct.bid(0)
-    chunks = ct.cdiv(x.shape[1], TILE)
-    # Finite, so that a chunk that is all -inf gives exp(-inf) and not exp(nan).
-    peak = ct.full((1, 1), -3e38, ct.float32)
-    total = ct.zeros((1, 1), ct.float32)
-    for chunk in range(chunks):
-        values = load_row(x, row, chunk, TILE, ct.PaddingMode.NEG_INF)
-        higher = ct.maximum(peak, ct.max(values, 1, keepdims=True))
-        total = total * ct.exp(peak - higher) + ct.sum(ct.exp(values - higher), 1, keepdims=True)
-        peak = higher
-    scale = ct.ones((1, 1), ct.float32) / total
-    for chunk in range(chunks):
-        values = load_row(x, row, chunk, TILE, ct.PaddingMode.NEG_INF)
-        ct.store(out, (row, chunk), (ct.exp(values - peak) * scale).astype(out.dtype))
-
-
-@ct.kernel
-def rms_norm(x, weight, out, eps: float, TILE: ct.Constant[int]):
-    """RMS norm of rows of any length. The blocks share the rows, however many blocks there are."""
+    """Softmax of rows of any length, in two passes. The blocks share the rows between them."""
     chunks = ct.cdiv(x.shape[1], TILE)
     row = ct.bid(0)
     while row < x.shape[0]:
-        squares = ct.zeros((1, TILE), ct.float32)
+        # Finite, so that a chunk that is all -inf gives exp(-inf) and not exp(nan).
+        peak = ct.full((1, 1), -3e38, ct.float32)
+        total = ct.zeros((1, 1), ct.float32)
         for chunk in range(chunks):
-            values = load_row(x, row, chunk, TILE, ZERO)
-            squares += values * values
-        scale = ct.rsqrt(ct.sum(squares) / x.shape[1] + eps)
+            values = load_row(x, row, chunk, TILE, NEG_INF)
+            higher = ct.maximum(peak, ct.max(values))
+            total = total * ct.exp(peak - higher) + ct.sum(ct.exp(values - higher))
+            peak = higher
+        scale = ct.ones((1, 1), ct.float32) / total
         for chunk in range(chunks):
-            gain = ct.load(weight, (chunk,), (TILE,)).astype(ct.float32)
-            scaled = load_row(x, row, chunk, TILE, ZERO) * scale * gain
-            ct.store(out, (row, chunk), scaled.astype(out.dtype))
+            store_row(
+                out, row, chunk, ct.exp(load_row(x, row, chunk, TILE, NEG_INF) - peak) * scale
+            )
         row += ct.num_blocks(0)
+
+
+def scale_chunk(values, weight, chunk, scale):
+    gain = ct.load(weight, (chunk,), (values.shape[1],), allow_tma=False)
+    return values * scale * gain.astype(ct.float32)
+
+
+@ct.kernel(occupancy=4)
+def rms_norm(x, weight, out, eps: float, TILE: ct.Constant[int]):
+    """RMS norm of rows that fit in one tile; a block takes one row."""
+    values = load_row(x, ct.bid(0), 0, TILE, ZERO)
+    scale = ct.rsqrt(ct.sum(values * values) / x.shape[1] + eps)
+    store_row(out, ct.bid(0), 0, scale_chunk(values, weight, 0, scale))
+
+
+@ct.kernel(occupancy=8)
+def rms_norm_long(x, weight, out, eps: float, TILE: ct.Constant[int]):
+    """RMS norm of rows of any length, in two passes."""
+    row, chunks = ct.bid(0), ct.cdiv(x.shape[1], TILE)
+    squares = ct.zeros((1, TILE), ct.float32)
+    for chunk in range(chunks):
+        values = load_row(x, row, chunk, TILE, ZERO)
+        squares += values * values
+    scale = ct.rsqrt(ct.sum(squares) / x.shape[1] + eps)
+    for chunk in range(chunks):
+        values = load_row(x, row, chunk, TILE, ZERO)
+        store_row(out, row, chunk, scale_chunk(values, weight, chunk, scale))
 
 
 @ct.kernel
@@ -99,11 +116,11 @@ def matmul(A, B, C, TM: ct.Constant[int], TN: ct.Constant[int], TK: ct.Constant[
     ct.store(C, (i, j), total.astype(C.dtype))
 
 
-@ct.kernel
+@ct.kernel(occupancy=2)
 def attention(
     Q, K, V, out, scale: float, D: ct.Constant[int], TM: ct.Constant[int], TN: ct.Constant[int]
 ):
-    """Causal attention over (batch, heads, tokens, D) with a running softmax; TM >= TN."""
+    """Causal attention over (batch, heads, tokens, D) with a running softmax."""
     # Late queries see the most keys, so they start first.
     block = ct.num_blocks(0) - 1 - ct.bid(0)
     head, batch = ct.bid(1), ct.bid(2)

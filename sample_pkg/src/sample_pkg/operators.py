@@ -27,11 +27,8 @@ def add(a: Array, b: Array) -> Array:
 
 def softmax(x: Array) -> Array:
     """Over the last axis."""
-    out = empty(x, x.shape)
-    rows = _rows(x)
-    fitting = [s for s in _sizes(kernels.softmax, x) if s["TILE"] >= x.shape[-1]]
-    kernel = kernels.softmax if fitting else kernels.softmax_long
-    tile = (fitting or _sizes(kernel, x))[0]["TILE"]
+    out, rows = empty(x, x.shape), _rows(x)
+    kernel, tile = _for_rows(x, kernels.softmax, kernels.softmax_long)
     _launch(kernel, (len(rows),), rows, _rows(out), tile)
     return out
 
@@ -39,11 +36,9 @@ def softmax(x: Array) -> Array:
 def rms_norm(x: Array, weight: Array, eps: float = 1e-6) -> Array:
     """x / sqrt(mean(x ** 2) + eps) * weight, over the last axis."""
     _require(weight.shape == x.shape[-1:], "rms_norm needs a weight for each column", x, weight)
-    out, tile = empty(x, x.shape), _sizes(kernels.rms_norm, x)[0]["TILE"]
-    rows = _rows(x)
-    _launch(
-        kernels.rms_norm, (min(len(rows), 1 << 20),), rows, weight, _rows(out), float(eps), tile
-    )
+    out, rows = empty(x, x.shape), _rows(x)
+    kernel, tile = _for_rows(x, kernels.rms_norm, kernels.rms_norm_long)
+    _launch(kernel, (len(rows),), rows, weight, _rows(out), float(eps), tile)
     return out
 
 
@@ -96,6 +91,14 @@ def _sizes_on(kernel: tilebuild.Kernel, device: int) -> list[dict[str, Any]]:
     if device < 0:
         raise ValueError("the tensor is not on a GPU")
     return [config.constants for config in kernel.configs(device)]
+
+
+def _for_rows(
+    x: Array, short: tilebuild.Kernel, long: tilebuild.Kernel
+) -> tuple[tilebuild.Kernel, int]:
+    """The kernel with the smallest tile that holds a row, or else the one that loops."""
+    fitting = [size["TILE"] for size in _sizes(short, x) if size["TILE"] >= x.shape[-1]]
+    return (short, min(fitting)) if fitting else (long, _sizes(long, x)[0]["TILE"])
 
 
 def _rows(x: Array) -> Array:

@@ -88,8 +88,8 @@ static INLINED int describe(Call *call, View *view, int rank, Word *facts, size_
         return refuse(call, PyExc_ValueError, "starts in the middle of an element; pass a copy");
 
     facts[0] = rank << 8 | (Word)view->dtype << 32 | (view->address & 15 ? 0 : BASE_16) |
-               (empty || is_nested(view, rank) ? DISTINCT : 0) | (largest <= INT32_MAX ? FITS_INT32 : 0) |
-               (span <= INT32_MAX ? SPAN_INT32 : 0);
+               (empty || is_nested(view, rank) ? DISTINCT : 0) | (empty ? 0 : OCCUPIED) |
+               (largest <= INT32_MAX ? FITS_INT32 : 0) | (span <= INT32_MAX ? SPAN_INT32 : 0);
     return 0;
 }
 

@@ -27,7 +27,8 @@ enum Tag { TAG_BOOL, TAG_INT, TAG_FLOAT, TAG_SYMBOL, TAG_TUPLE, TAG_CLASS, TAG_A
 /* On a number. If it is WATCHED, its 64 bits follow. */
 enum { WATCHED = 1 << 8, PAST_INT32 = 1 << 9, PAST_INT64 = 1 << 10 };
 /* On an array, which has its rank at bit 8 and its dtype at bit 32. Extents and strides follow. */
-enum { BASE_16 = 1 << 16, DISTINCT = 1 << 17, FITS_INT32 = 1 << 18, SPAN_INT32 = 1 << 19 };
+enum { BASE_16 = 1 << 16, DISTINCT = 1 << 17, OCCUPIED = 1 << 18 };
+enum { FITS_INT32 = 1 << 19, SPAN_INT32 = 1 << 20 };
 /* On an extent or stride. If it is KNOWN its value is at bit 4. A FREE stride addresses nothing. */
 enum { KNOWN = 1, OF_16_BYTES = 2, OF_16_ELEMENTS = 4, FREE = 8 };
 

@@ -1,0 +1,61 @@
+"""How a build grows with its variants, and shrinks with its cores."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import packs
+from benchmarks.build import CORES, HEAVY, timed_build
+from benchmarks.measure import Result, compare
+
+# One build, with the time of its own two stages and the peak memory of its own process.
+SCRIPT = """
+import json, resource, sys, time
+from tilebuild.builder import pack, project
+from tilebuild.cli.main import main
+spent = {"plan": 0, "packing": 0}
+def timed(stage, function):
+    def wrapper(*args):
+        start = time.thread_time()
+        result = function(*args)
+        spent[stage] += time.thread_time() - start
+        return result
+    return wrapper
+project.make_plan = timed("plan", project.make_plan)
+for name in "add", "finish", "write":
+    setattr(pack.Packer, name, timed("packing", getattr(pack.Packer, name)))
+assert main(["build", *sys.argv[1:]]) == 0
+print(json.dumps({**spent, "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000}))
+"""
+# Linear growth is a ratio of 1; the rest is room for the timer's noise and the CPU's caches.
+LINEAR = 1.25
+
+
+def measure(scratch: Path) -> Iterator[Result]:
+    runs = {}
+    for count in 1000, 10_000:
+        root = packs.write(scratch, f"of{count}", packs.numbered_table(count))
+        command = [sys.executable, "-c", SCRIPT, str(root)]
+        runs[count] = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    for stage, unit, factor in ("plan", "us", 1e6), ("packing", "us", 1e6), ("memory", "kB", 1e3):
+        small, large = ([runs[count][stage] * factor / count] for count in runs)
+        yield compare(
+            f"{stage} for each of 10,000 variants", "of 1,000", unit, large, small, LINEAR
+        )
+    yield compare("the build's peak memory", "the limit", "MB", [runs[10_000]["memory"]], [500], 1)
+
+    if CORES > 2:
+        root = packs.write(scratch, "heavy", HEAVY, packs.SAMPLE_KERNELS)
+        seconds = {
+            jobs: [
+                timed_build(root, tempfile.mkdtemp(dir=scratch), f"-j{jobs}", "--archs=80,86,89,90")
+            ]
+            for jobs in sorted({2, CORES // 2, CORES})
+        }
+        for jobs in list(seconds)[1:]:
+            ideal = [seconds[2][0] * 2 / jobs]
+            what = f"128 heavy variants, {jobs} jobs"
+            yield compare(what, "linear from 2 jobs", "s", seconds[jobs], ideal, LINEAR)

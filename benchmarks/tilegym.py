@@ -1,0 +1,101 @@
+"""TileGym's first calls: under a cold JIT, and from examples/tilegym_pack with no compiler."""
+
+import importlib.util
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmarks import packs
+from benchmarks.measure import Result, compare
+
+PACK = packs.REPOSITORY / "examples/tilegym_pack"
+# The JIT needs many minutes in all, so the operators are dealt out to processes on either side.
+PROCESSES = max(1, len(os.sched_getaffinity(0)) // 2)
+TOLERANCE = 0.02  # of a result's largest magnitude; another tile size sums in another order
+NEVER_RECORDED = (1, 13, 640, 20_001)
+
+
+def measure(scratch: Path) -> Iterator[Result]:
+    import torch
+
+    path = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    if not importlib.util.find_spec("tilegym_pack"):
+        path.append(str(packs.build(shutil.copytree(PACK, scratch / "pack"))))
+    folders = os.environ["PATH"].split(os.pathsep)
+    bare = os.pathsep.join(f for f in folders if not shutil.which("tileiras", path=f))
+    sides: dict[str, dict[str, tuple[float, list[Any]]]] = {}
+    for side, extra in ("pack", {"PATH": bare, "TILEBUILD_STRICT": "1"}), ("jit", {}):
+        environment = {**os.environ, **extra, "PYTHONPATH": os.pathsep.join(path)}
+        files = [scratch / f"{side}-{share}.pt" for share in range(PROCESSES)]
+        children = [
+            subprocess.Popen(
+                [sys.executable, "-m", __name__, side, str(share), file],
+                env={**environment, "CUDA_TILE_CACHE_DIR": f"{file}.cache"},
+                stdout=subprocess.DEVNULL,
+            )
+            for share, file in enumerate(files)
+        ]
+        if any([child.wait() for child in children]):
+            raise SystemExit(f"an operator failed on the {side} side")
+        sides[side] = {name: run for file in files for name, run in torch.load(file).items()}
+
+    errors = {}
+    for name, (seconds, results) in sorted(sides["pack"].items()):
+        jit_seconds, expected = sides["jit"][name]
+        errors[name] = max(_error(*pair) for pair in zip(results, expected, strict=True))
+        print(
+            f"{name:28} {seconds * 1000:8.1f} ms | JIT {jit_seconds:6.1f} s | error {errors[name]:.1e}"
+        )
+    print(
+        f"{len(errors)} calls, {sum(not e for e in errors.values())} equal to the JIT's bit for bit"
+    )
+    ours, jit = (sum(seconds for seconds, _ in side.values()) for side in sides.values())
+    yield compare("TileGym's first calls together", "the JIT, cold", "s", [ours], [jit], 1 / 50)
+    if wrong := [name for name, error in errors.items() if not error <= TOLERANCE]:
+        raise SystemExit(f"these differ from the JIT's results: {', '.join(wrong)}")
+
+
+def _error(result: Any, expected: Any) -> float:
+    return float((result - expected).abs().max() / expected.abs().max().clamp(min=1e-30))
+
+
+def _tensors(result: Any) -> list[Any]:
+    if isinstance(result, tuple | list):
+        return [tensor for item in result for tensor in _tensors(item)]
+    return [result.detach().double().cpu()] if hasattr(result, "detach") else []
+
+
+def _child(side: str, share: int, file: str) -> None:
+    import torch
+
+    if side == "pack":
+        importlib.import_module("tilegym_pack")
+    workload = runpy.run_path(str(PACK / "workload.py"))
+    runs = {}
+    for name, case in list(workload["CASES"].items())[share::PROCESSES]:
+        torch.manual_seed(0)
+        call = case()
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        result = call()
+        torch.cuda.synchronize()
+        runs[name] = time.perf_counter() - start, _tensors(result)
+    torch.save(runs, file)
+    if side == "pack" and share == 0:
+        from tilebuild.bundle.cutile import jit_compiler
+
+        for rows in NEVER_RECORDED:
+            x = workload["rand"](rows, 1024)
+            expected = x.double().softmax(-1).half()
+            torch.testing.assert_close(workload["ops"].softmax(x), expected)
+        print(f"softmax served {NEVER_RECORDED} rows; tileiras: {jit_compiler()}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    _child(sys.argv[1], int(sys.argv[2]), sys.argv[3])
