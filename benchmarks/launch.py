@@ -81,7 +81,7 @@ def _variants(scratch: Path, stream: Any, tensors: list[Any]) -> Iterator[Result
     # The driver itself is slower when each launch is of another kernel; this tells the two apart.
     bundle = packages.require("many")
     variants = bundle.variants(bundle.entry("many.kernels:numbered"), driver.device(0).arch)
-    handles = [driver.load_kernel(bundle, variant) for variant in variants]
+    handles = [driver.load_function(bundle, variant) for variant in variants]
     for name, chosen in ("floor many", handles), ("floor one", handles[:1] * 1000):
         parts = (chosen[start : start + BATCH] for start in range(0, 1000, BATCH))
         runs[name] = over_batches(
@@ -99,7 +99,7 @@ def _variants(scratch: Path, stream: Any, tensors: list[Any]) -> Iterator[Result
 def _floor(scratch: Path, name: str, stream: int, tensors: list[Any]) -> Callable[[], float]:
     bundle = packages.require("few")
     variants = bundle.variants(bundle.entry(f"few.kernels:{name}"), driver.device(0).arch)
-    kernel = driver.load_kernel(bundle, min(variants, key=lambda variant: variant.rank))
+    kernel = driver.load_function(bundle, min(variants, key=lambda variant: variant.rank))
     arrays, scalars = (tensors[:3], []) if name == "three" else (tensors, [1, 2, 0])
     return _c_loop(scratch, [kernel] * BATCH, stream, arrays, scalars)
 

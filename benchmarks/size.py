@@ -10,7 +10,7 @@ from benchmarks.packs import REPOSITORY
 
 
 def measure(scratch: Path) -> Iterator[Result]:
-    sizes = []
+    sizes: list[list[float]] = []
     for requirement in str(REPOSITORY), "cuda-tile[tileiras]>=1.9,<1.10":
         target = scratch / str(len(sizes))
         command = [sys.executable, "-m", "pip", "install", "--target", str(target), requirement]

@@ -49,9 +49,8 @@ def measure(scratch: Path) -> Iterator[Result]:
     for name, (seconds, results) in sorted(sides["pack"].items()):
         jit_seconds, expected = sides["jit"][name]
         errors[name] = max(_error(*pair) for pair in zip(results, expected, strict=True))
-        print(
-            f"{name:28} {seconds * 1000:8.1f} ms | JIT {jit_seconds:6.1f} s | error {errors[name]:.1e}"
-        )
+        times = f"{seconds * 1000:8.1f} ms | JIT {jit_seconds:6.1f} s"
+        print(f"{name:28} {times} | error {errors[name]:.1e}")
     print(
         f"{len(errors)} calls, {sum(not e for e in errors.values())} equal to the JIT's bit for bit"
     )
@@ -77,6 +76,8 @@ def _child(side: str, share: int, file: str) -> None:
     if side == "pack":
         importlib.import_module("tilegym_pack")
     workload = runpy.run_path(str(PACK / "workload.py"))
+    # Autograd's own first use takes seconds on either side, and is no kernel's.
+    workload["backward"](torch.exp, workload["rand"](8))()
     runs = {}
     for name, case in list(workload["CASES"].items())[share::PROCESSES]:
         torch.manual_seed(0)

@@ -1,4 +1,4 @@
-# mypy: allow-untyped-defs, allow-untyped-decorators
+# mypy: allow-untyped-defs
 """subjects.three, in Triton, which reads annotations as its own types."""
 
 import triton

@@ -116,7 +116,8 @@ class _Wheel:
     def write_wheelfile(self, *args: Any, **keywords: Any) -> None:
         kernels = self._kernels()
         is_whole = (kernels.bundle_under(self.bdist_dir) / MANIFEST).exists()
-        if not kernels.editable_mode and not (is_whole and self.distribution.have_run.get(NAME)):
+        is_editable = "editable_wheel" in self.distribution.commands  # its kernels come later
+        if not is_editable and not (is_whole and self.distribution.have_run.get(NAME)):
             raise SystemExit(
                 f"tilebuild: error: the wheel would lack its kernels, since `{NAME}` did not run. "
                 "A custom `build` command must call super().run(), and --skip-build cannot be used."

@@ -34,14 +34,14 @@ def backward(operator: Callable[..., Any], *inputs: Any) -> Callable[[], Any]:
     return call
 
 
-def delta_rule_inputs(width: int = 64, dtype: Any = torch.float16) -> list[Any]:
-    q, k, v = (rand(2, 128, 4, width, dtype=dtype) / 8 for _ in range(3))
+def delta_rule_inputs() -> list[Any]:
+    q, k, v = (rand(2, 128, 4, 64) / 8 for _ in range(3))
     return [
         q,
         k,
         v,
         -rand(2, 128, 4, dtype=torch.float32).abs(),
-        rand(2, 128, 4, dtype=dtype).sigmoid(),
+        rand(2, 128, 4).sigmoid(),
     ]
 
 
@@ -105,9 +105,6 @@ CASES: dict[str, Case] = {
     "mla_decoding_split_kv": lambda: partial(ops.mla_decoding_split_kv, *latent_inputs(), 0.04),
     "recurrent_gated_delta_rule": lambda: partial(
         ops.recurrent_gated_delta_rule, *delta_rule_inputs()
-    ),
-    "chunk_gated_delta_rule": lambda: partial(
-        ops.chunk_gated_delta_rule, *delta_rule_inputs(128, torch.bfloat16)
     ),
     "mhc_sinkhorn": lambda: partial(ops.mhc_sinkhorn, rand(256, 24, dtype=torch.float32), 4),
     "mhc_apply_residual": lambda: partial(

@@ -3,7 +3,11 @@ from tilebuild.builder.toolchain import find_toolchain
 from tilebuild.bundle import spelling
 from tilebuild.bundle.fatbin import archs_in
 
-TWO = "import cuda.tile as ct\n@ct.kernel(occupancy=2)\ndef k(a, M: ct.Constant, N: ct.Constant): pass"
+TWO = """
+import cuda.tile as ct
+@ct.kernel(occupancy=2)
+def k(a, M: ct.Constant, N: ct.Constant): pass
+"""
 
 
 def test_axes_rows_and_archs(project):
@@ -45,7 +49,8 @@ def test_rungs_that_come_out_alike_are_built_once(project):
 def test_runtime_in_tile_toml_collapses_included_rows(project):
     project.write(
         "more.toml",
-        f"[kernel.'PKG.kernels:k']\nargs.a = 'int32'\nconstants.M = 1\nconstants.N = {list(range(999))}",
+        f"[kernel.'PKG.kernels:k']\nargs.a = 'int32'\nconstants.M = 1\n"
+        f"constants.N = {list(range(999))}",
     )
     top = "include = ['more.toml']\nmax-variants = 10"
     [(*_, variant)] = variants_of(

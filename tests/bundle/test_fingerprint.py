@@ -33,7 +33,8 @@ PAIRS = {
     "named tuple": ("class T(typing.NamedTuple):\n    a: int\nX = T(?)", "X.a", "1", "2"),
     "context manager": ("@contextlib.contextmanager\ndef f(): yield ?", "f()", "1", "2"),
     "dataclass's method": (
-        "@dataclasses.dataclass(frozen=True)\nclass D:\n    a: int\n    def f(self): return ?\nX = D(1)",
+        "@dataclasses.dataclass(frozen=True)\nclass D:\n    a: int\n"
+        "    def f(self): return ?\nX = D(1)",
         "X.f()",
         "1",
         "2",

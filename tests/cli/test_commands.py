@@ -153,7 +153,8 @@ def test_what_is_no_wheel_or_package(project, cli):
 
 def test_doctor(project, cli):
     assert "can build kernels" in cli("doctor")
+    project.configure(archs="120").build()
+    assert "GPU 0 needs sm_90" in cli("doctor", project.name, status=1)
     project.configure().build()
-    assert "but GPU 1 is sm_80" in cli("doctor", project.name, status=1)
-    project.configure(archs="80, 90").build()
+    assert "it loads; GPU 1 needs sm_80" in cli("doctor", project.name)
     assert cli("doctor", project.name, "--json")["run"]["ok"]

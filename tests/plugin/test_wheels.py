@@ -27,7 +27,8 @@ LAUNCH = """
 import importlib.util, types, tilebuild
 assert {compiler} == bool(importlib.util.find_spec("cuda.tile"))
 array = dict(shape=(16,), typestr="<f4", data=(1 << 44, False))
-tilebuild.launch(0, (1,), tilebuild.load("{name}").fill, (types.SimpleNamespace(__cuda_array_interface__=array), 16))
+args = types.SimpleNamespace(__cuda_array_interface__=array), 16
+tilebuild.launch(0, (1,), tilebuild.load("{name}").fill, args)
 print("launched")
 """
 PIP = sys.executable, "-m", "pip"
@@ -106,8 +107,8 @@ def test_uv_build_in_isolation_with_a_src_layout(package, links):
 
 
 def test_an_sdist_has_the_config_and_builds_the_wheel(package):
-    package.write("more/rows.toml", FILL_TABLE)
-    package.configure("", top="include = ['more/rows.toml']").build()
+    package.write("tools/rows.toml", FILL_TABLE)
+    package.configure("", top="include = ['tools/rows.toml']").build()
     run(
         sys.executable,
         "-Pm",
@@ -116,11 +117,9 @@ def test_an_sdist_has_the_config_and_builds_the_wheel(package):
         "--skip-dependency-check",
         cwd=package.root,
     )
-    names = {
-        name.partition("/")[2]
-        for name in tarfile.open(next(package.root.glob("dist/*.gz"))).getnames()
-    }
-    assert {"tile.toml", "more/rows.toml"} <= names
+    with tarfile.open(next(package.root.glob("dist/*.gz"))) as sdist:
+        names = {name.partition("/")[2] for name in sdist.getnames()}
+    assert {"tile.toml", "tools/rows.toml"} <= names
     assert not any("_tilebuild/" in name for name in names)
     assert bundle_files(next(package.root.glob("dist/*.whl"))) == package.files()
 

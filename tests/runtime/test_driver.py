@@ -2,8 +2,10 @@
 
 import random
 import struct
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from cuda.bindings import driver as cuda
@@ -57,6 +59,21 @@ def test_two_gpus_of_different_archs_from_many_threads(driver, project):
     assert on_a_bare_thread(STREAM1, GPU1) == (1, 0x100)
     with pytest.raises(ValueError, match="on GPU 1, but the stream is on GPU 0"):
         on_a_bare_thread(0, GPU1)
+
+
+def test_a_torch_default_stream_says_which_gpu_it_is_on(driver, project, monkeypatch):
+    class Stream(SimpleNamespace):
+        cuda_stream = 0
+
+    monkeypatch.setitem(sys.modules, "torch.cuda", SimpleNamespace(Stream=Stream))
+    project.configure(archs='"sm_80", "sm_90"').build()
+    kernel, streams = project.load().fill, [Stream(device_index=index) for index in (0, 1)]
+    for device in 1, 1, 0, 0, 1:
+        own, other = (GPU0, GPU1)[:: -1 if device else 1]
+        tilebuild.launch(streams[device], (1,), kernel, (Array(16, base=own), 16))
+        assert (driver.device, current_context()) == (device, 0x100)
+        with pytest.raises(ValueError, match=f"the stream is on GPU {device}"):
+            tilebuild.launch(streams[device], (1,), kernel, (Array(16, base=other), 16))
 
 
 def test_threads_that_fill_one_table_at_once(driver, zoo):
@@ -140,7 +157,8 @@ def test_load_is_lazy_and_a_launch_needs_no_build_tool(project):
         array = {"shape": (16,), "typestr": "<f4", "data": (1 << 44, False)}
         if os.fork():
             sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
-        tilebuild.launch(0, (1,), kernel, (types.SimpleNamespace(__cuda_array_interface__=array), 16))
+        args = types.SimpleNamespace(__cuda_array_interface__=array), 16
+        tilebuild.launch(0, (1,), kernel, args)
         print("launched")
     """
     assert project.python(script, prelude="") == "launched\n"

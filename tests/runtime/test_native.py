@@ -40,7 +40,8 @@ def test_under_address_and_undefined_behaviour_sanitizers(tmp_path, zoo):
     tests += [f"{__file__}::test_types_that_come_and_go"]
     # The build's child processes need no sanitizer, and run many times slower under one.
     script = (
-        "import os, sys, pytest, tilebuild; del os.environ['LD_PRELOAD'], os.environ['PYTHONMALLOC']\n"
+        "import os, sys, pytest, tilebuild\n"
+        "del os.environ['LD_PRELOAD'], os.environ['PYTHONMALLOC']\n"
         f"assert tilebuild.__file__.startswith({str(tmp_path)!r})\n"
         "os.environ['PYTHONPATH'] = ''; sys.path.remove(os.path.dirname(tilebuild.__path__[0]))\n"
         "sys.exit(pytest.main(sys.argv[1:]))"

@@ -80,7 +80,6 @@ int cuStreamIsCapturing(Handle stream, int *out) RETURNS(out, standin.capturing)
 int cuMemPoolCreate(Handle *out) RETURNS(out, 1)
 int cuEventCreate(Handle *out) RETURNS(out, 1)
 int cuGraphCreate(Handle *out) RETURNS(out, 1)
-int cuKernelGetFunction(Handle *out, Handle kernel) RETURNS(out, kernel)
 int cuKernelGetAttribute(int *out) RETURNS(out, 0)
 int cuMemAlloc(void **out, size_t size) RETURNS(out, malloc(size))
 int cuMemAllocHost(void **out, size_t size) RETURNS(out, malloc(size))
@@ -190,7 +189,21 @@ int cuLibraryLoadData(Handle *out, const uint32_t *image) {
     return 0;
 }
 
-int cuLibraryGetKernel(char **out, Handle library, const char *symbol) RETURNS(out, strdup(symbol))
+/* A kernel or a function is its name, after a byte that has a function's context. */
+static char *named(Handle context, const char *symbol) {
+    char *handle = malloc(strlen(symbol) + 2);
+    handle[0] = context ? context - 0x100 + 1 : 0;
+    strcpy(handle + 1, symbol);
+    return handle;
+}
+
+int cuLibraryGetKernel(char **out, Handle library, const char *symbol) RETURNS(out, named(0, symbol))
+
+int cuKernelGetFunction(char **out, const char *kernel) {
+    ENTER;
+    *out = named(current(), kernel + 1);
+    return current() ? 0 : INVALID_CONTEXT;
+}
 
 typedef struct { int id, pad, value, rest[15]; } Attribute;
 typedef struct {
@@ -202,11 +215,12 @@ typedef struct {
 
 static int record(const Config *config, const char *kernel, void **params) {
     if (!current()) return INVALID_CONTEXT;
+    if (kernel[0] && kernel[0] != current() - 0x100 + 1) return INVALID_HANDLE;
     if (!config->grid[0] || !config->grid[1] || !config->grid[2] || config->grid[1] > 65535 ||
         config->grid[2] > 65535)
         return INVALID_VALUE;
     standin.launches++;
-    standin.symbol = kernel;
+    standin.symbol = kernel + 1;
     memcpy(standin.grid, config->grid, sizeof standin.grid);
     memcpy(standin.block, config->block, sizeof standin.block);
     standin.shared = config->shared;

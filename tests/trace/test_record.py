@@ -34,7 +34,8 @@ def make(op, doubled):
 
 def tuned(out):
     grid, args = (lambda tile: (1024 // tile,)), (lambda tile: (out, 0, tile))
-    found = ct.tune.exhaustive_search([16, 256, 64], 0, grid, fill, args, lambda _: {"occupancy": 8})
+    hints = lambda _: {"occupancy": 8}
+    found = ct.tune.exhaustive_search([16, 256, 64], 0, grid, fill, args, hints)
     launch(0, grid(found.best.config), fill.replace_hints(occupancy=8), args(found.best.config))
 """
 FILLS = "for n in {}: outside.launch(0, (1,), outside.fill, (Array(64), n, 16))\n"
@@ -141,7 +142,8 @@ VIEWS = """[
 
 def test_a_recorded_call_assumes_all_that_the_jit_did_and_others_still_run(pack, driver):
     pack.write("PKG/kernels.py", LIBRARY)
-    code = f"from PKG.kernels import *\nfor a in {VIEWS}: launch(0, (1,), copy, (a, Array((5, 32), 'float16')))"
+    code = f"from PKG.kernels import *\nfor a in {VIEWS}: "
+    code += "launch(0, (1,), copy, (a, Array((5, 32), 'float16')))"
     pack.under("record", code)
     pack.build()
     kernel, convention = pack.module().copy, CallingConvention.cutile_python_v3()

@@ -5,6 +5,7 @@ defaults that the text names. It is the same under every Python version. A value
 encoded for certain leaves the kernel without a fingerprint, and such a kernel matches nothing.
 """
 
+import builtins
 import dataclasses
 import hashlib
 from enum import Enum
@@ -166,7 +167,7 @@ class _Walk:
             elif name in function.__globals__:
                 value = self._guard(function.__globals__, name, function.__globals__[name])
             else:
-                value = function.__builtins__[name]
+                value = vars(builtins)[name]
             for place, attribute in enumerate(attributes):
                 if isinstance(value, ModuleType) and _is_pure(value.__name__):
                     if value.__name__ != "builtins":

@@ -82,10 +82,15 @@ def _package(name: str) -> str:
         devices = driver.devices()
     except DriverError:
         raise BundleError(f"{built}, and no GPU can be asked") from None
+    lacking = []
     for ordinal, (arch, _) in enumerate(devices):
         entries = map(bundle.entry, bundle.kernels)
         variant = next((v for entry in entries for v in bundle.variants(entry, arch)), None)
         if variant is None:
-            raise BundleError(f"{built}, but GPU {ordinal} is {arch}; rebuild with that in `archs`")
-        driver.load_fully(bundle, variant, ordinal)
-    return f"{built}, and loads on every GPU"
+            lacking.append(f"GPU {ordinal} needs {arch} in `archs`")
+            continue
+        with driver.context(ordinal):
+            driver.load_function(bundle, variant)
+    if len(lacking) == len(devices):
+        raise BundleError("; ".join([built, *lacking]))
+    return "; ".join([f"{built}, and it loads", *lacking])

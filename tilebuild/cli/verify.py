@@ -125,7 +125,8 @@ def _load_all(
             skipped.append(f"loading on GPU {ordinal}: nothing is built for its {arch}")
         for variant in variants.get(arch, ()):
             try:
-                driver.load_fully(bundle, variant, ordinal)
+                with driver.context(ordinal):
+                    driver.load_function(bundle, variant)
                 loaded += 1
             except DriverError as error:
                 problems.append(f"{variant.symbol} does not load on {arch}: {error}")

@@ -56,6 +56,8 @@ KNOWN: int
 OF_16_BYTES: int
 OF_16_ELEMENTS: int
 FREE: int
+KEY_DEVICE: int
+KEY_ARGUMENTS: int
 KIND_INT: int
 KIND_FLOAT: int
 KIND_SYMBOL: int

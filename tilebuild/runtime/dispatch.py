@@ -14,7 +14,7 @@ from tilebuild.bundle.reader import Bundle
 from tilebuild.runtime import _native, driver, facts, match
 from tilebuild.runtime.facts import Call, Reading, ValueFacts
 
-# A CUkernel, the GPU's grid limits, and what match.recipe gives.
+# A CUfunction, the GPU's grid limits, and what match.recipe gives.
 Choice = tuple[int, tuple[int, ...], bytes, bytes]
 Binding = tuple[_native.Table, "Dispatcher", tuple[Any, ...]]
 
@@ -56,7 +56,7 @@ class Dispatcher:
         if best is None:
             return self.miss(call, arch)
         source, variant = best
-        handle = driver.load_kernel(source.bundle, variant)
+        handle = driver.load_function(source.bundle, variant)
         slow = self._why_slow(call, arch, variant) if variant.layout in SLOW else None
         if listener:
             where = {"package": source.bundle.package, "kernel": source.entry.name, "arch": arch}

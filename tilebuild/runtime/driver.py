@@ -127,18 +127,13 @@ def memory_pool(ordinal: int) -> int:
     return int(pool)
 
 
-def load_kernel(bundle: Bundle, variant: Variant) -> int:
-    """The variant's CUkernel, which serves in every context."""
+def load_function(bundle: Bundle, variant: Variant) -> int:
+    """The variant's CUfunction in the current context, which launches faster than a CUkernel."""
     digest = variant.fatbin.sha256
     if digest not in _libraries:
         image = bundle.read(variant.fatbin)
         library = call("cuLibraryLoadData", image, None, None, 0, None, None, 0)
         if _libraries.setdefault(digest, library) is not library:  # another thread was first
             call("cuLibraryUnload", library)
-    return int(call("cuLibraryGetKernel", _libraries[digest], variant.symbol.encode()))
-
-
-def load_fully(bundle: Bundle, variant: Variant, ordinal: int) -> None:
-    """Put a variant on a GPU, which the driver otherwise leaves until its first launch."""
-    with context(ordinal):
-        call("cuKernelGetFunction", api().CUkernel(load_kernel(bundle, variant)))
+    kernel = call("cuLibraryGetKernel", _libraries[digest], variant.symbol.encode())
+    return int(call("cuKernelGetFunction", kernel))

@@ -61,13 +61,14 @@ def decode(reading: Reading, label: str, names: tuple[str, ...]) -> Call:
             args.append(decoder.read(argument))
         except TypeError as error:
             raise TypeError(f"argument '{name}' of {label} {error}") from None
-    return Call(decoder.key[0], tuple(args), frozenset(decoder.classes), len(decoder.key))
+    key = decoder.key
+    return Call(key[native.KEY_DEVICE], tuple(args), frozenset(decoder.classes), len(key))
 
 
 class _Decoder:
     def __init__(self, key: list[int], values: list[int], lists: list[int]) -> None:
         self.key, self.values, self.lists = key, values, lists
-        self.place, self.slot = 1, 0
+        self.place, self.slot = native.KEY_ARGUMENTS, 0
         self.classes: set[type] = set()
 
     def read(self, argument: Any) -> Facts:

@@ -12,7 +12,7 @@ MATMUL_BAND = 8
 
 
 @ct.kernel
-def combine_kernel(a, b, tile_size: ct.Constant[int]):
+def combine_kernel(a: ct.Array, b: ct.Array, tile_size: ct.Constant[int]) -> None:
     """b = a + 5 - 0"""
     block = (ct.bid(0),)
     fives = ct.full((tile_size,), 5, a.dtype)
@@ -21,31 +21,31 @@ def combine_kernel(a, b, tile_size: ct.Constant[int]):
 
 
 @ct.kernel
-def add(a, b, out, TILE: ct.Constant[int]):
+def add(a: ct.Array, b: ct.Array, out: ct.Array, TILE: ct.Constant[int]) -> None:
     block = (ct.bid(0),)
     ct.store(out, block, ct.load(a, block, (TILE,)) + ct.load(b, block, (TILE,)))
 
 
 # A block reads its row once, and plain loads do that faster than the bulk copy engine (TMA).
-def load_row(x, row, chunk, width, padding):
+def load_row(x: ct.Array, row: int, chunk: int, width: int, padding: ct.PaddingMode) -> ct.Tile:
     tile = ct.load(x, (row, chunk), (1, width), padding_mode=padding, allow_tma=False)
     return tile.astype(ct.float32)
 
 
-def store_row(out, row, chunk, tile):
+def store_row(out: ct.Array, row: int, chunk: int, tile: ct.Tile) -> None:
     ct.store(out, (row, chunk), tile.astype(out.dtype), allow_tma=False)
 
 
-@ct.kernel(occupancy=4)
-def softmax(x, out, TILE: ct.Constant[int]):
+@ct.kernel(occupancy=8)
+def softmax(x: ct.Array, out: ct.Array, TILE: ct.Constant[int]) -> None:
     """Softmax of rows that fit in one tile; a block takes one row."""
     values = load_row(x, ct.bid(0), 0, TILE, NEG_INF)
     weights = ct.exp(values - ct.max(values))
     store_row(out, ct.bid(0), 0, weights * (1.0 / ct.sum(weights)))
 
 
-@ct.kernel(occupancy=4)
-def softmax_long(x, out, TILE: ct.Constant[int]):
+@ct.kernel(occupancy=8)
+def softmax_long(x: ct.Array, out: ct.Array, TILE: ct.Constant[int]) -> None:
     """Softmax of rows of any length, in two passes. The blocks share the rows between them."""
     chunks = ct.cdiv(x.shape[1], TILE)
     row = ct.bid(0)
@@ -66,13 +66,15 @@ def softmax_long(x, out, TILE: ct.Constant[int]):
         row += ct.num_blocks(0)
 
 
-def scale_chunk(values, weight, chunk, scale):
+def scale_chunk(values: ct.Tile, weight: ct.Array, chunk: int, scale: ct.Tile) -> ct.Tile:
     gain = ct.load(weight, (chunk,), (values.shape[1],), allow_tma=False)
     return values * scale * gain.astype(ct.float32)
 
 
-@ct.kernel(occupancy=4)
-def rms_norm(x, weight, out, eps: float, TILE: ct.Constant[int]):
+@ct.kernel(occupancy=8)
+def rms_norm(
+    x: ct.Array, weight: ct.Array, out: ct.Array, eps: float, TILE: ct.Constant[int]
+) -> None:
     """RMS norm of rows that fit in one tile; a block takes one row."""
     values = load_row(x, ct.bid(0), 0, TILE, ZERO)
     scale = ct.rsqrt(ct.sum(values * values) / x.shape[1] + eps)
@@ -80,7 +82,9 @@ def rms_norm(x, weight, out, eps: float, TILE: ct.Constant[int]):
 
 
 @ct.kernel(occupancy=8)
-def rms_norm_long(x, weight, out, eps: float, TILE: ct.Constant[int]):
+def rms_norm_long(
+    x: ct.Array, weight: ct.Array, out: ct.Array, eps: float, TILE: ct.Constant[int]
+) -> None:
     """RMS norm of rows of any length, in two passes."""
     row, chunks = ct.bid(0), ct.cdiv(x.shape[1], TILE)
     squares = ct.zeros((1, TILE), ct.float32)
@@ -94,14 +98,21 @@ def rms_norm_long(x, weight, out, eps: float, TILE: ct.Constant[int]):
 
 
 @ct.kernel
-def transpose(x, out, TILE: ct.Constant[int]):
+def transpose(x: ct.Array, out: ct.Array, TILE: ct.Constant[int]) -> None:
     columns = ct.cdiv(x.shape[1], TILE)
     i, j = ct.bid(0) // columns, ct.bid(0) % columns
     ct.store(out, (j, i), ct.transpose(ct.load(x, (i, j), (TILE, TILE))))
 
 
 @ct.kernel
-def matmul(A, B, C, TM: ct.Constant[int], TN: ct.Constant[int], TK: ct.Constant[int]):
+def matmul(
+    A: ct.Array,
+    B: ct.Array,
+    C: ct.Array,
+    TM: ct.Constant[int],
+    TN: ct.Constant[int],
+    TK: ct.Constant[int],
+) -> None:
     per_band = MATMUL_BAND * ct.cdiv(C.shape[1], TN)
     top = ct.bid(0) // per_band * MATMUL_BAND
     height = min(MATMUL_BAND, ct.cdiv(C.shape[0], TM) - top)
@@ -118,8 +129,15 @@ def matmul(A, B, C, TM: ct.Constant[int], TN: ct.Constant[int], TK: ct.Constant[
 
 @ct.kernel(occupancy=2)
 def attention(
-    Q, K, V, out, scale: float, D: ct.Constant[int], TM: ct.Constant[int], TN: ct.Constant[int]
-):
+    Q: ct.Array,
+    K: ct.Array,
+    V: ct.Array,
+    out: ct.Array,
+    scale: float,
+    D: ct.Constant[int],
+    TM: ct.Constant[int],
+    TN: ct.Constant[int],
+) -> None:
     """Causal attention over (batch, heads, tokens, D) with a running softmax."""
     # Late queries see the most keys, so they start first.
     block = ct.num_blocks(0) - 1 - ct.bid(0)

@@ -195,7 +195,7 @@ int read_arguments(Call *call, PyObject *arguments) {
                      call->table->label, call->table->arity, call->table->names, count);
         return -1;
     }
-    if (push(&call->key, 0)) return -1; /* for the device, which the stream decides */
+    call->key.size = KEY_ARGUMENTS; /* the stream decides the words before */
     for (call->position = 0; call->position < count; call->position++)
         if (read_one(call, PyTuple_GetItem(arguments, call->position), 0)) return -1;
     return 0;

@@ -68,7 +68,8 @@ static PyObject *describe_call(const Call *call, PyObject *arguments) {
 static int read_call(Call *call, Target *target, PyObject *stream, PyObject *arguments) {
     if (driver_connect() || read_arguments(call, arguments) || target_enter(target, stream, call))
         return -1;
-    call->key.data[0] = target->device;
+    call->key.data[KEY_DEVICE] = target->device;
+    call->key.data[KEY_CONTEXT] = target->context_id;
     return 0;
 }
 
@@ -126,7 +127,7 @@ static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *args, Py_s
     call_init(&call, (Table *)PyTuple_GetItem(binding, 0));
     Entry *entry = read_call(&call, &target, args[0], args[3]) ? NULL
                                                                 : choose(&call, dispatcher, args[3]);
-    if (entry && !entry->kernel)
+    if (entry && !entry->function)
         result = PyObject_CallMethod(dispatcher, "jit", "KOOOO",
                                      (unsigned long long)(uintptr_t)target.stream, args[1], args[2],
                                      args[3], dependent ? Py_True : Py_False);
@@ -187,7 +188,7 @@ static PyModuleDef definition = {
     X(SPAN_INT32) X(KNOWN) X(OF_16_BYTES) X(OF_16_ELEMENTS) X(FREE) X(KIND_INT) X(KIND_FLOAT)     \
     X(KIND_SYMBOL) X(KIND_TUPLE) X(KIND_CLASS) X(KIND_LIST) X(KIND_EXCHANGE) X(KIND_CUPY)         \
     X(KIND_DLPACK) X(KIND_INTERFACE) X(KIND_STREAM_TORCH) X(KIND_STREAM_ATTRIBUTE)                \
-    X(KIND_STREAM_PROTOCOL) X(KIND_STREAM_CALL) X(OCCUPIED)
+    X(KIND_STREAM_PROTOCOL) X(KIND_STREAM_CALL) X(OCCUPIED) X(KEY_DEVICE) X(KEY_ARGUMENTS)
 
 PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);

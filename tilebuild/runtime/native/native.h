@@ -22,6 +22,8 @@ typedef int64_t Word;
 
 enum { MAX_RANK = 64, MAX_NESTING = 32, ANY_DEVICE = -1 };
 
+/* A key starts with the GPU and the id of the context. */
+enum { KEY_DEVICE, KEY_CONTEXT, KEY_ARGUMENTS };
 /* The low byte of the word that starts an argument in a key. */
 enum Tag { TAG_BOOL, TAG_INT, TAG_FLOAT, TAG_SYMBOL, TAG_TUPLE, TAG_CLASS, TAG_ARRAY, TAG_LIST };
 /* On a number. If it is WATCHED, its 64 bits follow. */
@@ -72,7 +74,7 @@ typedef struct {
 
 typedef struct {
     uint64_t hash;
-    void *kernel; /* NULL hands the call to the JIT */
+    void *function; /* a CUfunction of the context in the key; NULL hands the call to the JIT */
     Word grid_limit[3];
     size_t key_size, param_count;
     /* The key; for each of its words, how to refit a FREE stride; the value of each parameter. */
@@ -176,15 +178,18 @@ extern PyType_Spec table_spec;
 Entry *table_find(const Table *table, const Words *key);
 Entry *table_add(Table *table, const Call *call, PyObject *choice);
 
-/* driver.c */
+/* streams.c */
 typedef struct {
     void *stream;
+    uint64_t context_id;
     int device;
     bool pushed;
 } Target;
-int driver_connect(void);
-int device_of_address(const Call *call, uint64_t address, int *device);
 int target_enter(Target *target, PyObject *stream, const Call *call);
 void target_leave(Target *target);
+
+/* driver.c */
+int driver_connect(void);
+int device_of_address(const Call *call, uint64_t address, int *device);
 int driver_launch(const Target *target, const Word grid[3], const Entry *entry, Call *call,
                   bool dependent);

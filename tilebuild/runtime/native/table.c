@@ -50,18 +50,18 @@ Entry *table_find(const Table *table, const Words *key) {
     }
 }
 
-/* `choice` is (kernel handle, grid limits, fits, parameters); the last two are packed words. */
+/* `choice` is (CUfunction, grid limits, fits, parameters); the last two are packed words. */
 Entry *table_add(Table *table, const Call *call, PyObject *choice) {
     Entry head = {.hash = hash_key(&call->key), .key_size = call->key.size};
-    unsigned long long kernel;
+    unsigned long long function;
     const char *fits, *params;
     Py_ssize_t fit_bytes, param_bytes;
-    if (!PyArg_ParseTuple(choice, "K(LLL)y#y#", &kernel, &head.grid_limit[0], &head.grid_limit[1],
+    if (!PyArg_ParseTuple(choice, "K(LLL)y#y#", &function, &head.grid_limit[0], &head.grid_limit[1],
                           &head.grid_limit[2], &fits, &fit_bytes, &params, &param_bytes))
         return NULL;
     Entry *entry = table_find(table, &call->key); /* another thread may have been first */
     if (entry) return entry;
-    head.kernel = (void *)(uintptr_t)kernel;
+    head.function = (void *)(uintptr_t)function;
     head.param_count = param_bytes / sizeof(Word);
 
     size_t key_bytes = head.key_size * sizeof(Word);

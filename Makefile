@@ -1,0 +1,37 @@
+# Each target does its own set-up, in .venv/ and build/. It needs Python 3.11+ and a C compiler.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-pythons lint benchmarks clean
+
+demo:
+	PYTHON=$(PYTHON) bash examples/demo.sh
+
+# A process has one libcuda, so the tests for a real GPU run apart from those on the stand-in.
+test: .venv/ready
+	$(BIN)/pytest --gpu -q -rs
+	$(BIN)/pytest -q
+
+# The runtime's tests on other Pythons, with the one abi3 wheel.
+test-pythons: .venv/ready
+	bash .ci/other-pythons
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/mypy examples/combine.py examples/tilegym_pack/*.py examples/tilegym_pack/*/__init__.py
+
+benchmarks: .venv/ready
+	$(BIN)/pip install -q --group gpu matplotlib
+	$(BIN)/python -m benchmarks
+
+clean:
+	rm -rf .venv build sample_pkg/build tilebuild/runtime/*.so
+
+.venv/ready: pyproject.toml $(wildcard tilebuild/runtime/native/*)
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q 'pip>=25.1'
+	$(BIN)/pip install -q -e '.[build,dask]' --group test --group lint
+	if command -v nvidia-smi >/dev/null; then $(BIN)/pip install -q --group gpu; fi
+	touch $@
