@@ -9,8 +9,8 @@ demo:
 
 # A process has one libcuda, so the tests for a real GPU run apart from those on the stand-in.
 test: .venv/ready
-	$(BIN)/pytest --gpu -q -rs
-	$(BIN)/pytest -q
+	$(BIN)/pytest --gpu -q
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 # The runtime's tests on other Pythons, with the one abi3 wheel.
 test-pythons: .venv/ready

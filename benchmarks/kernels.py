@@ -75,7 +75,7 @@ def _case(operator: str, shapes: list[Any], target: float) -> Iterator[Result]:
     live = getattr(importlib.import_module("sample_pkg.kernels"), kernel._name.partition(":")[2])
     runs = {
         "ours": timer(tilebuild.launch, grid, kernel, args),
-        "jit": timer(ct.launch, grid, live.replace_hints(**kernel._hints), args),
+        "jit": timer(ct.launch, grid, live, args),
         "torch": gpu_time(lambda: TORCH[operator](*inputs)),
     }
     us = interleave(runs, ROUNDS)

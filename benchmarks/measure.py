@@ -93,7 +93,7 @@ def gpu_time(call: Callable[[], object], repeats: int = 10) -> Callable[[], floa
             call()
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
 
-    # The graph does not keep its kernels loaded or its arrays alive, and `call` does.
+    # The graph does not keep its arrays alive, and `call` does.
     def run(_: object = call) -> float:
         start.record()
         graph.replay()

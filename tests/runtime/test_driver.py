@@ -100,7 +100,7 @@ def test_threads_that_fill_one_table_at_once(driver, zoo):
 
 @pytest.mark.parametrize(
     "function",
-    ["cuLaunchKernelEx", "cuPointerGetAttributes", "cuMemAllocFromPoolAsync", "cuMemcpyHtoDAsync"],
+    ["cuLaunchKernel", "cuPointerGetAttributes", "cuMemAllocFromPoolAsync", "cuMemcpyHtoDAsync"],
 )
 def test_a_failed_call_is_named_and_leaks_nothing(driver, zoo, function):
     matrix = Array((16, 16), "int32")
@@ -118,7 +118,7 @@ def test_a_failed_call_is_named_and_leaks_nothing(driver, zoo, function):
         ("driver.version = 12080", "supports CUDA 12.8, and tile kernels need 13.0. Upgrade to"),
         ("driver.fail_in, driver.fail_with = b'cuInit', 100", "CUDA_ERROR_NO_DEVICE"),
         ("driver.fail_in, driver.fail_with = b'cuLibraryLoadData', 221", "libnvidia-gpucomp.so"),
-        ("driver.fail_in, driver.fail_with = b'cuLaunchKernelEx', 221", "libnvidia-gpucomp.so"),
+        ("driver.fail_in, driver.fail_with = b'cuLaunchKernel', 221", "libnvidia-gpucomp.so"),
     ],
 )
 def test_an_unfit_driver(project, setup, message):

@@ -55,12 +55,18 @@ static int upload_lists(const Target *target, Call *call, uint64_t *memory) {
     return CALL(cuMemcpyHtoDAsync, *memory, call->lists.data, bytes, target->stream);
 }
 
+/* The block is 1 x 1 x 1: the driver takes the real block and cluster sizes from the cubin. */
+static int queue(void *function, const Word grid[3], void *stream, void **params, bool dependent) {
+    if (!dependent)
+        return CALL(cuLaunchKernel, function, grid[0], grid[1], grid[2], 1, 1, 1, 0, stream, params,
+                    NULL);
+    LaunchAttribute attribute = {.id = PROGRAMMATIC_STREAM_SERIALIZATION, .value = 1};
+    LaunchConfig config = {{grid[0], grid[1], grid[2]}, {1, 1, 1}, 0, stream, &attribute, 1};
+    return CALL(cuLaunchKernelEx, &config, function, params, NULL);
+}
+
 int driver_launch(const Target *target, const Word grid[3], const Entry *entry, Call *call,
                   bool dependent) {
-    LaunchAttribute attribute = {.id = PROGRAMMATIC_STREAM_SERIALIZATION, .value = 1};
-    /* The driver takes the real block and cluster sizes from the cubin. */
-    LaunchConfig config = {
-        {grid[0], grid[1], grid[2]}, {1, 1, 1}, 0, target->stream, &attribute, dependent};
     Words pointers;
     words_init(&pointers);
     void **params = (void **)words_add(&pointers, entry->param_count), *function = entry->function;
@@ -73,7 +79,7 @@ int driver_launch(const Target *target, const Word grid[3], const Entry *entry, 
      * The launch keeps the GIL, as ct.launch does. */
     uint64_t memory = 0;
     int failed = (call->lists.size && upload_lists(target, call, &memory)) ||
-                 CALL(cuLaunchKernelEx, &config, function, params, NULL);
+                 queue(function, grid, target->stream, params, dependent);
     int status = memory ? cuMemFreeAsync(memory, target->stream) : 0;
     words_free(&pointers);
     return failed ? -1 : check("cuMemFreeAsync", status);

@@ -19,6 +19,8 @@ typedef struct {
     X(cuCtxGetId, void *, uint64_t *)                                      \
     X(cuCtxPopCurrent, void **)                                            \
     X(cuCtxPushCurrent, void *)                                            \
+    X(cuLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned,      \
+      unsigned, unsigned, unsigned, void *, void **, void **)              \
     X(cuLaunchKernelEx, const LaunchConfig *, void *, void **, void **)    \
     X(cuMemAllocFromPoolAsync, uint64_t *, size_t, void *, void *)         \
     X(cuMemFreeAsync, uint64_t, void *)                                    \
