@@ -8,7 +8,7 @@ import pytest
 import tilebuild
 from projects import variants_of
 from standin import Array
-from tilebuild.bundle import source
+from tilebuild.bundle import fingerprint
 
 ARGS = Array(16), 16
 KERNELS = """
@@ -147,14 +147,51 @@ def test_a_miss_uses_the_jit_and_warns_once(driver, library, monkeypatch):
         tilebuild.launch(0, (1,), kernel, (Array(64), 32))
 
 
-def test_new_kernel_objects_reuse_the_source_analysis_and_the_table(library, ran):
+def test_new_kernel_objects_reuse_the_fingerprint_and_the_table(library, ran, monkeypatch):
     module = library.module()
-    first = module.make(1)
-    ran(first)
-    misses = source._source_of.cache_info().misses
-    ran(second := module.make(1))
-    assert source._source_of.cache_info().misses == misses
-    assert second._tilebuild[0] is first._tilebuild[0]
+    makers = [lambda: module.make(float("1")), lambda: module.fill.replace_hints(occupancy=4)]
+    firsts = [make() for make in makers]
+    names = list(map(ran, firsts))
+    monkeypatch.setattr(fingerprint, "of_kernel", lambda kernel: 1 / 0)
+    for make, first, name in zip(makers, firsts, names, strict=True):
+        assert ran(second := make()) == name
+        assert second._tilebuild[0] is first._tilebuild[0]
+
+
+MUTABLE = """
+import dataclasses, types
+import cuda.tile as ct
+TABLE, ITEMS, SPACE, FACTOR = {"a": 1}, [1], types.SimpleNamespace(a=1), 1
+
+@dataclasses.dataclass(frozen=True)
+class Scaled:
+    a: int
+    def get(self):
+        return self.a * FACTOR
+
+@ct.kernel
+def fill(out, C: ct.Constant):
+    total = ct.static_eval(sum(TABLE.values()) + sum(ITEMS) + SPACE.a) + C.get()
+    ct.store(out, (0,), ct.full((16,), total, out.dtype))
+"""
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["TABLE['a'] = 2", "TABLE['b'] = 2", "ITEMS[0] = 2", "ITEMS.append(2)", "SPACE.a = 2"]
+    + ["FACTOR = 2", "Scaled.get = Scaled.__hash__"],
+)
+def test_a_change_in_place_or_behind_an_argument_is_a_miss(project, monkeypatch, driver, change):
+    monkeypatch.setenv("TILEBUILD_STRICT", "1")
+    constant = "constants.C = { dataclass = 'PKG.kernels:Scaled', fields.a = 1 }"
+    project.configure(f"[kernel.fill]\nargs.out = 'float32[:]'\n{constant}", MUTABLE).build()
+    module = project.module()
+    args = Array(16), module.Scaled(1)
+    tilebuild.launch(0, (1,), module.fill, args)
+    exec(change, vars(module))
+    for kernel in module.fill, module.fill.replace_hints():
+        with pytest.raises(tilebuild.NoVariantError, match="has changed|another definition"):
+            tilebuild.launch(0, (1,), kernel, args)
 
 
 def test_a_changed_enum_or_dataclass_is_a_miss(project, monkeypatch, driver):

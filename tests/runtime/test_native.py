@@ -102,11 +102,11 @@ def test_a_million_launches_leave_memory_and_reference_counts_flat(driver, zoo):
         return resident, sys.getallocatedblocks(), [sys.getrefcount(thing) for thing in watched]
 
     launches(range(10_000))
-    before, queued = state(), driver.launches
+    before, queued, keys = state(), driver.launches, len(zoo.sum_rows._tilebuild[0])
     launches(range(10_000, 210_000))
     after = state()
     assert (driver.launches - queued, failures, driver.allocations) == (800_000, 210_000, 0)
     assert after[0] - before[0] < 2 << 20
     assert after[1] - before[1] < 10_000  # a bounded cache holds up to 4,096 strings and numbers
     assert after[2] == before[2]
-    assert len(zoo.sum_rows._tilebuild[0]) < 50
+    assert len(zoo.sum_rows._tilebuild[0]) == keys

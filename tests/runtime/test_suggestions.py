@@ -2,9 +2,10 @@
 
 import re
 
+import cuda.tile as ct
 import pytest
 
-import tilebuild
+import tilebuild.runtime.live
 from projects import variants_of
 from standin import GPU1, STREAM1, Array
 
@@ -15,7 +16,7 @@ import dataclasses, enum
 from typing import Annotated
 import cuda.tile as ct
 
-class Mode(enum.Enum):
+class Mode(enum.Flag):
     A, B = 1, 2
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +43,8 @@ CASES = {
     "constant": (SHORT, lambda m: (Array(8), 2), "'C' is 2, not 1"),
     "table under the full name": (FULL, lambda m: (Array(8), -0.0), "'C' is -0.0"),
     "table with rows": (ROWS, lambda m: (Array(8), 'a "quoted"\n\x7f'), "'C' is"),
+    "inline rows": (FULL + "config = [{}]", lambda m: (Array(8), 2), "'C' is 2"),
+    "flags": (SHORT, lambda m: (Array(8), m.Mode.A | m.Mode.B), r"Mode.A\|B"),
     "nan": (SHORT, lambda m: (Array(8), float("nan")), "'C' is nan"),
     "tuple and enum": (SHORT, lambda m: (Array(8), (None, m.Mode.B, (2**63,))), "Mode.B"),
     "dtype and rank": (SHORT, lambda m: (Array((4, 8), "bool"), 1), r"bool_\[:, :\]"),
@@ -59,7 +62,7 @@ CASES = {
 def paste(project, message):
     path = project.root / "tile.toml"
     text = path.read_text()
-    if archs := re.search("set `(archs = .*?)`", message):
+    if archs := re.search("as in `(archs = .*?)`", message):
         text = re.sub("archs = .*", archs[1], text, count=1)
     path.write_text(f"{text}\n{message[message.index('[[kernel') :]}\n")
 
@@ -91,9 +94,7 @@ def test_pasting_cures_the_miss(project, driver, case):
 
 
 def test_an_arch_that_was_not_built(project, driver):
-    project.configure(
-        SHORT + "config = [{ archs = ['sm_90', 'sm_120'] }]", KERNELS, archs='"sm_90", "sm_120"'
-    )
+    project.configure(FULL + "archs = ['sm_90', 'sm_120']", KERNELS, archs='"sm_90", "sm_120"')
     cured(
         project,
         driver,
@@ -111,3 +112,33 @@ def test_hints_that_were_not_built(project, driver, hints):
         "its hints are",
         lambda: tilebuild.launch(0, (1,), project.load().k.replace_hints(**hints), (Array(8), 1)),
     )
+
+
+LIVE = """
+@ct.kernel(occupancy=2)
+def unlisted(x): pass
+
+def make(n):
+    @ct.kernel(occupancy=n)
+    def made(x): ct.store(x, (0,), ct.full((1,), n, x.dtype))
+    return made
+"""
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [lambda m: m.unlisted, lambda m: ct.kernel(m.unlisted._pyfunc), lambda m: m.make(2)],
+    ids=["as declared", "without its hints", "from a factory"],
+)
+def test_a_live_kernel_that_is_not_in_the_bundle(project, driver, monkeypatch, kernel):
+    monkeypatch.setenv("TILEBUILD_STRICT", "1")
+    project.configure(
+        '[kernel."PKG.kernels:make"]\nfactory.n = 1\nargs.x = "int8[:]"', KERNELS + LIVE
+    )
+
+    def launch():
+        tilebuild.runtime.live._dispatchers.clear()  # as in a new process
+        fresh = kernel(project.module()).replace_hints()
+        tilebuild.launch(STREAM1, (1,), fresh, (Array(7, base=GPU1),))
+
+    cured(project, driver, "is not prebuilt", launch)

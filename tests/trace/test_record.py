@@ -112,6 +112,43 @@ tilebuild.launch(0, (1,), ct.kernel(outside.fill._pyfunc), (Array(16), 1, 16))
     assert "2 variants hit, 0 hit on a slow layout, 0 misses" in pack.under("coverage", code)
 
 
+AWKWARD = """
+_cached = None
+def cached():
+    global _cached
+    _cached = _cached or make(ct.exp2, False)
+    return _cached
+
+def reassigns(n):
+    n = n * 2
+    @ct.kernel
+    def k(out): ct.store(out, (0,), ct.full((16,), n, out.dtype))
+    return k
+
+def both():
+    @ct.kernel
+    def k(out): pass
+    return k, k
+
+@ct.kernel
+def takes(C: ct.Constant): pass
+"""
+
+
+def test_what_a_build_could_not_make_again_is_named_and_left_out(pack):
+    pack.write("outside/__init__.py", LIBRARY + AWKWARD)
+    code = """
+import enum
+for kernel in outside.cached(), outside.reassigns(1), outside.both()[0]:
+    outside.launch(0, (1,), kernel, (Array(16),))
+outside.launch(0, (1,), outside.takes, (enum.Enum("Mine", "A").A,))
+"""
+    output = pack.under("record", code)
+    for name in "reassigns", "both", "takes":
+        assert f"not recorded: outside:{name}: " in output
+    assert [name.partition("(")[0] for name in pack.build().kernels] == ["outside:make"]
+
+
 def test_coverage_gates_on_misses_slow_layouts_and_unused_rows(pack):
     pack.under("record", FILLS.format([1, 2]))
     pack.build()

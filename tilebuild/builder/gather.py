@@ -22,7 +22,7 @@ class Listed:
     info: KernelInfo
     layouts: tuple[str, ...]
     may_alias: list[tuple[Place, tuple[str, ...]]]
-    rowless: bool
+    table_key: str
     rows: list[Row] = field(default_factory=list)
     classes: dict[str, str | None] = field(default_factory=dict)
 
@@ -34,7 +34,7 @@ def gather(config: Config, found: list[str], frontend: Frontend) -> list[Listed]
     tables: dict[str, list[Table]] = {}
     for table in config.tables:
         tables.setdefault(_full_name(table, by_short, frontend), []).append(table)
-    gatherer = _Gatherer(config, frontend)
+    gatherer = _Gatherer(config, frontend, by_short)
     return [kernel for name in sorted(tables) for kernel in gatherer.kernels(name, tables[name])]
 
 
@@ -57,8 +57,8 @@ def _full_name(table: Table, by_short: dict[str, list[str]], frontend: Frontend)
 
 
 class _Gatherer:
-    def __init__(self, config: Config, frontend: Frontend) -> None:
-        self._config, self._frontend = config, frontend
+    def __init__(self, config: Config, frontend: Frontend, by_short: dict[str, list[str]]) -> None:
+        self._config, self._frontend, self._by_short = config, frontend, by_short
         self._definitions: dict[tuple[str, str], Definition] = {}
 
     def kernels(self, name: str, tables: list[Table]) -> list[Listed]:
@@ -68,23 +68,34 @@ class _Gatherer:
         may_alias = [(t.base.place / "may-alias", group) for t in tables for group in t.may_alias]
         # A table of settings alone, such as `runtime`, is no row while other tables have some.
         building = [t for t in tables if t.rows or t.base.params or t.base.is_factory] or tables
-        own = str(self._config.path)
-        rowless = any(t.key == name and not t.rows and t.base.place.source == own for t in building)
+        key = self._table_key(name, tables)
 
         listed: dict[KernelRef, Listed] = {}
         for table in building:
             for row in table.rows or [Row(table.base.place)]:
                 row = row.over(table.base)
                 classes: dict[str, str | None] = {}
-                params = {key: self._canonical(axis, classes) for key, axis in row.params.items()}
+                params = {n: self._canonical(axis, classes) for n, axis in row.params.items()}
                 row = replace(row, params=params, runtime={**runtime, **row.runtime})
                 for ref in self._refs(name, row):
                     if ref not in listed:
                         info = self._ask(row.place, "describe", ref)
-                        listed[ref] = Listed(info, layouts, may_alias, rowless)
+                        listed[ref] = Listed(info, layouts, may_alias, key)
                     listed[ref].rows.append(row)
                     listed[ref].classes.update(classes)
         return list(listed.values())
+
+    def _table_key(self, name: str, tables: list[Table]) -> str:
+        """A spelling of the name that tile.toml does not use, or uses for bare rows alone."""
+        taken = {
+            table.base.place
+            for table in tables
+            if not table.rows or table.base != Row(table.base.place)
+        }
+        spellings = [name] + [short_name(name)] * (self._by_short.get(short_name(name)) == [name])
+        spellings += [name.replace(":", ":" + " " * count) for count in range(1, len(tables) + 1)]
+        kernel = Place(str(self._config.path)) / "kernel"
+        return next(key for key in spellings if kernel / key not in taken)
 
     def _refs(self, name: str, row: Row) -> Iterator[KernelRef]:
         if not row.is_factory:

@@ -107,7 +107,7 @@ class Packer:
             classes=dict(sorted(kernel.listed.classes.items())),
             layouts=kernel.listed.layouts,
             hint_names=tuple(sorted({*dict(declared), *(n for v in planned for n, _ in v.hints)})),
-            rowless=kernel.listed.rowless,
+            table_key=kernel.listed.table_key,
         )
 
     def _shards(

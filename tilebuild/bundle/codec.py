@@ -51,7 +51,7 @@ def decode_entry(data: Any) -> KernelEntry:
         classes=dict(data["classes"]),
         layouts=tuple(data["layouts"]),
         hint_names=tuple(data["hint_names"]),
-        rowless=data["rowless"],
+        table_key=data["table_key"],
     )
 
 

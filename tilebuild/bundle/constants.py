@@ -4,6 +4,7 @@ import importlib
 import struct
 from enum import Enum
 from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 from tilebuild.bundle.dtypes import foreign_dtype
@@ -37,8 +38,11 @@ class Constant(NamedTuple):
                 return float(self.text)
             case "dtype":
                 return DType(self.text)
-            case "enum" | "function":
+            case "function":
                 return import_name(self.text)
+            case "enum":
+                cls, _, members = self.text.rpartition(".")
+                return reduce(or_, (import_name(f"{cls}.{name}") for name in members.split("|")))
         return self.text if self.kind == "str" else None
 
 

@@ -8,6 +8,7 @@ encoded for certain leaves the kernel without a fingerprint, and such a kernel m
 import builtins
 import dataclasses
 import hashlib
+from collections.abc import Iterator
 from enum import Enum
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType
@@ -22,10 +23,14 @@ from tilebuild.bundle.source import source_of
 _PURE = {"builtins", "cmath", "contextlib", "dataclasses", "enum", "functools", "itertools"}
 _PURE |= {"abc", "math", "operator", "_functools", "_operator", "typing"}
 _IMPURE = {"__import__", "compile", "eval", "exec", "globals", "hash", "id", "input", "open"}
-_GENERATORS = {"collections", "dataclasses", "enum", "reprlib"}  # they add methods to classes
+# What the standard library and cuda-tile add to the author's classes and functions.
+_GENERATORS = {"collections", "dataclasses", "enum", "reprlib", "typing"}
+_BOOKKEEPING = {"_abc_impl", "_field_defaults", "_fields", "_is_protocol", "_is_runtime_protocol"}
+_NOT_THE_AUTHORS = ("__", "_cutile_", "_tilebuild_")
 
 # (owner, name, value): the fingerprint holds while owner[name], or owner.name, is that value.
-Guard = tuple[Any, str, Any]
+# With Ellipsis for the name, it holds while the owner iterates over the objects in that tuple.
+Guard = tuple[Any, Any, Any]
 
 
 class Fingerprint(NamedTuple):
@@ -43,8 +48,8 @@ def of_kernel(kernel: Any) -> Fingerprint:
     return _take(cutile.function_of(kernel), repr(_plain(cutile.parameters_of(kernel).values())))
 
 
-def of_class(cls: type) -> str | None:
-    return _take(cls, "").digest
+def of_class(cls: type) -> Fingerprint:
+    return _take(cls, "")
 
 
 def _plain(nested: Any) -> Any:
@@ -66,7 +71,7 @@ def _is_pure(module: str | None) -> bool:
 
 class _Walk:
     def __init__(self) -> None:
-        self.guards: dict[tuple[int, str], Guard] = {}
+        self.guards: dict[tuple[int, Any], Guard] = {}
         self.multiplies = False
         self._met: dict[Any, int] = {}
 
@@ -78,14 +83,18 @@ class _Walk:
             return f"{constant.kind}:{constant.text!r}"
         if kind in (bytes, range, complex) or value is Ellipsis or value is NotImplemented:
             return repr(value)
+        if kind in (list, set, dict):
+            self._guard(value, ..., tuple(value))
         if kind in (tuple, list):
             return f"{kind.__name__}({','.join(map(self.encode, value))})"
         if isinstance(value, tuple) and hasattr(kind, "_fields"):
             return f"{self.encode(kind)}{self.encode(tuple(value))}"
         if kind in (set, frozenset):
-            return f"set({','.join(sorted(map(self.encode, value)))})"
+            # A set's own order depends on the process, and this walk's numbering on the order.
+            return f"set{self.encode(tuple(sorted(value, key=lambda item: _Walk().encode(item))))}"
         if kind is dict:
-            return f"dict{self.encode(list(value.items()))}"
+            items = tuple((key, self._guard(value, key, item)) for key, item in value.items())
+            return f"dict{self.encode(items)}"
         if kind is slice:
             return f"slice{self.encode((value.start, value.stop, value.step))}"
         if kind is Namespace:
@@ -108,7 +117,7 @@ class _Walk:
                 return f"builtin:{owner.__module__.lstrip('_').split('.')[0]}.{value.__qualname__}"
         elif dataclasses.is_dataclass(value):
             fields = [self._attribute(value, field.name) for field in dataclasses.fields(value)]
-            return f"{self.encode(kind)}{self.encode(fields)}"
+            return f"{self.encode(kind)}{self.encode(tuple(fields))}"
         name = getattr(value, "__name__", None) or f"an object of type {kind.__qualname__}"
         raise _Opaque(f"it reads {name}, whose value cannot be recorded")
 
@@ -131,31 +140,29 @@ class _Walk:
     def _function(self, function: FunctionType) -> str:
         source = source_of(function.__code__)
         self.multiplies |= source.multiplies_matrices
-        defaults = self.encode((function.__defaults__, function.__kwdefaults__))
+        own = [name for name in vars(function) if not name.startswith(_NOT_THE_AUTHORS)]
+        own += [name for name in ("__defaults__", "__kwdefaults__") if getattr(function, name)]
+        attributes = self.encode(tuple((name, self._attribute(function, name)) for name in own))
         reads = ",".join(f"{'.'.join(read)}={self._read(function, read)}" for read in source.reads)
-        return f"def({source.digest},{cutile.runs_at_compile_time(function)},{defaults},{reads})"
+        return f"def({source.digest},{cutile.runs_at_compile_time(function)},{attributes},{reads})"
 
     def _class(self, cls: type) -> str:
         """Its bases, fields and members, less those that Python itself generates."""
-        parts: list[Any] = [[base for base in cls.__bases__ if not _is_pure(base.__module__)]]
-        if issubclass(cls, Enum):
-            parts.append({name: member.value for name, member in cls.__members__.items()})
-        elif not cls.__flags__ & 1 << 9:  # Py_TPFLAGS_HEAPTYPE
+        if not cls.__flags__ & 1 << 9:  # Py_TPFLAGS_HEAPTYPE
             raise _Opaque(f"it reads {name_of(cls)}, which has no source")
-        fields = getattr(cls, "__dataclass_fields__", {})
-        defaults = {n: f.default for n, f in fields.items() if f.default is not dataclasses.MISSING}
-        names = list(fields or getattr(cls, "_fields", ()))
-        parts += [names, defaults]
-        generated = {*names, *getattr(cls, "__members__", ())}
+        bases = tuple(base for base in cls.__bases__ if not _is_pure(base.__module__))
+        fields = dict(_fields(cls))
+        members = []
         for name, member in sorted(vars(cls).items()):
             function = getattr(member, "__func__", None) or getattr(member, "fget", member)
-            if isinstance(function, FunctionType):
-                home = function.__globals__.get("__name__")
-                if home not in _GENERATORS and function.__code__.co_filename != "<string>":
-                    parts.append((name, member))
-            elif not _is_special(name) and name not in generated:
-                parts.append((name, member))
-        return f"class({cls.__qualname__},{self.encode(parts)})"
+            if not isinstance(function, FunctionType):
+                if not _is_special(name) and name not in fields:
+                    self._attribute(cls, name)
+                    members.append((name, member))
+            elif not _is_generated(cls, name, function):
+                self._attribute(cls, name)
+                members.append((name, member))
+        return f"class({cls.__qualname__},{self.encode((bases, (*fields.items(),), (*members,)))})"
 
     def _read(self, function: FunctionType, chain: tuple[str, ...]) -> str:
         name, *attributes = chain
@@ -185,11 +192,37 @@ class _Walk:
             self._guard(owner, name, value)
         return value
 
-    def _guard(self, owner: Any, name: str, value: Any) -> Any:
+    def _guard(self, owner: Any, name: Any, value: Any) -> Any:
         if not (isinstance(value, ModuleType) and _is_pure(value.__name__)):
             self.guards[id(owner), name] = (owner, name, value)
         return value
 
 
+def _fields(cls: Any) -> Iterator[tuple[str, Any]]:
+    """What defines each member of an enum, or each field of a dataclass or a named tuple."""
+    if issubclass(cls, Enum):
+        for name, member in cls.__members__.items():
+            extra = (pair for pair in vars(member).items() if not _is_special(pair[0]))
+            yield name, (member.value, *extra)
+    elif dataclasses.is_dataclass(cls):
+        options = vars(cls).get("__dataclass_params__")
+        yield "", tuple(getattr(options, name, None) for name in ("init", "eq", "order", "frozen"))
+        for field in dataclasses.fields(cls):
+            given = (
+                x for x in (field.default, field.default_factory) if x is not dataclasses.MISSING
+            )
+            yield field.name, (field.init, field.kw_only, field.compare, *given)
+    elif issubclass(cls, tuple):
+        for name in getattr(cls, "_fields", ()):
+            yield name, getattr(cls, "_field_defaults", {}).get(name, ...)
+
+
+def _is_generated(cls: type, name: str, function: FunctionType) -> bool:
+    if issubclass(cls, Enum) and "new" in name and _is_special(name):
+        return True  # it has done its work, which shows in the members
+    home = function.__globals__.get("__name__")
+    return home in _GENERATORS or function.__code__.co_filename == "<string>"
+
+
 def _is_special(name: str) -> bool:
-    return name.startswith("_") and name.endswith("_") or name.startswith(("_field", "_abc_"))
+    return name.startswith("_") and name.endswith("_") or name in _BOOKKEEPING

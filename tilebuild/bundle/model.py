@@ -7,7 +7,7 @@ fraction of a dataclass's time to define.
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.constants import Constant, DType, import_name
 
 
 class Dim(NamedTuple):
@@ -100,7 +100,7 @@ class KernelEntry(NamedTuple):
     # The rest serves to word the tile.toml lines that a NoVariantError suggests.
     layouts: tuple[str, ...]
     hint_names: tuple[str, ...]
-    rowless: bool  # tile.toml has a table under this very name, with no config rows
+    table_key: str  # a name for it under which a row can be added that inherits nothing
 
 
 def leaves(params: Iterable[Any]) -> Iterator[Any]:
@@ -119,6 +119,16 @@ def map_leaves(param: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(param, Group):
         return param._replace(items=tuple(map_leaves(item, change) for item in param.items))
     return change(param)
+
+
+def value_of(param: Constant | Group, dtype: Callable[[str], Any] = DType) -> Any:
+    """The Python object that a constant stands for. `dtype` makes one of a dtype's name."""
+    if isinstance(param, Constant):
+        return dtype(param.text) if param.kind == "dtype" else param.value()
+    items = tuple(value_of(item, dtype) for item in param.items)
+    if param.cls:
+        return import_name(param.cls)(**dict(zip(param.fields, items, strict=True)))
+    return items
 
 
 def short_name(name: str) -> str:

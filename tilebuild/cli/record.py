@@ -47,6 +47,8 @@ def run(args: argparse.Namespace) -> int:
 
     for kernel, problem in sorted({(e["kernel"], e["problem"]) for e in events if "problem" in e}):
         say(f"not recorded: {kernel}: {problem}")
+    for kernel in sorted({event["kernel"] for event in events if "symbol" in event}):
+        say(f"not recorded: {kernel}: it comes from tilebuild.load, so it is listed already")
     launches = [event for event in events if "row" in event]
     if not launches:
         say("the command launched no kernel that can be recorded")

@@ -27,6 +27,9 @@ def launch(
 def read(table: Table, stream: Any, args: tuple[Any, ...], /) -> tuple[_Reading, int]:
     """Read and check a call as `launch` does, without launching; also the stream's handle."""
 
+def holds(guards: list[tuple[Any, Any, Any]], /) -> bool:
+    """Whether every guard of a fingerprint holds."""
+
 def exchanges(capsule: object, /) -> bool:
     """Whether this is a DLPack exchange API that `launch` can use."""
 

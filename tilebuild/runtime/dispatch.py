@@ -16,7 +16,8 @@ from tilebuild.runtime.facts import Call, Reading, ValueFacts
 
 # A CUfunction, the GPU's grid limits, and what match.recipe gives.
 Choice = tuple[int, tuple[int, ...], bytes, bytes]
-Binding = tuple[_native.Table, "Dispatcher", tuple[Any, ...]]
+# The table and its dispatcher; the guards of the kernel, and those of its arguments' classes.
+Binding = tuple[_native.Table, "Dispatcher", list[Any], list[Any]]
 
 # `tilebuild coverage` listens here for each choice and each miss.
 listener: Callable[[dict[str, Any]], None] | None = None
@@ -48,6 +49,15 @@ class Dispatcher:
         )
         packed = tuple(struct.pack(f"{len(words)}Q", *words) for words in watched)
         self.table = _native.Table(short_name(name), self.names, packed)
+        self._class_marks: dict[type, str | None] = {}
+        self._class_guards: list[Any] = []
+
+    def binding(self, guards: list[Any]) -> Binding:
+        if not _native.holds(self._class_guards):
+            self.table.clear()
+            self._class_marks.clear()
+            self._class_guards.clear()
+        return self.table, self, guards, self._class_guards
 
     def resolve(self, reading: Reading) -> Choice:
         call = self.decode(reading)
@@ -87,9 +97,13 @@ class Dispatcher:
         for cls in call.classes:
             name = name_of(cls)
             if name in source.entry.classes and not name.startswith("cuda.tile:"):
-                from tilebuild.bundle import fingerprint
+                if cls not in self._class_marks:
+                    from tilebuild.bundle import fingerprint
 
-                if not self.same_class(source.entry.classes[name], fingerprint.of_class(cls)):
+                    mark = fingerprint.of_class(cls)
+                    self._class_guards += mark.guards
+                    self._class_marks[cls] = mark.digest
+                if not self.same_class(source.entry.classes[name], self._class_marks.get(cls, "")):
                     return name
         return None
 

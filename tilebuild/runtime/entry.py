@@ -27,8 +27,7 @@ def activate(package: str) -> None:
 def bind(kernel: Any) -> Binding:
     """What `launch` needs of a kernel. It stays on the kernel for as long as its guards hold."""
     if isinstance(kernel, Kernel):
-        dispatcher = kernel._dispatcher()
-        binding: Binding = dispatcher.table, dispatcher, ()
+        binding = kernel._dispatcher().binding([])
     elif cutile.is_kernel(kernel):
         from tilebuild.runtime import live
 

@@ -1,24 +1,22 @@
-"""Words a miss and a slow layout: what differs, what is nearest, and what would cure it."""
+"""Words a miss and a slow layout: what differs, and what is nearest."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tilebuild.bundle import spelling
 from tilebuild.bundle.constants import Constant
-from tilebuild.bundle.hints import DEFAULT_OPT_LEVEL, HintValue, hints_for
-from tilebuild.bundle.layouts import LADDER, on_rung, rungs_for
+from tilebuild.bundle.hints import hints_for
 from tilebuild.bundle.model import (
     Annotation,
     Group,
-    Scalar,
     Variant,
     arch_number,
     leaves,
     short_name,
 )
-from tilebuild.bundle.spelling import toml_key, toml_value
+from tilebuild.bundle.spelling import toml_value
 from tilebuild.errors import NoVariantError
-from tilebuild.runtime import match
+from tilebuild.runtime import match, suggest
 from tilebuild.runtime.describe import spec_of
 from tilebuild.runtime.dispatch import Dispatcher
 from tilebuild.runtime.facts import ArrayFacts, Call, Facts
@@ -53,7 +51,7 @@ def miss(dispatcher: Dispatcher, call: Call, arch: str) -> Exception:
             f"{dispatcher.name} was not built for {arch}, the architecture of GPU {call.device}. "
             f"It was built for {', '.join(sorted(built, key=arch_number))}."
         ]
-    text += ["", *suggestion(dispatcher, call, arch)]
+    text += ["", *suggest.for_built_kernel(dispatcher, call, arch)]
     too_wide = found and all(objection.about == "width" for objection in found)
     return (OverflowError if too_wide else NoVariantError)("\n".join(text))
 
@@ -86,37 +84,6 @@ def _malformed(what: str, facts: Facts, note: Annotation) -> Exception | None:
     return None
 
 
-def suggestion(dispatcher: Dispatcher, call: Call, arch: str) -> list[str]:
-    """The tile.toml lines that would build a variant for the call."""
-    specs = [spec_of(*pair) for pair in zip(call.args, dispatcher.parameters.values(), strict=True)]
-    params = dict(zip(dispatcher.names, specs, strict=True))
-    hints: dict[str, HintValue] = dict(hints_for(arch, dispatcher.hints))
-    name, _, made_from = dispatcher.name.partition("(")
-    header = f"[[kernel.{toml_key(name)}.config]]"
-    text, extra = ["To build it, add these lines to the end of tile.toml:", ""], dict[str, Any]()
-
-    for bundle, entry in dispatcher.sources[:1]:
-        if arch not in bundle.archs:
-            archs = toml_value(sorted({*bundle.archs, arch}, key=arch_number))
-            text[:1] = [f"To build it, set `archs = {archs}` in tile.toml, and add to its end:"]
-        if entry.rowless:
-            text += [f"{header}  # empty, to keep what the table builds now", ""]
-        for hint in set(entry.hint_names) & set(dispatcher.hints):
-            hints.setdefault(hint, DEFAULT_OPT_LEVEL if hint == "opt_level" else None)
-        valid = _valid_rungs(dispatcher, specs, call)
-        if not set(valid) & set(entry.layouts):
-            extra["layouts"] = valid[:1]
-        if runtime := _runtime(dispatcher, call):
-            extra["runtime"] = runtime
-            params = {name: spec for name, spec in params.items() if name not in runtime}
-
-    row = spelling.sections(params.items(), dict(sorted(hints.items())))
-    lines = spelling.lines({**row, **extra})
-    if made_from:
-        lines.insert(0, f"factory = {{ {made_from[:-1]} }}")
-    return [*text, header, *lines]
-
-
 def slow_layout(
     dispatcher: Dispatcher, call: Call, chosen: Variant, faster: Iterable[Variant]
 ) -> str | None:
@@ -125,44 +92,13 @@ def slow_layout(
         return None
     for variant in sorted(faster, key=lambda variant: -variant.rank):
         found = list(match.objections(dispatcher.names, variant.params, call.args))
-        if variant.layout != chosen.layout and found and all(map(_about_layout, found)):
+        if variant.layout != chosen.layout and found and all(o.is_about_layout() for o in found):
             return (
                 f"{dispatcher.name} runs its {chosen.layout!r} layout, which can be many times "
                 f"slower than its best: {_reason(found[0])}. Pass a contiguous, 16-byte aligned "
                 "array, or give the array's own contiguous axis as `::1` in tile.toml."
             )
     return None
-
-
-def _about_layout(objection: Objection) -> bool:
-    """Whether a lower rung would drop this assumption; a fixed value stays on every rung."""
-    if objection.about == "extent":
-        return objection.wanted.value is None
-    if objection.about == "stride":
-        return objection.wanted.value in (None, 1)
-    return objection.about in ("base", "distinct", "empty")
-
-
-def _valid_rungs(dispatcher: Dispatcher, specs: list[Any], call: Call) -> list[str]:
-    """The rungs that would serve the call. Fixed values are the call's own, so they would hold."""
-
-    def holds(rung: str) -> bool:
-        found = match.objections(dispatcher.names, on_rung(specs, rung), call.args)
-        return not any(map(_about_layout, found))
-
-    return [rung for rung in rungs_for(specs, LADDER) if holds(rung)]
-
-
-def _runtime(dispatcher: Dispatcher, call: Call) -> dict[str, str]:
-    """The ct.Constant parameters that were built as run-time scalars, typed for this call."""
-    bundle, entry = dispatcher.sources[0]
-    variant = next(bundle.variants(entry, next(iter(entry.shards))))
-    return {
-        name: facts.scalars[0]
-        for name, param, facts in zip(dispatcher.names, variant.params, call.args, strict=True)
-        if isinstance(param, Scalar) and entry.parameters[name].constant
-        if not isinstance(facts, Group | ArrayFacts) and facts.scalars
-    }
 
 
 def _nearest(
@@ -173,7 +109,7 @@ def _nearest(
     for bundle, entry in dispatcher.sources:
         for variant in bundle.variants(entry, arch):
             found = list(match.objections(dispatcher.names, variant.params, call.args))
-            distance = sum(1 if _about_layout(o) else 4 for o in found)
+            distance = sum(1 if o.is_about_layout() else 4 for o in found)
             distance += 4 * (not dispatcher.has_hints(variant, arch))
             scored.append((distance, variant.rank, len(scored), variant, found))
     nearest: dict[int, tuple[Variant, list[str], list[Objection]]] = {}

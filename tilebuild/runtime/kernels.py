@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tilebuild.bundle import cutile
-from tilebuild.bundle.constants import Constant, import_name
 from tilebuild.bundle.hints import DEFAULT_OPT_LEVEL, HINT_VALUES, HintValue
-from tilebuild.bundle.model import Group, is_constant, short_name
+from tilebuild.bundle.model import is_constant, short_name, value_of
 from tilebuild.errors import NoVariantError, choices
 from tilebuild.runtime import driver, packages
 from tilebuild.runtime.dispatch import Dispatcher, Source
@@ -54,7 +53,7 @@ class Kernel:
                     None
                 )
         return [
-            Config({name: _value(param) for name, param in constants}, {**unset, **dict(hints)})
+            Config({name: value_of(param) for name, param in constants}, {**unset, **dict(hints)})
             for constants, hints in distinct
         ]
 
@@ -133,12 +132,3 @@ def _full_name(package: str, name: str) -> str:
         f"{package} has no prebuilt kernel {name!r}; list it in tile.toml, or "
         f"{choices(name, known)}"
     )
-
-
-def _value(param: Constant | Group) -> Any:
-    if isinstance(param, Constant):
-        return param.value()
-    items = tuple(map(_value, param.items))
-    if param.cls:
-        return import_name(param.cls)(**dict(zip(param.fields, items, strict=True)))
-    return items

@@ -3,19 +3,19 @@
 import sys
 from enum import Enum
 from itertools import count
-from typing import Any
+from typing import Any, TypeVar
 
 from tilebuild.bundle.constants import constant_of, field_names
 from tilebuild.bundle.dtypes import DLPACK, foreign_dtype
 from tilebuild.runtime import _native as native
 
+T = TypeVar("T")
 Kind = tuple[int, Any]
 
 DTYPE_CODES = {name: code | bits << 8 | lanes << 16 for name, (code, bits, lanes) in DLPACK.items()}
 
-# The caches here start afresh at this size. Serials are never reused, so old keys stay true.
 _MOST = 4096
-_serials = count()
+_serials = count()  # never reused, so a key stays true after its cache has started afresh
 
 
 class _Serials(dict[Any, int]):
@@ -24,19 +24,19 @@ class _Serials(dict[Any, int]):
     def __missing__(self, value: Any) -> int:
         if constant_of(value) is None:
             raise TypeError(f"a kernel cannot take {value!r} as an argument")
-        return int(_remember(self, value, next(_serials)))
+        return remember(self, value, next(_serials))
 
 
 class _CupyCodes(dict[Any, int]):
     def __missing__(self, dtype: Any) -> int:
-        return int(_remember(self, dtype, DTYPE_CODES.get(foreign_dtype(dtype) or "", 0)))
+        return remember(self, dtype, DTYPE_CODES.get(foreign_dtype(dtype) or "", 0))
 
 
 def argument_kind(argument: Any) -> Kind | str:
     """The kind, or why there is none."""
     kind = _argument_kind(argument)
     if not isinstance(kind, str):
-        _remember(native.argument_kinds, type(argument), kind)
+        remember(native.argument_kinds, type(argument), kind)
     return kind
 
 
@@ -61,7 +61,7 @@ def stream_kind(stream: Any) -> Kind:
             f"{stream!r} is not a stream. Pass a stream of torch, CuPy or Numba, an object with "
             "__cuda_stream__, or a handle as an int; 0 is the default stream."
         )
-    _remember(native.stream_kinds, type(stream), kind)
+    remember(native.stream_kinds, type(stream), kind)
     return kind
 
 
@@ -112,7 +112,8 @@ def _is_a(thing: object, module: str, name: str) -> bool:
     return isinstance(cls, type) and isinstance(thing, cls)
 
 
-def _remember(cache: dict[Any, Any], key: Any, value: Any) -> Any:
+def remember(cache: dict[Any, T], key: Any, value: T) -> T:
+    """A cache starts afresh when it is full, so that nothing can make it grow for ever."""
     if len(cache) >= _MOST:
         cache.clear()
     cache[key] = value

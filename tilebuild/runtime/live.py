@@ -4,9 +4,11 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cache
+from types import FunctionType
 from typing import Any
 
 from tilebuild.bundle import cutile, fingerprint, spelling
+from tilebuild.bundle.constants import constant_of
 from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.model import short_name
 from tilebuild.bundle.reader import Bundle
@@ -14,26 +16,44 @@ from tilebuild.errors import NoVariantError
 from tilebuild.runtime import _native, packages
 from tilebuild.runtime.dispatch import Binding, Choice, Dispatcher, Source, warn_once
 from tilebuild.runtime.facts import Call
+from tilebuild.runtime.kinds import remember
 
 _TO_THE_JIT: Choice = 0, (0, 0, 0), b"", b""
 
 # Kernel objects that the compiler could not tell apart share a dispatcher, and so its table.
 _dispatchers: dict[tuple[Any, ...], "LiveDispatcher"] = {}
-_MOST_DISPATCHERS = 4096
+# With each, its function, which keeps alive the objects whose ids are in the key.
+_marks: dict[tuple[Any, ...], tuple[fingerprint.Fingerprint, FunctionType]] = {}
 
 
 def bind(kernel: Any) -> Binding:
-    mark = fingerprint.of_kernel(kernel)
     function, hints = cutile.function_of(kernel), cutile.hints_of(kernel)
+    mark, guards = _mark_of(kernel, function)
     registered = packages.registered
     key = mark.digest or function, function.__module__, tuple(hints.values()), registered
     dispatcher = _dispatchers.get(key)
     if dispatcher is None:
-        if len(_dispatchers) >= _MOST_DISPATCHERS:
-            _dispatchers.clear()
-        dispatcher = _dispatchers.setdefault(key, LiveDispatcher(kernel, mark, hints))
-    guards = ((vars(packages), "registered", registered), *mark.guards)
-    return dispatcher.table, dispatcher, tuple(part for guard in guards for part in guard)
+        dispatcher = remember(_dispatchers, key, LiveDispatcher(kernel, mark, hints))
+    return dispatcher.binding([(vars(packages), "registered", registered), *guards])
+
+
+def _mark_of(kernel: Any, function: FunctionType) -> tuple[fingerprint.Fingerprint, list[Any]]:
+    """A fingerprint and its guards. A factory's functions share one if they close over equals."""
+    try:
+        cells = [(cell, "cell_contents", cell.cell_contents) for cell in function.__closure__ or ()]
+    except ValueError:  # an empty cell
+        mark = fingerprint.of_kernel(kernel)
+        return mark, [*mark.guards]
+    held = *(guard[2] for guard in cells), *(function.__defaults__ or ()), *vars(function).values()
+    key = (
+        *map(id, (function.__code__, function.__globals__, function.__kwdefaults__)),
+        *cutile.parameters_of(kernel).values(),
+        *(constant_of(value) or id(value) for value in held),
+    )
+    known = _marks.get(key)
+    if known is None or not _native.holds([*known[0].guards]):
+        known = remember(_marks, key, (fingerprint.of_kernel(kernel), function))
+    return known[0], [*known[0].guards, *(cells if known[1] is not function else ())]
 
 
 def no_jit() -> str | None:
@@ -66,7 +86,9 @@ class LiveDispatcher(Dispatcher):
         else:
             from tilebuild.runtime.naming import name_of_kernel
 
-            name, _, factory, self._problem = name_of_kernel(kernel)
+            name, declared, factory, self._problem = name_of_kernel(kernel)
+            base = cutile.hints_of(declared) if declared else dict.fromkeys(hints, 0)
+            self._overridden = [key for key in hints if hints[key] != base[key]]
             name = name if factory is None else spelling.factory_name(name, factory)
         super().__init__(name, cutile.parameters_of(kernel), sources, hints)
 
@@ -104,7 +126,7 @@ class LiveDispatcher(Dispatcher):
         launch(stream, grid, kernel, args, programmatic_dependent_launch=dependent)
 
     def _unmatched(self, call: Call, arch: str) -> NoVariantError:
-        from tilebuild.runtime import explain
+        from tilebuild.runtime import suggest
 
         if self._mark.digest is None:
             return NoVariantError(
@@ -123,7 +145,7 @@ class LiveDispatcher(Dispatcher):
         if self._problem:
             text.append(f"A build cannot find {short_name(self.name)}: {self._problem}.")
         else:
-            text += explain.suggestion(self, call, arch)
+            text += suggest.for_new_kernel(self, call, arch, self._bundles, self._overridden)
         return NoVariantError("\n".join(text))
 
 

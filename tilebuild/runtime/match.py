@@ -18,6 +18,14 @@ class Objection(NamedTuple):
     wanted: Any
     axis: int = -1
 
+    def is_about_layout(self) -> bool:
+        """Whether a lower rung would drop this assumption; a fixed value stays on every rung."""
+        if self.about == "extent":
+            return self.wanted.value is None
+        if self.about == "stride":
+            return self.wanted.value in (None, 1)
+        return self.about in ("base", "distinct", "empty")
+
 
 def objections(
     names: Sequence[str], params: Sequence[Param], args: Sequence[Facts]

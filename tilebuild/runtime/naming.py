@@ -5,11 +5,12 @@ import sys
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from tilebuild.bundle import cutile
-from tilebuild.bundle.constants import Constant, constant_of, field_names, name_of
-from tilebuild.bundle.model import Group
+from tilebuild.bundle import cutile, fingerprint
+from tilebuild.bundle.constants import Constant, constant_of, field_names, import_name, name_of
+from tilebuild.bundle.model import Group, value_of
 
-# Where `tilebuild record` leaves the arguments of the factory call that made a function.
+# Where `tilebuild record` leaves what note_origin finds.
+_IMPORTING = "_tilebuild_importing"
 _ARGUMENTS = "_tilebuild_factory_arguments"
 
 
@@ -37,21 +38,28 @@ def name_of_kernel(kernel: Any) -> Name:
     for module, space in spaces:
         for key in sorted(space, key=lambda key: key != function.__name__):
             found = cutile.kernel_in(space[key])
-            if found is not None and cutile.function_of(found) is function:
+            if found is None or cutile.function_of(found) is not function:
+                continue
+            # A build sees only what the import makes, and not a global that is set later.
+            if id(space) in vars(found).get(_IMPORTING, [id(space)]):
                 return Name(f"{module}:{key}", found)
     if "<locals>" not in plain:
         return Name(plain)
     return _factory_name(function, plain)
 
 
-def note_factory_call(function: FunctionType) -> None:
-    """While a kernel is being made: keep the arguments of the running call that defined it."""
+def note_origin(kernel: Any) -> None:
+    """While a kernel is being made: keep which modules are being imported, and the arguments of
+    the running call that defined its function."""
+    function, importing = cutile.function_of(kernel), set()
     frame = inspect.currentframe()
-    while frame and not (_defines(frame.f_code, function.__code__) and _is_outermost(frame.f_code)):
-        frame = frame.f_back
-    if frame:
-        names, _, _, values = inspect.getargvalues(frame)
-        vars(function).setdefault(_ARGUMENTS, {n: values[n] for n in names if n in values})
+    while frame := frame and frame.f_back:
+        if frame.f_code.co_name == "<module>":
+            importing.add(id(frame.f_globals))
+        elif _is_outermost(frame.f_code) and _defines(frame.f_code, function.__code__):
+            names, _, _, values = inspect.getargvalues(frame)
+            vars(function).setdefault(_ARGUMENTS, {n: values[n] for n in names if n in values})
+    vars(kernel)[_IMPORTING] = importing
 
 
 def _is_outermost(code: CodeType) -> bool:
@@ -77,6 +85,20 @@ def _factory_name(function: FunctionType, plain: str) -> Name:
         elif key in known or parameter.default is parameter.empty:
             return Name(plain, problem=f"tile.toml cannot spell the argument {key} of {name}")
     return Name(name, factory=arguments)
+
+
+def remakes(name: Name, kernel: Any) -> bool:
+    """Whether a build that calls the factory gets this kernel. It may have changed its arguments
+    before they were noted, or return several kernels."""
+    try:
+        arguments = {
+            key: value_of(value, cutile.dtype) for key, value in (name.factory or {}).items()
+        }
+        made = import_name(name.name)(**arguments)
+        made = cutile.kernel_in(made) or type(kernel)(made)
+    except Exception:
+        return False
+    return fingerprint.of_kernel(made).digest == fingerprint.of_kernel(kernel).digest
 
 
 def _argument(value: Any) -> Constant | Group | None:

@@ -93,7 +93,7 @@ def exhaustive_search(
     for config in search_space:
         candidate = hinted(kernel, config, hints_fn)
         try:
-            table, dispatcher, _ = live.bind(candidate)
+            table, dispatcher, *_ = live.bind(candidate)
             reading, handle = _native.read(table, stream, args_fn(config))
             call = dispatcher.decode(reading)
         except (TypeError, ValueError, OverflowError) as error:

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -24,7 +25,8 @@ def start() -> None:
         if line not in _logged:
             _logged.add(line)
             # At once, since the process may crash or be killed.
-            with open(os.path.join(settings["log"], f"{os.getpid()}.jsonl"), "a") as file:
+            path = os.path.join(settings["log"], f"{os.getpid()}.jsonl")
+            with suppress(OSError), open(path, "a") as file:  # it may outlive the command
                 file.write(line + "\n")
 
     def record() -> None:
@@ -40,10 +42,9 @@ def start() -> None:
         except tilebuild.BundleError as error:
             log({"kernel": settings["package"], "arch": "", "miss": str(error)})
 
-    if "package" in settings:
-        from tilebuild.runtime import dispatch
+    from tilebuild.runtime import dispatch
 
-        dispatch.listener = log
+    dispatch.listener = log
     sys.meta_path.insert(
         0, _AfterImport("cuda.tile", activate if "package" in settings else record)
     )

@@ -8,6 +8,7 @@ import cuda.tile as ct
 import cuda.tile.tune
 
 from tilebuild.bundle import cutile, spelling
+from tilebuild.bundle.constants import name_of
 from tilebuild.errors import Error
 from tilebuild.runtime import _native, driver, facts, naming
 from tilebuild.runtime.describe import spec_of
@@ -45,7 +46,7 @@ class Recorder:
 
         def make_kernel(kernel: Any, function: Any = None, /, **hints: Any) -> None:
             make(kernel, function, **hints)
-            naming.note_factory_call(function)
+            naming.note_origin(kernel)
 
         ct.launch, ct.kernel.__init__ = launch, make_kernel
         cuda.tile.tune.exhaustive_search = exhaustive_search
@@ -55,6 +56,10 @@ class Recorder:
         function, parameters = cutile.function_of(kernel), cutile.parameters_of(kernel)
         if function not in self._names:
             found = naming.name_of_kernel(kernel)
+            if found.factory is not None and not naming.remakes(found, kernel):
+                found = found._replace(
+                    problem="calling its factory again does not give this kernel"
+                )
             declared = cutile.hints_of(found.declared) if found.declared else {}
             self._names[function] = found._replace(declared=None), declared
         (name, _, factory, problem), declared = self._names[function]
@@ -62,6 +67,9 @@ class Recorder:
         try:
             reading, _ = _native.read(_native.Table(name, names, (b"",) * len(names)), stream, args)
             call = facts.decode(reading, name, names)
+            for cls in map(name_of, call.classes):
+                if cls.startswith("__main__:") or "<" in cls:
+                    problem = f"a build cannot import its argument's class {cls}"
         except (TypeError, ValueError, OverflowError, Error) as error:
             problem = str(error)  # the command goes on, since the JIT took the call
         if problem:

@@ -13,6 +13,7 @@ from tilebuild.builder.frontend import objects
 from tilebuild.builder.frontend.importing import described, placeholder_read_by
 from tilebuild.builder.frontend.messages import KernelInfo, KernelRef
 from tilebuild.bundle import cutile, fingerprint
+from tilebuild.bundle.model import value_of
 from tilebuild.errors import ConfigError
 
 _SCALARS = {int: "int32", float: "float32", bool: "bool_"}
@@ -99,7 +100,7 @@ def _make(ref: KernelRef) -> Any:
     thing = objects.lookup(ref.name)
     try:
         if ref.factory is not None:
-            thing = thing(**{name: objects.value_of(value) for name, value in ref.factory})
+            thing = thing(**{name: value_of(value, cutile.dtype) for name, value in ref.factory})
         kernel = cutile.kernel_in(thing)
         if kernel is None and isinstance(thing, FunctionType):
             kernel = ct.kernel(thing)

@@ -13,7 +13,7 @@ from tilebuild.builder.frontend.messages import Module, Signature
 from tilebuild.builder.toolchain import Rejected
 from tilebuild.bundle import cutile
 from tilebuild.bundle.constants import Constant
-from tilebuild.bundle.model import Array, Group, Param, Scalar
+from tilebuild.bundle.model import Array, Group, Param, Scalar, value_of
 
 
 def lower(kernel: Any, module: Module, arch: str, version: str, line_info: bool) -> bytes:
@@ -60,7 +60,7 @@ def _constraint(param: Param) -> Any:
     if isinstance(param, Scalar):
         return cc.ScalarConstraint(cutile.dtype(param.dtype))
     if isinstance(param, Constant):
-        return cc.ConstantConstraint(objects.value_of(param))
+        return cc.ConstantConstraint(value_of(param, cutile.dtype))
     if isinstance(param, Group):
         items = [_constraint(item) for item in param.items]
         if param.cls:

@@ -6,7 +6,7 @@ from typing import Any
 
 from tilebuild.builder.frontend.importing import import_module
 from tilebuild.builder.frontend.messages import Definition
-from tilebuild.bundle import cutile, fingerprint
+from tilebuild.bundle import fingerprint
 from tilebuild.bundle.constants import Constant, constant_of, field_names, name_of
 from tilebuild.bundle.model import Group
 from tilebuild.errors import ConfigError, choices
@@ -24,23 +24,17 @@ def lookup(name: str) -> Any:
 
 
 def define(kind: str, name: str) -> Definition:
-    thing = lookup(name)
+    first, *flags = name.split("|")
+    thing = lookup(first)
+    for flag in flags:
+        thing |= lookup(f"{first.rpartition('.')[0]}.{flag}")
     if kind == "enum" and isinstance(thing, Enum):
         cls = type(thing)
-        return Definition(constant_of(thing), {name_of(cls): fingerprint.of_class(cls)})
+        return Definition(constant_of(thing), {name_of(cls): fingerprint.of_class(cls).digest})
     if kind == "function" and callable(thing):
         return Definition(Constant(kind, name), {})
     if kind == "dataclass" and isinstance(thing, type) and dataclasses.is_dataclass(thing):
         group = Group((), name_of(thing), field_names(thing))
-        return Definition(group, {group.cls: fingerprint.of_class(thing)})
+        return Definition(group, {group.cls: fingerprint.of_class(thing).digest})
     wanted = "member of an enum" if kind == "enum" else kind
     raise ConfigError(f"{name} is {thing!r}, which is no {wanted}")
-
-
-def value_of(constant: Constant | Group) -> Any:
-    if isinstance(constant, Group):
-        items = tuple(map(value_of, constant.items))
-        if constant.cls:
-            return lookup(constant.cls)(**dict(zip(constant.fields, items, strict=True)))
-        return items
-    return cutile.dtype(constant.text) if constant.kind == "dtype" else constant.value()

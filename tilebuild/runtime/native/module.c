@@ -2,7 +2,6 @@
 #include "native.h"
 
 Globals g = {.arguments.hook = "argument_kind", .streams.hook = "stream_kind"};
-static PyObject *table_type;
 
 /* Block ids go wrong in the generated code past 24 bits. */
 enum { LARGEST_GRID = (1 << 24) - 1 };
@@ -26,33 +25,6 @@ static int read_grid(PyObject *tuple, Word grid[3]) {
             return PyErr_Format(PyExc_OverflowError, "the grid %R is negative", tuple), -1;
     }
     return 0;
-}
-
-static bool guards_hold(PyObject *guards) {
-    for (Py_ssize_t i = 0; i < Py_SIZE(guards); i += 3) {
-        PyObject *owner = PyTuple_GetItem(guards, i), *name = PyTuple_GetItem(guards, i + 1);
-        PyObject *value = PyDict_CheckExact(owner) ? Py_XNewRef(PyDict_GetItem(owner, name))
-                                                   : PyObject_GetAttr(owner, name);
-        bool same = value == PyTuple_GetItem(guards, i + 2);
-        Py_XDECREF(value);
-        if (!same) return false;
-    }
-    return true;
-}
-
-static bool is_binding(PyObject *binding) {
-    return PyTuple_CheckExact(binding) && Py_SIZE(binding) == 3 &&
-           (PyObject *)Py_TYPE(PyTuple_GetItem(binding, 0)) == table_type &&
-           PyTuple_CheckExact(PyTuple_GetItem(binding, 2));
-}
-
-/* A new reference to the kernel's (table, dispatcher, guards), which Python keeps on it. */
-static PyObject *binding_of(PyObject *kernel) {
-    PyObject *binding = PyObject_GetAttr(kernel, g.s__tilebuild);
-    if (binding && is_binding(binding) && guards_hold(PyTuple_GetItem(binding, 2))) return binding;
-    Py_XDECREF(binding);
-    PyErr_Clear();
-    return PyObject_CallMethodObjArgs(g.hooks, g.s_bind, kernel, NULL);
 }
 
 static PyObject *pack(const Words *words) {
@@ -142,7 +114,7 @@ static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *args, Py_s
 
 static PyObject *read_only(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *table, *stream, *arguments, *result = NULL;
-    if (!PyArg_ParseTuple(args, "O!OO!", table_type, &table, &stream, &PyTuple_Type, &arguments))
+    if (!PyArg_ParseTuple(args, "O!OO!", g.table_type, &table, &stream, &PyTuple_Type, &arguments))
         return NULL;
     Call call;
     Target target = {0};
@@ -153,6 +125,11 @@ static PyObject *read_only(PyObject *Py_UNUSED(module), PyObject *args) {
     target_leave(&target);
     call_free(&call);
     return result;
+}
+
+static PyObject *holds(PyObject *Py_UNUSED(module), PyObject *guards) {
+    if (!PyList_Check(guards)) return PyErr_Format(PyExc_TypeError, "expected a list");
+    return PyBool_FromLong(guards_hold(guards));
 }
 
 static PyObject *exchanges(PyObject *Py_UNUSED(module), PyObject *capsule) {
@@ -170,6 +147,7 @@ static PyMethodDef functions[] = {
      "launch($module, stream, grid, kernel, kernel_args, /, *, programmatic_dependent_launch=False)"
      "\n--\n\nQueue a prebuilt variant of `kernel` on `stream`, as cuda.tile.launch does."},
     {"read", read_only, METH_VARARGS, NULL},
+    {"holds", holds, METH_O, NULL},
     {"exchanges", exchanges, METH_O, NULL},
     {"set_hooks", set_hooks, METH_O, NULL},
     {0},
@@ -193,8 +171,8 @@ static PyModuleDef definition = {
 PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     if (!module || STRINGS(INTERN) CONSTANTS(EXPORT)
-        !(table_type = PyType_FromSpec(&table_spec)) || !(g.arguments.all = PyDict_New()) ||
-        !(g.streams.all = PyDict_New()) || PyModule_AddObjectRef(module, "Table", table_type) ||
+        !(g.table_type = PyType_FromSpec(&table_spec)) || !(g.arguments.all = PyDict_New()) ||
+        !(g.streams.all = PyDict_New()) || PyModule_AddObjectRef(module, "Table", g.table_type) ||
         PyModule_AddObjectRef(module, "argument_kinds", g.arguments.all) ||
         PyModule_AddObjectRef(module, "stream_kinds", g.streams.all))
         Py_CLEAR(module);

@@ -143,10 +143,14 @@ typedef struct {
 #define DECLARE(name) PyObject *s_##name;
 typedef struct {
     STRINGS(DECLARE)
-    PyObject *hooks;
+    PyObject *hooks, *table_type;
     Kinds arguments, streams;
 } Globals;
 extern Globals g;
+
+/* binding.c */
+PyObject *binding_of(PyObject *kernel);
+bool guards_hold(PyObject *guards);
 
 /* arguments.c */
 void call_init(Call *call, Table *table);
