@@ -92,7 +92,6 @@ class Project:
 
     def build(self, *options):
         build_in_place(self.root, *options)
-        tilebuild.runtime.packages._bundles.pop(str(self.place), None)
         return Bundle(str(self.place))
 
     def failure(self, capfd, *options):

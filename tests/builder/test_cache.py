@@ -1,5 +1,6 @@
 import json
 import os
+import py_compile
 import shutil
 import subprocess
 import sys
@@ -64,6 +65,13 @@ def test_a_change_compiles_just_what_it_touches(project, cache, report, tables, 
     assert report("build", project.root)["cached"] == hits
     after = {data for name, data in project.files().items() if name.endswith(".fatbin")}
     assert (len(after), len(after & before)) == (2, hits)
+
+
+def test_a_stale_pyc_is_not_believed(project, cache, report):
+    path = project.directory / "kernels.py"
+    py_compile.compile(path, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
+    project.write("PKG/kernels.py", KERNELS.replace("VALUE = 1", "VALUE = 2"))
+    assert report("build", project.root)["cached"] == 1
 
 
 def test_another_compiler_gets_nothing_old(project, cache, report, monkeypatch):

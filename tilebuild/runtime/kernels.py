@@ -114,7 +114,7 @@ def load(package: str) -> Kernels:
     return Kernels(package)
 
 
-class _UnknownKernel(KeyError):
+class _UnknownKernel(KeyError, NoVariantError):
     def __str__(self) -> str:
         return str(self.args[0])
 

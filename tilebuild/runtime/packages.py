@@ -11,7 +11,7 @@ from tilebuild.errors import BundleError
 # The packages that were loaded or activated. A live kernel's binding is guarded by this tuple.
 registered: tuple[str, ...] = ()
 
-_bundles: dict[str, Bundle] = {}
+_bundles: dict[tuple[str, int, int], Bundle] = {}
 
 
 def bundles_are_off() -> bool:
@@ -53,11 +53,14 @@ def find(package: str) -> Bundle | None:
     place = place_of(package)
     if place is None:
         return None
-    if place not in _bundles:
+    # A build in place replaces the manifest, and a later `load` must not give the old kernels.
+    status = os.stat(os.path.join(place, codec.MANIFEST))
+    key = place, status.st_ino, status.st_mtime_ns
+    if key not in _bundles:
         bundle = Bundle(place)
         check_host(bundle)
-        _bundles.setdefault(place, bundle)
-    return _bundles[place]
+        _bundles.setdefault(key, bundle)
+    return _bundles[key]
 
 
 def require(package: str) -> Bundle:

@@ -4,7 +4,7 @@ import importlib
 import sys
 import traceback
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -75,21 +75,28 @@ class _SourceFinder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: Any = None
     ) -> ModuleSpec | None:
-        package, directory, built = (
-            self._sources.package,
-            self._sources.directory,
-            self._sources.built,
-        )
-        if name == package:
-            if (directory / "__init__.py").exists():
-                return spec_from_file_location(name, directory / "__init__.py")
+        package, directory = self._sources.package, self._sources.directory
+        if name.partition(".")[0] != package.partition(".")[0]:
+            return None
+        if name != package:
+            spec = PathFinder.find_spec(name, path)
+        elif (directory / "__init__.py").exists():
+            spec = spec_from_file_location(name, directory / "__init__.py")
+        else:
             spec = ModuleSpec(name, None, is_package=True)
             spec.submodule_search_locations = [str(directory)]
-            return spec
-        if built and name.partition(".")[0] == package.partition(".")[0]:
-            beside = [str(built.joinpath(*name.split(".")[:-1]))]
-            return PathFinder.find_spec(name, path) or PathFinder.find_spec(name, beside)
-        return None
+        if spec is None and (built := self._sources.built):
+            spec = PathFinder.find_spec(name, [str(built.joinpath(*name.split(".")[:-1]))])
+        if spec and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _FreshLoader(name, spec.loader.path)
+        return spec
+
+
+class _FreshLoader(SourceFileLoader):
+    """Reads no .pyc: Python trusts one after an edit that keeps the file's size and second."""
+
+    def path_stats(self, path: str) -> NoReturn:
+        raise OSError
 
 
 class _Absent(type):
