@@ -1,5 +1,6 @@
 """A `build` sub-command that makes the bundle, and a `bdist_wheel` that tags and checks it."""
 
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,7 +28,7 @@ def attach(distribution: Any) -> None:
     distribution.cmdclass = {
         **distribution.cmdclass,
         NAME: BuildTileKernels,
-        "build": type("build", (base,), {"sub_commands": steps}),
+        "build": type("build", (_Build, base), {"sub_commands": steps}),
         "bdist_wheel": type("bdist_wheel", (_Wheel, wheel), {}),
     }
 
@@ -66,7 +67,7 @@ class BuildTileKernels(Command):
             if self.editable_mode:
                 build(self.config, source, source / DIRECTORY)
                 return
-            # Whatever lies in build/ gets into the wheel, such as a bundle under an old name.
+            # build_py may have copied a bundle that was built in place.
             for stale in list(Path(self.build_lib).rglob(DIRECTORY)):
                 shutil.rmtree(stale, ignore_errors=True)
             build(
@@ -74,7 +75,13 @@ class BuildTileKernels(Command):
             )
 
     def get_source_files(self) -> list[str]:
-        return [FILE_NAME, *map(str, self.config.includes)]
+        files = [FILE_NAME, *(os.path.relpath(path) for path in self.config.includes)]
+        if outside := [file for file in files if file.startswith(os.pardir + os.sep)]:
+            raise SystemExit(
+                f"tilebuild: error: {FILE_NAME}: include: an sdist cannot hold {outside[0]}; "
+                "move it into the project"
+            )
+        return files
 
     def get_outputs(self) -> list[str]:
         built = self.bundle_under(self.build_lib)
@@ -93,6 +100,21 @@ class BuildTileKernels(Command):
             )
         build_py: Any = self.get_finalized_command("build_py")
         return Path(build_py.get_package_dir(package))
+
+
+class _Build:
+    """Mixed into build."""
+
+    build_lib: str
+    distribution: Any
+
+    def run(self) -> None:
+        # Old modules in build/ would get into the wheel, and the kernels could import them.
+        if not self.distribution.have_run.get("build_py"):
+            package = self.distribution.get_command_obj(NAME).config.package
+            for module in list(Path(self.build_lib, package.partition(".")[0]).rglob("*.py")):
+                module.unlink()
+        super().run()  # type: ignore[misc]
 
 
 class _Wheel:

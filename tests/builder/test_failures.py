@@ -68,6 +68,15 @@ def test_all_failures_come_together_with_their_places(project, capfd):
     assert project.files() == before
 
 
+def test_an_edit_during_the_build_fails_it(project, capfd, monkeypatch):
+    def edit(*_):
+        project.write("PKG/kernels.py", FILL.replace("5", "7"))
+
+    monkeypatch.setattr("tilebuild.builder.build.say", edit)
+    assert "PKG/kernels.py changed during the build" in project.configure().failure(capfd)
+    assert not project.place.exists()
+
+
 def test_max_size_names_the_largest_kernels(project, capfd):
     message = project.configure(top='max-size = "1 kB"').failure(capfd)
     assert "the limit is 1.0 kB" in message and "kB  PKG.kernels:fill" in message

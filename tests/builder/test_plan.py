@@ -14,7 +14,7 @@ def test_axes_rows_and_archs(project):
     tables = """
         [kernel.k]
         args.a = "T"
-        types = { T = ["int32", "float32"], Unused = ["int8", "int16"] }
+        types = { T = ["int32", "float32"] }
         constants = { M = 1, N = [1, 2] }
         [[kernel.k.config]]
         archs = ["sm_90", "sm_120"]

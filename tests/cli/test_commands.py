@@ -48,6 +48,14 @@ def scale(x, out, factor: float, ROWS: ct.Constant[int], FLIP: ct.Constant[bool]
     assert (project.root / "tile.toml").read_text() == text
 
 
+def test_a_package_where_pyproject_toml_puts_it(project, cli):
+    project.configure().write("pyproject.toml", "tool.setuptools.packages.find.where = ['code']")
+    project.write("code/.keep", "")
+    project.directory.rename(project.root / "code" / project.name)
+    cli("build", project.root)
+    assert cli("inspect", project.root, "--json")["variants"] == 1
+
+
 def test_plan_compiles_and_writes_nothing(project, cli, tmp_path):
     project.configure(archs="80, 90", top="")
     report = cli("plan", project.root, "--cache-dir", tmp_path / "cache", "--json")
@@ -140,6 +148,7 @@ def test_verify_finds(wheel, cli, options, problem):
 
 def test_verify_loads_each_variant(wheel, cli, driver):
     assert cli("verify", wheel(requires="tilebuild (~=0.1.0)"), "--json")["loaded"] == 1
+    assert "by URL" in cli("verify", wheel(requires="tilebuild @ git+file://localhost/tilebuild"))
     driver.fail_in, driver.fail_with = b"cuKernelGetFunction", 209
     assert "CUDA_ERROR_NO_BINARY_FOR_GPU" in cli("verify", wheel(), status=1)
     assert "0 loaded" in cli("verify", wheel(), "--no-gpu")

@@ -134,8 +134,11 @@ def test_an_editable_install(package, tmp_path, mode):
     )
     options = "--no-deps", "--no-build-isolation", f"--config-settings=editable_mode={mode}"
     run(python, "-m", "pip", "install", *options, "-e", package.root, cwd=tmp_path)
-    assert (package.place / "manifest.json").exists()
-    assert run(python, "-Ic", LAUNCH.format(compiler=True, name=package.name)) == "launched\n"
+    for _ in range(2):
+        assert (package.place / "manifest.json").exists()
+        assert run(python, "-Ic", LAUNCH.format(compiler=True, name=package.name)) == "launched\n"
+        package.write("src/PKG/kernels.py", FILL.replace("5", "6"))
+        package.build()
 
 
 def test_beside_a_cmdclass_and_a_c_extension_that_the_kernels_need(package):
@@ -194,6 +197,20 @@ def test_a_failed_kernel_gives_no_wheel_and_old_files_never_leak(package):
     assert "power of two" in output and "Traceback" not in output
     package.configure(FILL_TABLE.replace("16", "32"))
     assert bundle_files(wheel_of(package.root)).keys() & first.keys() == {"manifest.json"}
+
+
+def test_a_deleted_module_does_not_live_on_in_the_build_directory(package):
+    helper = package.write("PKG/helper.py", "")
+    package.write("PKG/kernels.py", "import PKG.helper" + FILL)
+    wheel_of(package.root)
+    helper.unlink()
+    assert f"No module named '{package.name}.helper'" in wheel_of(package.root, status=1)
+
+
+def test_an_include_from_outside_the_project_is_refused(package):
+    package.write("../rows.toml", FILL_TABLE)
+    package.configure("", top="include = '../rows.toml'")
+    assert "an sdist cannot hold ../rows.toml" in wheel_of(package.root, status=1)
 
 
 def test_without_tile_toml_nothing_is_done_or_imported(package):

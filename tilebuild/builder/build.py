@@ -62,6 +62,7 @@ def build(
             variants, cached = _compile_all(
                 project, cache, packer, *_runner(project, scheduler, stack)
             )
+            project.check_unchanged()
             packer.finish()
             _check_size(config, packer)
             packer.write(output)
@@ -74,7 +75,7 @@ def build(
         kernels=len(project.kernels),
         variants=variants,
         cached=cached,
-        archs=config.archs,
+        archs=project.archs,
         host=config.host,
         bytes=packer.sizes.total(),
         seconds=time.monotonic() - start,
@@ -107,9 +108,9 @@ def _compile_all(
     threads: int,
 ) -> tuple[int, int]:
     """The number of variants, and how many of them came from the cache."""
-    config, tasks = project.config, tasks_of(project)
+    tasks = tasks_of(project)
     total, cached, failures = sum(len(task.module.signatures) for task in tasks), 0, []
-    say(f"building {total:,} variants for {', '.join(config.archs)}, {project.jobs} at a time")
+    say(f"building {total:,} variants for {', '.join(project.archs)}, {project.jobs} at a time")
     outcomes = run_tasks(project, tasks, Compiler(project, cache, compile), threads)
     with progress(total) as advance, closing(outcomes):
         for task, outcome in outcomes:

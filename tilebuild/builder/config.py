@@ -49,7 +49,7 @@ class Row:
             {**base.hints, **self.hints},
             {**base.factory, **self.factory},
             self.runtime,
-            self.archs or base.archs,
+            _narrowed(base.archs, self.archs),
             self.layouts,
             self.is_factory or base.is_factory,
         )
@@ -133,6 +133,7 @@ def tables_of(document: Mapping[str, Any], place: Place) -> list[Table]:
 
 
 def _table(key: str, value: Any, place: Place) -> Table:
+    _check_no_top_keys(value, place)
     data = table(value, place, TABLE_KEYS)
     rows = data.pop("config", None)
     if rows is not None and not (isinstance(rows, list) and rows):
@@ -148,7 +149,13 @@ def _table(key: str, value: Any, place: Place) -> Table:
     )
 
 
+def _check_no_top_keys(value: Any, place: Place) -> None:
+    for key in table(value, place).keys() & set(TOP_KEYS) - set(TABLE_KEYS):
+        raise (place / key).error("belongs at the top of the file, above the first [kernel] table")
+
+
 def _row(value: Any, place: Place) -> Row:
+    _check_no_top_keys(value, place)
     data = table(value, place, ROW_KEYS)
 
     def axes(section: str, parse: Callable[[Any, Place], Any]) -> dict[str, Axis]:
@@ -174,6 +181,12 @@ def _row(value: Any, place: Place) -> Row:
         _layouts(data["layouts"], place / "layouts") if "layouts" in data else None,
         "factory" in data,
     )
+
+
+def _narrowed(
+    wide: tuple[str, ...] | None, narrow: tuple[str, ...] | None
+) -> tuple[str, ...] | None:
+    return tuple(arch for arch in narrow if arch in wide) if wide and narrow else wide or narrow
 
 
 def _layouts(value: Any, place: Place) -> tuple[str, ...]:

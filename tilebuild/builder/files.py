@@ -1,9 +1,9 @@
-"""Writing a file so that a reader, or a kill, finds it whole or not at all."""
+"""Files that other processes read and write too."""
 
 import fcntl
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -11,6 +11,7 @@ TEMPORARY = ".partial-"
 
 
 def write_whole(path: Path, data: bytes) -> None:
+    """A reader, or a kill, finds the file whole or not at all."""
     descriptor, name = tempfile.mkstemp(prefix=TEMPORARY, dir=path.parent)
     try:
         with open(descriptor, "wb") as file:
@@ -32,3 +33,15 @@ def locked(directory: Path) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+def stamps(paths: Iterable[str | Path]) -> dict[str, int | None]:
+    """For each file, a number that any edit changes."""
+
+    def stamp(path: str | Path) -> int | None:
+        try:
+            return os.stat(path).st_ctime_ns
+        except OSError:
+            return None
+
+    return {str(path): stamp(path) for path in paths}

@@ -68,6 +68,12 @@ class _Gatherer:
         may_alias = [(t.base.place / "may-alias", group) for t in tables for group in t.may_alias]
         # A table of settings alone, such as `runtime`, is no row while other tables have some.
         building = [t for t in tables if t.rows or t.base.params or t.base.is_factory] or tables
+        for base in (table.base for table in tables if table not in building):
+            if base.hints or base.types or base.archs:
+                raise base.place.error(
+                    "has no `args` or `constants`, so its hints, types and archs would build "
+                    "nothing. Only runtime, layouts and may-alias reach the kernel's other tables."
+                )
         key = self._table_key(name, tables)
 
         listed: dict[KernelRef, Listed] = {}
@@ -102,8 +108,13 @@ class _Gatherer:
             yield KernelRef(name)
             return
         axes = {key: self._canonical(row.factory[key], {}).values for key in sorted(row.factory)}
-        if (count := prod(map(len, axes.values()))) > self._config.max_variants:
-            raise (row.place / "factory").error(f"{count:,} kernels are more than `max-variants`")
+        # The plan's own check comes only after each of these kernels has been made.
+        others = (axis.values for key, axis in row.params.items() if key not in row.runtime)
+        if (count := prod(map(len, (*axes.values(), *others)))) > self._config.max_variants:
+            raise (row.place / "factory").error(
+                f"{' x '.join(axes)} and the other axes make {count:,} variants or more, and "
+                f"`max-variants` is {self._config.max_variants:,}"
+            )
         for values in product(*axes.values()):
             yield KernelRef(name, tuple(zip(axes, values, strict=True)))
 

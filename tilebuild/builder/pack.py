@@ -48,13 +48,12 @@ class Packer:
             }
             for kernel in project.kernels
         }
-        built = {arch for kernel in project.kernels for arch in kernel.variants}
         manifest = {
             "format": codec.FORMAT,
             "needs": codec.FIRST_READER,
             "package": project.config.package,
             "host": project.config.host,
-            "archs": [arch for arch in project.config.archs if arch in built],
+            "archs": project.archs,
             "toolchain": {
                 "tilebuild": VERSION,
                 "cuda-tile": project.cuda_tile_version,

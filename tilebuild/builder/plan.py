@@ -54,6 +54,11 @@ def make_plan(
             raise (row.place / "archs").unknown("arch for this tileiras,", arch, offered)
     _check_size(config, [row for kernel in rows for row in kernel])
     plans = [_plan_kernel(config, *pair) for pair in zip(kernels, rows, strict=True)]
+    for checked in rows:
+        used = {name for row in checked for name in row.types}
+        for name, axis in (pair for row in checked for pair in row.row.types.items()):
+            if name not in used:
+                raise axis.place.error(f'nothing under `args` uses it; write "{name}[:]", say')
     if not any(plan.variants for plan in plans):
         wanted = {arch for kernel in kernels for row in kernel.rows for arch in row.archs or ()}
         raise config.archs_place.error(

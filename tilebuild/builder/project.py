@@ -10,6 +10,7 @@ from tilebuild.builder import scan
 from tilebuild.builder.capacity import default_jobs
 from tilebuild.builder.config import Config
 from tilebuild.builder.document import Place, count
+from tilebuild.builder.files import stamps
 from tilebuild.builder.frontend.messages import Sources
 from tilebuild.builder.frontend.pool import Frontend
 from tilebuild.builder.gather import gather
@@ -31,6 +32,18 @@ class Project:
     bytecode_version: str
     kernels: list[KernelPlan]
     notes: list[str]
+    stamps: dict[str, int | None]  # of the imported files, from before they were read
+
+    @property
+    def archs(self) -> tuple[str, ...]:
+        """Those that something is built for."""
+        return tuple(a for a in self.config.archs if any(a in k.variants for k in self.kernels))
+
+    def check_unchanged(self) -> None:
+        """Else a fingerprint and its binary might come from different versions of a file."""
+        for file, stamp in stamps(self.stamps).items():
+            if stamp != self.stamps[file]:
+                raise ConfigError(f"{file} changed during the build; build again")
 
 
 @contextmanager
@@ -57,6 +70,7 @@ def open_project(
     sources = Sources(
         config.package, directory.resolve(), tuple(sorted(modules)), built and built.resolve()
     )
+    early = stamps(sources.directory.rglob("*.py"))
     with open_frontend(sources, jobs) as (frontend, children):
         survey = frontend.call("survey")
         versions = [v for v in survey["bytecode_versions"] if v in toolchain.bytecode_versions]
@@ -79,6 +93,7 @@ def open_project(
             versions[-1],
             [plan for plan in plans if plan.variants],
             [*survey["notes"], *_notes(config, survey["kernels"], plans)],
+            {file: early.get(file, stamp) for file, stamp in survey["stamps"].items()},
         )
 
 

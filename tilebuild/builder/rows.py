@@ -51,20 +51,20 @@ class CheckedRow:
 
         specs = list(leaves(value for axis in self._params.values() for value in axis.values))
         used = {spec.dtype for spec in specs if isinstance(spec, Scalar | ArraySpec)}
-        self._types = {name: axis for name, axis in row.types.items() if name in used}
+        self.types = {name: axis for name, axis in row.types.items() if name in used}
         marked = any(isinstance(spec, ArraySpec) and spec.marked() for spec in specs)
         self.layouts = (SEEN,) * marked + (row.layouts or kernel.layouts)
 
     def axes(self) -> dict[str, int]:
         """Each axis's length, by a name for messages."""
-        axes = (*self._types.items(), *self._params.items(), *self.row.hints.items())
+        axes = (*self.types.items(), *self._params.items(), *self.row.hints.items())
         return {name: len(axis.values) for name, axis in axes}
 
     def points(self) -> Iterator[Point]:
         parameters, runtime = self._kernel.info.parameters, frozenset(self.row.runtime)
         hints = [[(name, v) for v in axis.values] for name, axis in sorted(self.row.hints.items())]
-        for dtypes in product(*(axis.values for axis in self._types.values())):
-            types = dict(zip(self._types, dtypes, strict=True))
+        for dtypes in product(*(axis.values for axis in self.types.values())):
+            types = dict(zip(self.types, dtypes, strict=True))
             axes = [
                 [self._fit(value, name, axis.place, types) for value in axis.values]
                 for name, axis in self._params.items()

@@ -2,8 +2,10 @@
 
 import ast
 import os
+import tomllib
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from tilebuild.errors import ConfigError
@@ -13,8 +15,15 @@ _MOST_MEANINGS = 200  # `x = x.y` would go on for ever
 
 
 def package_directory(root: Path, package: str) -> Path:
-    """Where a project in the flat or the src layout keeps `package`."""
-    places = [root.joinpath(top, *package.split(".")) for top in ("src", ".", "python", "lib")]
+    """Where a project keeps `package`: as pyproject.toml says, or in the flat or src layout."""
+    parts = package.split(".")
+    places = [root.joinpath(top, *parts) for top in ("src", ".")]
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        options = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]
+        for name, folder in options.get("package-dir", {}).items():
+            if not name or f"{package}.".startswith(f"{name}."):
+                places.append(root.joinpath(folder, *parts[len(name and name.split(".")) :]))
+        places += [root.joinpath(top, *parts) for top in options["packages"]["find"]["where"]]
     found = [place for place in places if place.is_dir()]
     if not found:
         raise ConfigError(

@@ -1,9 +1,10 @@
 """A first tile.toml, with guesses at what the kernels take."""
 
 import ast
-import tokenize
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from tilebuild.builder.frontend.messages import KernelInfo
@@ -57,18 +58,25 @@ def _argument(note: Annotation, rank: int | None) -> str:
 def _ranks(kernel: KernelInfo) -> dict[str, int]:
     """The ranks that show in calls such as `ct.load(a, (i, j), ...)`."""
     file, _, line = kernel.location.rpartition(":")
-    with tokenize.open(file) as source:
-        nodes = ast.walk(ast.parse(source.read()))
-    functions = (n for n in nodes if isinstance(n, ast.FunctionDef) and n.lineno >= int(line))
+    function = _functions(file).get(int(line))
+    nodes: list[Any] = list(ast.walk(function)) if function else []
+    values = {ast.unparse(n.targets[0]): n.value for n in nodes if isinstance(n, ast.Assign)}
     ranks: dict[str, int] = {}
-    call: Any
-    for call in ast.walk(min(functions, key=lambda node: node.lineno)):
+    for call in nodes:
         if isinstance(call, ast.Call) and ast.unparse(call.func).endswith(_INDEXED) and call.args:
-            given = [
-                *call.args[1:3],
-                *(k.value for k in call.keywords if k.arg in ("index", "shape")),
-            ]
-            for node in given:
+            named = (k.value for k in call.keywords if k.arg in ("index", "shape"))
+            for node in (values.get(ast.unparse(n), n) for n in (*call.args[1:3], *named)):
                 if isinstance(node, ast.Tuple):
                     ranks.setdefault(ast.unparse(call.args[0]), len(node.elts))
     return ranks
+
+
+@lru_cache(maxsize=1)
+def _functions(file: str) -> dict[int, ast.FunctionDef]:
+    """By the line that each starts on, which is that of its first decorator."""
+    try:
+        nodes = ast.walk(ast.parse(Path(file).read_bytes()))
+    except (OSError, SyntaxError):
+        return {}
+    functions = (node for node in nodes if isinstance(node, ast.FunctionDef))
+    return {min(n.lineno for n in (f, *f.decorator_list)): f for f in functions}

@@ -25,6 +25,8 @@ def run(args: argparse.Namespace) -> int:
     cache, removed = Cache(args.cache_dir), []
     if (args.action == "prune") != (args.max_size is not None or args.max_age is not None):
         raise ConfigError("give `prune` together with --max-size, --max-age or both")
+    if args.max_age is not None and not args.max_age >= 0:
+        raise ConfigError("--max-age takes a number of days that is not negative")
     if args.action == "clear":
         removed = cache.prune(0, None)
     elif args.action == "prune":

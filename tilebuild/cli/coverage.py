@@ -6,11 +6,10 @@ of the bundle was launched.
 
 import argparse
 import sys
-from pathlib import Path
 from textwrap import indent
 from typing import Any
 
-from tilebuild.builder.config import FILE_NAME, load_config
+from tilebuild.builder.config import FILE_NAME
 from tilebuild.cli import options
 from tilebuild.cli.target import open_target
 from tilebuild.trace.command import watch
@@ -27,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    bundle = open_target(args.package or load_config(Path(FILE_NAME)).package).bundle
+    bundle = open_target(args.package or ".").bundle
     stdout = sys.__stderr__.fileno() if args.json and sys.__stderr__ else None
     status, events = watch(args.command, {"package": bundle.package}, stdout=stdout)
     report = coverage(bundle, events)

@@ -35,7 +35,9 @@ build-backend = "setuptools.build_meta"
 [project]
 dependencies = ["tilebuild>={FIRST_READER}"]
 
-Then `tilebuild build` builds in place, and `pip wheel .` builds a wheel."""
+Then `tilebuild build` builds in place, and this builds a wheel:
+
+pip wheel --no-deps --no-build-isolation -w dist ."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -60,8 +62,9 @@ def run(args: argparse.Namespace) -> int:
         kernels = [frontend.call("describe", KernelRef(name)) for name in found]
     if not kernels:
         raise ConfigError(f"{directory} has no @ct.kernel at the top level of a module")
+    text = template.first_config(package, archs, kernels)
     with path.open("x", encoding="utf-8") as file:
-        file.write(template.first_config(package, archs, kernels))
+        file.write(text)
     print(f"Wrote {path} for {', '.join(found)}.{_ADVICE}")
     return 0
 

@@ -32,7 +32,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.configure(command)
         command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # So that these clean up as Ctrl-C does; under nohup, SIGHUP stays ignored.
+    stops = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) == signal.SIG_DFL]
+    for stop in stops:
+        signal.signal(stop, signal.default_int_handler)
     try:
         status = int(args.run(args))
         sys.stdout.flush()
@@ -47,4 +50,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("tilebuild: interrupted", file=sys.stderr)
         return 130
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for stop in stops:
+            signal.signal(stop, signal.SIG_DFL)

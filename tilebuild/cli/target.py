@@ -3,6 +3,7 @@
 import argparse
 import errno
 import importlib.metadata
+import importlib.util
 import os
 import zipfile
 import zlib
@@ -10,6 +11,8 @@ from dataclasses import dataclass
 from email import message_from_bytes, message_from_string
 from pathlib import Path
 
+from tilebuild.builder.config import FILE_NAME, load_config
+from tilebuild.builder.scan import package_directory
 from tilebuild.bundle.codec import DIRECTORY, MANIFEST
 from tilebuild.bundle.reader import Bundle
 from tilebuild.errors import BundleError
@@ -26,7 +29,7 @@ class Target:
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
-    text = "a wheel, the name of an installed package, or a package's directory"
+    text = "a wheel, the name of an installed package, or the directory of a package or a project"
     parser.add_argument("target", metavar="WHEEL|PACKAGE", help=text)
 
 
@@ -35,8 +38,13 @@ def open_target(name: str) -> Target:
         return _wheel(Path(name))
     top, *rest = name.split(".")
     places = [Path(name), Path(name, DIRECTORY)]
-    if all(part.isidentifier() for part in (top, *rest)) and not _first_bundle(places):
-        places = [Path(folder, *rest, DIRECTORY) for folder in packages.directories(top)]
+    if all(part.isidentifier() for part in (top, *rest)) and importlib.util.find_spec(top):
+        places += [Path(folder, *rest, DIRECTORY) for folder in packages.directories(top)]
+    elif not os.path.isdir(name):
+        raise BundleError(f"{name!r} is not an installed package, a wheel or a directory")
+    if not _first_bundle(places) and Path(name, FILE_NAME).is_file():
+        package = load_config(Path(name, FILE_NAME)).package
+        places = [package_directory(Path(name), package) / DIRECTORY]
     place = _first_bundle(places)
     if place is None:
         raise BundleError(f"there is no {places[-1] / MANIFEST}; `tilebuild build` makes it")

@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
         if target.platforms is None:
             skipped.append("the platform tag and the dependency: it was not installed from a wheel")
         else:
-            problems += _check_distribution(target)
+            problems += _check_distribution(target, skipped)
         if not problems and not args.no_gpu:
             loaded = _load_all(target.bundle, variants, problems, skipped)
 
@@ -87,7 +87,7 @@ def _check_files(target: Target, variants: dict[str, list[Variant]]) -> list[str
     return problems
 
 
-def _check_distribution(target: Target) -> Iterator[str]:
+def _check_distribution(target: Target, skipped: list[str]) -> Iterator[str]:
     host, needs = target.bundle.host, target.bundle.needs
     for platform in sorted(target.platforms or ["none"]):
         if "linux" not in platform or not platform.endswith(host):
@@ -99,7 +99,9 @@ def _check_distribution(target: Target) -> Iterator[str]:
         and not re.search(r";.*\bextra\b", requirement)
         for floor in re.findall(r"(?:>=?|==|~=)\s*([0-9][0-9.]*)", requirement.partition(";")[0])
     ]
-    if not floors or max(floors) < _version(needs):
+    if any(re.match(r"tilebuild\s*@", text) for text in target.requirements or ()):
+        skipped.append("the version of tilebuild that it depends on, which it names by URL")
+    elif not floors or max(floors) < _version(needs):
         yield (
             "it does not depend on a tilebuild that reads its bundle; add "
             f'"tilebuild>={needs}" to project.dependencies'

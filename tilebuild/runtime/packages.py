@@ -44,8 +44,14 @@ def directories(package: str) -> list[str]:
 
 
 def place_of(package: str) -> str | None:
-    places = (os.path.join(directory, codec.DIRECTORY) for directory in directories(package))
-    return next((p for p in places if os.path.exists(os.path.join(p, codec.MANIFEST))), None)
+    for directory in directories(package):
+        place = os.path.join(directory, codec.DIRECTORY)
+        manifest = os.path.join(place, codec.MANIFEST)
+        if os.path.exists(manifest):
+            # A strict editable install links file by file, and a later build names them anew.
+            target = os.path.dirname(os.path.realpath(manifest))
+            return target if os.path.basename(target) == codec.DIRECTORY else place
+    return None
 
 
 def find(package: str) -> Bundle | None:
@@ -65,6 +71,8 @@ def find(package: str) -> Bundle | None:
 
 def require(package: str) -> Bundle:
     bundle = find(package)
+    if bundle is None and bundles_are_off():
+        raise BundleError(f"{package} is not built yet, so its import cannot use its kernels")
     if bundle is None:
         raise BundleError(no_bundle(package))
     return bundle

@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.metadata import PackageNotFoundError
 from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
@@ -12,8 +13,6 @@ from typing import Any, NoReturn
 
 from tilebuild.builder.frontend.messages import Sources
 from tilebuild.errors import ConfigError
-
-_REQUIRES = "Add the package that it needs to build-system.requires in pyproject.toml"
 
 
 def import_sources(sources: Sources) -> list[str]:
@@ -50,13 +49,23 @@ def import_module(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except (Exception, SystemExit) as error:
-        cure = "A build imports it with no GPU, and with only what build-system.requires names"
-        if isinstance(error, ImportError):
-            absent = isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(
-                f"{error.name}."
-            )
-            cure = f"Check the name. If it is right: {_REQUIRES.lower()}" if absent else _REQUIRES
-        raise ConfigError(f"cannot import {name}: {described(error)}\n{cure}.") from error
+        message = f"cannot import {name}: {described(error)}\n{_cure(name, error)}"
+        raise ConfigError(message) from error
+
+
+def _cure(module: str, error: BaseException) -> str:
+    missing = getattr(error, "name", None) or ""
+    if isinstance(error, PackageNotFoundError):
+        return f"Install {missing} first, or let the import do without its metadata."
+    if isinstance(error, ImportError) and missing.partition(".")[0] != module.partition(".")[0]:
+        return (
+            "Add the package that it needs to build-system.requires in pyproject.toml. If this "
+            "module is not to be built, list the ones that are under `modules` in tile.toml."
+        )
+    return (
+        "If it imports elsewhere: a build imports it with no GPU, no bundle, and only the "
+        "packages in build-system.requires."
+    )
 
 
 def described(error: BaseException) -> str:

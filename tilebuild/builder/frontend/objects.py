@@ -1,7 +1,7 @@
 """Between the names in tile.toml and the enums, dataclasses and functions that they name."""
 
 import dataclasses
-from enum import Enum
+from enum import Enum, Flag
 from typing import Any
 
 from tilebuild.builder.frontend.importing import import_module
@@ -26,6 +26,8 @@ def lookup(name: str) -> Any:
 def define(kind: str, name: str) -> Definition:
     first, *flags = name.split("|")
     thing = lookup(first)
+    if flags and not isinstance(thing, Flag):
+        raise ConfigError(f"{first} is no enum.Flag, so it cannot be joined with |")
     for flag in flags:
         thing |= lookup(f"{first.rpartition('.')[0]}.{flag}")
     if kind == "enum" and isinstance(thing, Enum):

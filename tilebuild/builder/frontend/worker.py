@@ -2,9 +2,11 @@
 
 import os
 import pickle
+import sys
 import tempfile
 from typing import Any
 
+from tilebuild.builder.files import stamps
 from tilebuild.builder.frontend.messages import Definition, KernelInfo, KernelRef, Module, Sources
 from tilebuild.builder.toolchain import Rejected
 from tilebuild.bundle.codec import OFF_VARIABLE
@@ -28,7 +30,10 @@ class Worker:
 
         from tilebuild.bundle import cutile
 
+        spaces = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
+        files = {str(space.get("__file__")) for space in spaces}
         return {
+            "stamps": stamps(file for file in files if file.endswith(".py")),
             "kernels": self._catalog.names(),
             "notes": self._notes,
             "version": cuda.tile.__version__,
