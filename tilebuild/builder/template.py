@@ -79,4 +79,4 @@ def _functions(file: str) -> dict[int, ast.FunctionDef]:
     except (OSError, SyntaxError):
         return {}
     functions = (node for node in nodes if isinstance(node, ast.FunctionDef))
-    return {min(n.lineno for n in (f, *f.decorator_list)): f for f in functions}
+    return {min([f.lineno, *(d.lineno for d in f.decorator_list)]): f for f in functions}
