@@ -24,16 +24,8 @@ def cluster(tmp_path):
     with ExitStack() as stack:
 
         def start(*arguments):
-            command = [
-                sys.executable,
-                "-m",
-                "dask",
-                *arguments,
-                "--host",
-                "127.0.0.1",
-                "--no-dashboard",
-            ]
-            command += ["--dashboard-address", "127.0.0.1:0"]
+            command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1"]
+            command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
             environment = {**os.environ, "TMPDIR": str(tmp_path)}
             process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, env=environment))
             stack.callback(process.kill)
@@ -58,22 +50,15 @@ def test_a_cluster_gives_the_local_bundle_though_a_worker_dies(
         FILL_TABLE.replace("16", "[16, 32, 64, 128]"), archs="80, 86, 89, 90, 100, 120", top=""
     )
     cache = tmp_path / "cache"
-    command = [
-        sys.executable,
-        "-m",
-        "tilebuild",
-        "build",
-        project.root,
-        "--cache-dir",
-        cache,
-        "--json",
-    ]
-    environment = {**os.environ, "TILEBUILD_SCHEDULER": address}
+    command = [sys.executable, "-m", "tilebuild", "build", project.root, "--json"]
+    environment = {**os.environ, "TILEBUILD_SCHEDULER": address, "TILEBUILD_CACHE_DIR": str(cache)}
+    pids, busy = client.run(os.getpid), []
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as build:
-        while not list(cache.glob("*/*/*")) and build.poll() is None:
+        while not (busy and list(cache.glob("*/*/*"))):
+            assert build.poll() is None
             time.sleep(0.01)
-        assert all(client.processing().values())
-        workers[0].kill()
+            busy = [pids[worker] for worker, tasks in client.processing().items() if tasks]
+        next(worker for worker in workers if worker.pid == busy[0]).kill()
         summary = json.loads(build.stdout.read())
     assert (build.returncode, summary["variants"], summary["cached"]) == (0, 96, 0)
     remote = project.files()
