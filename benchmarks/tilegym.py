@@ -1,6 +1,7 @@
 """TileGym's first calls: under a cold JIT, and from examples/tilegym_pack with no compiler."""
 
 import importlib.util
+import math
 import os
 import runpy
 import shutil
@@ -56,12 +57,13 @@ def measure(scratch: Path) -> Iterator[Result]:
     )
     ours, jit = (sum(seconds for seconds, _ in side.values()) for side in sides.values())
     yield compare("TileGym's first calls together", "the JIT, cold", "s", [ours], [jit], 1 / 50)
-    if wrong := [name for name, error in errors.items() if not error <= TOLERANCE]:
+    if wrong := [name for name, error in errors.items() if error > TOLERANCE]:
         raise SystemExit(f"these differ from the JIT's results: {', '.join(wrong)}")
 
 
 def _error(result: Any, expected: Any) -> float:
-    return float((result - expected).abs().max() / expected.abs().max().clamp(min=1e-30))
+    error = (result - expected).abs().max() / expected.abs().max().clamp(min=1e-30)
+    return float(error.nan_to_num(math.inf))
 
 
 def _tensors(result: Any) -> list[Any]:
