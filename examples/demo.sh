@@ -14,8 +14,8 @@ rm -rf "$out"
 "${PYTHON:-python3}" -m venv "$out/user"
 
 step "Building tilebuild"
-"$out/author/bin/pip" install -q build
-"$out/author/bin/pip" wheel -q --no-deps -w "$out/wheels" .
+"$out/author/bin/pip" install -q build 'pip>=25.1'  # an older pip drops the constraint below
+PYTHONWARNINGS=ignore "$out/author/bin/pip" wheel -q --no-deps -w "$out/wheels" .
 tilebuild_wheel=$(echo "$out"/wheels/tilebuild-*.whl)
 
 step "Building the sample wheel in an isolated environment, which downloads the compiler"
