@@ -29,6 +29,7 @@ BAD_ARRAYS = {
     "negative stride": (Array(64, strides=[-1], offset=64), ValueError, "negative on axis 0"),
     "half an element": (Array(64, strides=[1.5]), ValueError, "no whole element"),
     "split element": (Array(64, offset=0.5), ValueError, "middle of an element"),
+    "empty, in a split element": (Array(0, offset=0.5), ValueError, "middle of an element"),
     "big-endian": (Array(64, ">f4"), TypeError, "big-endian"),
     "host": (Array(64, base=HOST), ValueError, "not in CUDA memory"),
     "pinned": (Array(64, base=PINNED), ValueError, "not in CUDA memory"),

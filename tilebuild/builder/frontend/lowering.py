@@ -13,6 +13,7 @@ from tilebuild.builder.frontend.messages import Module, Signature
 from tilebuild.builder.toolchain import Rejected
 from tilebuild.bundle import cutile
 from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.dtypes import per_16_bytes
 from tilebuild.bundle.model import Array, Group, Param, Scalar, value_of
 
 
@@ -83,5 +84,7 @@ def _array(array: Array) -> Any:
         shape_divisible_by=[dim.divisor for dim in array.shape],
         stride_constant=[dim.value for dim in array.strides],
         stride_divisible_by=[dim.divisor for dim in array.strides],
-        base_addr_divisible_by=array.base,
+        # A launch always checks for whole elements, but the compiler has to be told: it scatters
+        # a warp's accesses otherwise, which makes a transpose six times slower.
+        base_addr_divisible_by=max(array.base, 16 // per_16_bytes(array.dtype)),
     )

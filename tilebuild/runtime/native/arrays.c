@@ -84,7 +84,7 @@ static INLINED int describe(Call *call, View *view, int rank, Word *facts, size_
     if (span > LARGEST) return too_large(call);
     if (!empty && !view->address)
         return refuse(call, PyExc_ValueError, "has elements but no memory");
-    if (!empty && view->address & (size - 1))
+    if (view->address & (size - 1))
         return refuse(call, PyExc_ValueError, "starts in the middle of an element; pass a copy");
 
     facts[0] = rank << 8 | (Word)view->dtype << 32 | (view->address & 15 ? 0 : BASE_16) |
