@@ -72,7 +72,7 @@ def holds(rung, views, axes):
     highest = [index for index, view in enumerate(views) if len(view.shape) == top]
     if rung in ("trailing", "leading") and sum(len(view.shape) > 1 for view in views) < 2:
         return False
-    packed = {"mixed": highest, "trailing": highest[1:], "leading": highest[:1]}.get(rung)
+    packed = {"mixed": highest, "trailing": highest[1:], "leading": highest[:-1]}.get(rung)
     return all(
         fits(view, rung if packed is None else "packed" if i in packed else "contiguous", axis)
         for i, (view, axis) in enumerate(zip(views, axes, strict=True))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tilebuild.bundle.dtypes import per_16_bytes
 from tilebuild.bundle.model import Array, Dim, Param, leaves, map_leaves
 
-_SPLIT, _UNALIGNED = ("trailing", "leading"), ("contiguous", "strided")
+_SPLIT, _UNALIGNED = ("trailing", "leading", "first"), ("contiguous", "strided")
 SLOW = (*_SPLIT, *_UNALIGNED)
 LADDER = ("packed", "mixed", "aligned", *SLOW)
 PINNABLE = ("packed", "aligned", *_UNALIGNED)
@@ -50,16 +50,22 @@ def rungs_for(specs: Sequence[Any], rungs: Sequence[str]) -> list[str]:
 
 def on_rung(specs: Sequence[Any], rung: str) -> tuple[Param, ...]:
     """A call's parameters, each ArraySpec replaced by the assumptions of `rung`."""
-    top = max((len(s.shape) for s in leaves(specs) if isinstance(s, ArraySpec)), default=0)
-    met = count()
+    ranks = [len(s.shape) for s in leaves(specs) if isinstance(s, ArraySpec)]
+    top = max(ranks, default=0)
+    highest, met = range(ranks.count(top)), count()
+    packed = {
+        "mixed": highest,
+        "trailing": highest[1:],
+        "leading": highest[:-1],
+        "first": highest[:1],
+    }.get(rung)
 
     def assume(spec: Any) -> Any:
         if not isinstance(spec, ArraySpec):
             return spec
-        highest = len(spec.shape) == top
-        first = highest and next(met) == 0
-        packed = {"mixed": highest, "trailing": highest and not first, "leading": first}
-        layout = rung if rung not in packed else "packed" if packed[rung] else "contiguous"
+        layout = rung
+        if packed is not None:
+            layout = "packed" if len(spec.shape) == top and next(met) in packed else "contiguous"
         return assumptions(spec, spec.layout or layout)
 
     return tuple(map_leaves(spec, assume) for spec in specs)
