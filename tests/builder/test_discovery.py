@@ -72,6 +72,12 @@ def test_a_failed_import(project, capfd, line, message):
     assert message in output and "build-system.requires" in output
 
 
+def test_cuda_tile_without_a_dependency(project):
+    project.configure().write("typing_extensions.py", "raise ImportError('not installed')")
+    output = project.cli("build", status=1)
+    assert "cannot import cuda-tile (not installed)" in output and "Traceback" not in output
+
+
 def test_an_import_that_kills_its_process(project, capfd):
     output = project.configure(kernels="import os; os._exit(7)" + FILL).failure(capfd)
     assert "imports PKG.kernels died with status 7" in output

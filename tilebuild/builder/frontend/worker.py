@@ -17,6 +17,10 @@ class Worker:
     def load(self, sources: Sources) -> None:
         try:
             from tilebuild.builder.frontend import discovery, importing
+            from tilebuild.bundle import cutile
+
+            # This imports cuda-tile's compiler, which has dependencies of its own.
+            self._bytecode_versions = cutile.bytecode_versions()
         except ImportError as error:
             raise CompileError(
                 f'cannot import cuda-tile ({error}). Put "tilebuild[build]" in '
@@ -28,8 +32,6 @@ class Worker:
     def survey(self) -> dict[str, Any]:
         import cuda.tile
 
-        from tilebuild.bundle import cutile
-
         spaces = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
         files = {str(space.get("__file__")) for space in spaces}
         return {
@@ -37,7 +39,7 @@ class Worker:
             "kernels": self._catalog.names(),
             "notes": self._notes,
             "version": cuda.tile.__version__,
-            "bytecode_versions": cutile.bytecode_versions(),
+            "bytecode_versions": self._bytecode_versions,
         }
 
     def functions_named(self, name: str) -> list[str]:
