@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.measure import Result
 
 ON_A_GPU = ("launch", "startup", "kernels")
-SECTIONS = (*ON_A_GPU, "standin", "size", "build", "scale", "tilegym", "tune")
+SECTIONS = (*ON_A_GPU, "standin", "size", "build", "scale", "cores", "tilegym", "tune")
 
 
 def main() -> int:

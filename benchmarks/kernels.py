@@ -37,9 +37,12 @@ CASES: list[tuple[str, list[Any], float]] = [
     ("rms_norm", [(16384, 4088), (4088,)], 1 / 1.8),
     ("transpose", [(8192, 8192)], 1.03),
     ("transpose", [(8191, 8192)], 1.03),
+    ("transpose", [(8192, 8191)], 1.03),
+    ("transpose", [(8191, 8191)], 1.03),
     ("matmul", [(4096, 4096)] * 2, 1.03),
     ("matmul", [(4093, 4096), (4096, 4096)], 1.03),
     ("matmul", [(4096, 4096), (4096, 4096), "T"], 1.03),
+    ("matmul", [(4096, 4096), (4093, 4096), "T"], 1.03),
     ("attention", [(4, 16, 2048, 64)] * 3, 1.03),
     ("attention", [(3, 16, 2001, 64)] * 3, 1.03),
     ("attention", [(4, 16, 2048, 128)] * 3, 1.03),
@@ -79,6 +82,7 @@ def _case(operator: str, shapes: list[Any], target: float) -> Iterator[Result]:
         "torch": gpu_time(lambda: TORCH[operator](*inputs)),
     }
     us = interleave(runs, ROUNDS)
-    what = f"{operator} {'x'.join(map(str, shapes[0]))}{', B transposed' * ('T' in shapes)}"
+    sizes = ["x".join(map(str, x.shape)) for x in inputs[: 2 if operator == "matmul" else 1]]
+    what = f"{operator} {' by '.join(sizes)}{' transposed' * ('T' in shapes)}"
     yield compare(what, "the JIT", "us", us["ours"], us["jit"], target)
     yield compare(what, "torch", "us", us["ours"], us["torch"])

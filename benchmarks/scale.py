@@ -1,14 +1,12 @@
-"""How a build grows with its variants, and shrinks with its cores."""
+"""How a build grows with its variants."""
 
 import json
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks import packs
-from benchmarks.build import CORES, HEAVY, timed_build
 from benchmarks.measure import Result, compare
 
 # One build, with the time of its own two stages and the peak memory of its own process.
@@ -46,16 +44,3 @@ def measure(scratch: Path) -> Iterator[Result]:
             f"{stage} for each of 10,000 variants", "of 1,000", unit, large, small, LINEAR
         )
     yield compare("the build's peak memory", "the limit", "MB", [runs[10_000]["memory"]], [500], 1)
-
-    if CORES > 2:
-        root = packs.write(scratch, "heavy", HEAVY, packs.SAMPLE_KERNELS)
-        seconds = {
-            jobs: [
-                timed_build(root, tempfile.mkdtemp(dir=scratch), f"-j{jobs}", "--archs=80,86,89,90")
-            ]
-            for jobs in sorted({2, CORES // 2, CORES})
-        }
-        for jobs in list(seconds)[1:]:
-            ideal = [seconds[2][0] * 2 / jobs]
-            what = f"128 heavy variants, {jobs} jobs"
-            yield compare(what, "linear from 2 jobs", "s", seconds[jobs], ideal, LINEAR)
