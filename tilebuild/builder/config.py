@@ -133,8 +133,7 @@ def tables_of(document: Mapping[str, Any], place: Place) -> list[Table]:
 
 
 def _table(key: str, value: Any, place: Place) -> Table:
-    _check_no_top_keys(value, place)
-    data = table(value, place, TABLE_KEYS)
+    data = _under_kernel(value, place, TABLE_KEYS)
     rows = data.pop("config", None)
     if rows is not None and not (isinstance(rows, list) and rows):
         raise (place / "config").error(f"expected rows, each headed [[{place.key}.config]]")
@@ -149,14 +148,14 @@ def _table(key: str, value: Any, place: Place) -> Table:
     )
 
 
-def _check_no_top_keys(value: Any, place: Place) -> None:
+def _under_kernel(value: Any, place: Place, keys: tuple[str, ...]) -> dict[str, Any]:
     for key in table(value, place).keys() & set(TOP_KEYS) - set(TABLE_KEYS):
         raise (place / key).error("belongs at the top of the file, above the first [kernel] table")
+    return table(value, place, keys)
 
 
 def _row(value: Any, place: Place) -> Row:
-    _check_no_top_keys(value, place)
-    data = table(value, place, ROW_KEYS)
+    data = _under_kernel(value, place, ROW_KEYS)
 
     def axes(section: str, parse: Callable[[Any, Place], Any]) -> dict[str, Axis]:
         given = table(data.get(section, {}), place / section)
