@@ -37,7 +37,7 @@ dependencies = ["tilebuild>={FIRST_READER}"]
 
 Then `tilebuild build` builds in place, and this builds a wheel:
 
-pip wheel --no-deps --no-build-isolation -w dist ."""
+python -m pip wheel --no-deps --no-build-isolation -w dist ."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
