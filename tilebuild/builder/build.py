@@ -65,6 +65,7 @@ def build(
             project.check_unchanged()
             packer.finish()
             _check_size(config, packer)
+            project.children.check()
             packer.write(output)
     except OSError as error:
         raise CompileError(f"cannot build {output}: {error}") from None
@@ -111,7 +112,7 @@ def _compile_all(
     tasks = tasks_of(project)
     total, cached, failures = sum(len(task.module.signatures) for task in tasks), 0, []
     say(f"building {total:,} variants for {', '.join(project.archs)}, {project.jobs} at a time")
-    outcomes = run_tasks(project, tasks, Compiler(project, cache, compile), threads)
+    outcomes = run_tasks(project.children, tasks, Compiler(project, cache, compile), threads)
     with progress(total) as advance, closing(outcomes):
         for task, outcome in outcomes:
             if outcome.compiled:

@@ -69,8 +69,7 @@ class Cluster:
     def _wait_for_a_worker(self) -> None:
         for _ in range(4 * _PATIENCE):
             try:
-                if self._children.cancelled:
-                    raise Cancelled
+                self._children.check()
                 if self._client.nthreads():
                     return
             except Exception as error:

@@ -2,13 +2,16 @@
 
 import threading
 from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from tilebuild.builder.cache import Cache
 from tilebuild.builder.frontend.messages import Module, Signature
 from tilebuild.builder.plan import KernelPlan
+from tilebuild.builder.processes import Children
 from tilebuild.builder.project import Project
 from tilebuild.builder.toolchain import Compiled, Job, Rejected, TimedOut
 from tilebuild.bundle.hints import DEFAULT_OPT_LEVEL
@@ -51,18 +54,30 @@ def tasks_of(project: Project) -> list[Task]:
 
 
 def run_tasks(
-    project: Project, tasks: list[Task], work: Callable[[Task], T], threads: int
+    children: Children, tasks: list[Task], work: Callable[[Task], T], threads: int
 ) -> Generator[tuple[Task, T], None, None]:
     """Results as they come. However the loop over them ends, no child process is left."""
+    done: SimpleQueue[Future[T]] = SimpleQueue()
     with ThreadPoolExecutor(threads) as pool:
         try:
             futures = {pool.submit(work, task): task for task in tasks}
-            for future in as_completed(futures):
+            for future in futures:
+                future.add_done_callback(done.put)
+            while futures:
+                future = _next(done, children)
                 yield futures.pop(future), future.result()
         except BaseException:
-            project.children.cancel()
+            children.cancel()
             pool.shutdown(cancel_futures=True)
             raise
+
+
+def _next(queue: SimpleQueue[T], children: Children) -> T:
+    """Wakes now and then: a signal that lands on another thread is handled only by this one."""
+    while True:
+        children.check()
+        with suppress(Empty):
+            return queue.get(timeout=0.2)
 
 
 def job_of(project: Project, task: Task) -> Job:

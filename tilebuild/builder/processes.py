@@ -25,7 +25,7 @@ for group in groups:
         pass
 """
 
-_lock = threading.Lock()
+_lock = threading.RLock()  # a signal handler may cancel while its own thread holds this
 
 
 class Cancelled(Exception):
@@ -42,13 +42,13 @@ class Children:
     @contextmanager
     def start(self, command: Sequence[Any], **options: Any) -> Iterator["subprocess.Popen[bytes]"]:
         with _lock:
-            if self.cancelled:
-                raise Cancelled
+            self.check()
             reaper = _reaper()
             child = subprocess.Popen(command, start_new_session=True, **options)
             self._running.add(child)
             _tell(reaper, child)
         try:
+            self.check()
             yield child
         finally:
             with _lock:
@@ -67,9 +67,12 @@ class Children:
         }
         with self.start(command, **pipes, **options) as child:
             output, _ = child.communicate(timeout=timeout)
+        self.check()
+        return child.returncode, output.decode(errors="replace")
+
+    def check(self) -> None:
         if self.cancelled:
             raise Cancelled
-        return child.returncode, output.decode(errors="replace")
 
     def cancel(self) -> None:
         with _lock:

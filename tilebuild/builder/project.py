@@ -16,6 +16,7 @@ from tilebuild.builder.frontend.pool import Frontend
 from tilebuild.builder.gather import gather
 from tilebuild.builder.plan import KernelPlan, make_plan
 from tilebuild.builder.processes import Children
+from tilebuild.builder.stopping import stoppable_children
 from tilebuild.builder.toolchain import Toolchain, find_toolchain
 from tilebuild.bundle.model import short_name
 from tilebuild.errors import CompileError, ConfigError
@@ -48,13 +49,13 @@ class Project:
 
 @contextmanager
 def open_frontend(sources: Sources, jobs: int = 1) -> Iterator[tuple[Frontend, Children]]:
-    children = Children()
-    frontend = Frontend(sources, children, jobs)
-    try:
-        yield frontend, children
-    finally:
-        children.cancel()
-        frontend.close()
+    with stoppable_children() as children:
+        frontend = Frontend(sources, children, jobs)
+        try:
+            yield frontend, children
+        finally:
+            children.cancel()
+            frontend.close()
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tilebuild.builder.cubin import resources_in
 from tilebuild.builder.processes import Children
+from tilebuild.builder.stopping import stoppable_children
 from tilebuild.bundle.model import Resources, arch_number
 from tilebuild.errors import CompileError
 
@@ -79,7 +80,8 @@ def find_toolchain() -> Toolchain:
 
     def ask(tool: str | Path, option: str) -> str:
         try:
-            return Children().run([tool, option], 60, env=_environment(tileiras))[1]
+            with stoppable_children() as children:
+                return children.run([tool, option], 60, env=_environment(tileiras))[1]
         except (OSError, subprocess.TimeoutExpired) as error:
             raise CompileError(f"cannot run {tool} ({error}); reinstall it") from None
 

@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
                 errors.add(f"{task.kernel.name}: {error}")
                 return False
 
-        for task, hit in run_tasks(project, tasks_of(project), is_cached, project.jobs):
+        for task, hit in run_tasks(project.children, tasks_of(project), is_cached, project.jobs):
             cached[task.kernel.name, task.arch] += hit * len(task.module.signatures)
 
     kernels = {
