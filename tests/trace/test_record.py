@@ -2,6 +2,7 @@
 
 import json
 import random
+import signal
 import sys
 
 import pytest
@@ -81,6 +82,18 @@ def test_runs_merge_and_a_failed_command_with_children_is_kept(pack):
     assert "3 variants of 1 kernel" in pack.cli("build")
     report = json.loads(pack.under("coverage", FILLS.format([77, 78]), "--json"))
     assert [len(report[key]) for key in ("hits", "slow", "misses", "unused")] == [1, 0, 0, 2]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP])
+def test_a_stop_reaches_the_command_and_its_launches_are_kept(pack, stop):
+    code = f"""
+import os, signal, time
+signal.signal({stop}, signal.SIG_DFL)
+os.kill(os.getppid(), {stop})
+time.sleep(60)
+"""
+    pack.under("record", FILLS.format([7]) + code, status=128 + stop)
+    assert pack.recorded()["outside:fill"]["constants"] == {"N": 7, "TILE": 16}
 
 
 def test_a_search_keeps_its_winner_or_all_for_the_chosen_archs(pack):

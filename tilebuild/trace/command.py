@@ -35,13 +35,14 @@ def watch(
             raise ConfigError(f"cannot run {command[0]}: {error.strerror}") from None
         # A server's warm-up ends with a signal, and what it launched must still be kept. The
         # terminal sends Ctrl-C to the command itself.
-        interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
-        terminate = signal.signal(signal.SIGTERM, lambda number, _: child.send_signal(number))
+        before = {signal.SIGINT: signal.signal(signal.SIGINT, signal.SIG_IGN)}
+        for stop in (signal.SIGTERM, signal.SIGHUP):
+            before[stop] = signal.signal(stop, lambda number, _: child.send_signal(number))
         try:
             status = child.wait()
         finally:
-            signal.signal(signal.SIGINT, interrupt)
-            signal.signal(signal.SIGTERM, terminate)
+            for stop, handler in before.items():
+                signal.signal(stop, handler)
         events = []
         for file in sorted(Path(log).iterdir()):
             for line in file.read_text().splitlines():
