@@ -15,7 +15,7 @@ from standin import GPU0, Array
 
 pytestmark = pytest.mark.filterwarnings("ignore:tilebuild:RuntimeWarning")
 
-LADDER = ["packed", "mixed", "aligned", "trailing", "leading", "contiguous", "strided"]
+LADDER = ["packed", "mixed", "aligned", "trailing", "leading", "first", "contiguous", "strided"]
 
 
 class View(NamedTuple):
@@ -70,9 +70,10 @@ def fits(view, layout, contiguous):
 def holds(rung, views, axes):
     top = max(len(view.shape) for view in views)
     highest = [index for index, view in enumerate(views) if len(view.shape) == top]
-    if rung in ("trailing", "leading") and sum(len(view.shape) > 1 for view in views) < 2:
+    split = {"trailing": highest[1:], "leading": highest[:-1], "first": highest[:1]}
+    if rung in split and sum(len(view.shape) > 1 for view in views) < 2:
         return False
-    packed = {"mixed": highest, "trailing": highest[1:], "leading": highest[:-1]}.get(rung)
+    packed = {"mixed": highest, **split}.get(rung)
     return all(
         fits(view, rung if packed is None else "packed" if i in packed else "contiguous", axis)
         for i, (view, axis) in enumerate(zip(views, axes, strict=True))
@@ -91,11 +92,11 @@ def check_assumptions(assumed, view, sent):
         assert value >= 0 and value % dim.divisor == 0 and dim.value in (None, value)
 
 
-def launch_and_check(driver, kernel, views):
+def launch_and_check(driver, kernel, views, package="zoo"):
     layouts = ["Q" + "ii" * len(view.shape) for view in views]
     args = tuple(view.array() for view in views)
     sent = driver.capture("".join(layouts), lambda: tilebuild.launch(0, (1,), kernel, args))
-    variant, values = launched(driver), iter(struct.unpack("=" + "".join(layouts), sent))
+    variant, values = launched(driver, package), iter(struct.unpack("=" + "".join(layouts), sent))
     for assumed, view, layout in zip(variant.params, views, layouts, strict=True):
         check_assumptions(assumed, view, tuple(itertools.islice(values, len(layout))))
     return variant
@@ -112,6 +113,28 @@ def test_the_best_valid_rung_is_chosen(driver, zoo):
         chosen = launch_and_check(driver, zoo.copy, views).layout
         # Without axes there are no strides, and the last two rungs differ in name alone.
         assert chosen == best or (rank, best) == (0, "contiguous"), views
+        met[best] += 1
+    assert met.keys() == set(LADDER) - {"mixed", "first"}
+
+
+def test_three_matrices_reach_the_rungs_that_part_them(driver, project):
+    source = """
+        import cuda.tile as ct
+
+        @ct.kernel
+        def add(a, b, out):
+            ct.store(out, (0, 0), ct.load(a, (0, 0), (8, 8)) + ct.load(b, (0, 0), (8, 8)))
+    """
+    table = """
+        [kernel.add]
+        args = { a = "float32[:, :]", b = "float32[:, :]", out = "float32[:, :]" }
+    """
+    project.configure(table, source, top="").build()
+    rng, met, kernel = random.Random(4), Counter(), project.load().add
+    for _ in range(1500):
+        views = [random_view(rng, "float32", 2) for _ in range(3)]
+        best = next(rung for rung in LADDER if holds(rung, views, (-1, -1, -1)))
+        assert launch_and_check(driver, kernel, views, project.name).layout == best, views
         met[best] += 1
     assert met.keys() == set(LADDER) - {"mixed"}
 
