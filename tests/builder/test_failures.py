@@ -88,7 +88,7 @@ def test_a_timeout_leaves_no_process(project, tmp_path):
     output = project.cli("build", status=1, TMPDIR=tmp_path)
     assert "PKG.kernels:slow".replace("PKG", project.name) in output
     assert "the compiler ran for more than 2 s" in output
-    wait_until(lambda: not marked_processes(f"TMPDIR={tmp_path}"))  # a kill takes a moment
+    assert marked_processes(f"TMPDIR={tmp_path}") == []
 
 
 @pytest.mark.parametrize(
