@@ -48,7 +48,7 @@ class Children:
             self._running.add(child)
             _tell(reaper, child)
         try:
-            self.check()
+            self.check()  # a handler that cancelled during the start has missed this child
             yield child
         finally:
             with _lock:

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from tilebuild.builder.frontend.messages import Sources
-from tilebuild.builder.processes import Cancelled, Children
+from tilebuild.builder.processes import Children
 from tilebuild.builder.toolchain import TimedOut
 from tilebuild.errors import ConfigError
 
@@ -80,8 +80,7 @@ class Frontend:
                 )
             return pickle.load(child.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
-            if self._children.cancelled:
-                raise Cancelled from None
+            self._children.check()
             raise ConfigError(
                 f"the process that imports {', '.join(self._sources.modules)} died with status "
                 f"{child.wait()}. Importing a kernel module must neither exit nor need a GPU."
