@@ -74,7 +74,6 @@ int cuDriverGetVersion(int *out) RETURNS(out, standin.version)
 int cuDeviceGetCount(int *out) RETURNS(out, standin.devices)
 int cuDevicePrimaryCtxRetain(Handle *out, int device) RETURNS(out, 0x100 + device)
 int cuCtxGetCurrent(Handle *out) RETURNS(out, current())
-int cuCtxGetId(Handle context, uint64_t *out) RETURNS(out, context)
 int cuStreamGetId(Handle stream, uint64_t *out) RETURNS(out, stream)
 int cuStreamIsCapturing(Handle stream, int *out) RETURNS(out, standin.capturing)
 int cuMemPoolCreate(Handle *out) RETURNS(out, 1)
@@ -124,6 +123,12 @@ int cuCtxSetCurrent(Handle context) {
     if (depth) depth--;
     if (context) stack[depth++] = context;
     return 0;
+}
+
+int cuCtxGetId(Handle context, uint64_t *out) {
+    ENTER;
+    *out = context ? context : current();
+    return *out ? 0 : INVALID_CONTEXT;
 }
 
 int cuCtxGetDevice(int *out) {

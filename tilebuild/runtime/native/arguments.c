@@ -62,8 +62,10 @@ int learn_kind(Kinds *kinds, Known *slot, PyObject *object, const Call *call, Kn
         : !PyArg_ParseTuple(pair, "iO", &kind, &helper);
     if (!failed) {
         Known old = *slot;
-        *slot = (Known){Py_NewRef((PyObject *)Py_TYPE(object)), Py_NewRef(helper), kind};
-        *out = (Known){NULL, Py_NewRef(helper), kind};
+        *slot = (Known){Py_NewRef((PyObject *)Py_TYPE(object)), Py_NewRef(helper), kind,
+                        exchange_function(helper)};
+        *out = *slot;
+        Py_INCREF(helper);
         Py_XDECREF(old.type);
         Py_XDECREF(old.helper);
     }
@@ -131,11 +133,12 @@ static int read_dataclass(Call *call, PyObject *instance, PyObject *helper, int 
 
 static int read_list_item(Call *call, PyObject *item, size_t key_place) {
     View view;
+    Room room;
     Known known;
     if (kind_of(&g.arguments, item, call, &known)) return -1;
     int failed = known.kind < KIND_EXCHANGE
         ? refuse(call, PyExc_TypeError, "is a list, so it must hold arrays, not %R", Py_TYPE(item))
-        : read_view(call, item, known.kind, known.helper, &view);
+        : read_view(call, item, &known, &view, &room);
     Py_DECREF(known.helper);
     return failed ? -1 : add_list_item(call, &view, key_place);
 }
@@ -156,9 +159,11 @@ static int read_list(Call *call, PyObject *list) {
     return failed ? -1 : 0;
 }
 
-static int read_kind(Call *call, PyObject *argument, enum Kind kind, PyObject *helper, int depth) {
+static int read_kind(Call *call, PyObject *argument, const Known *known, int depth) {
+    PyObject *helper = known->helper;
     View view;
-    switch (kind) {
+    Room room;
+    switch (known->kind) {
     case KIND_INT: return read_int(call, argument);
     case KIND_FLOAT: return read_float(call, argument);
     case KIND_CLASS: return read_dataclass(call, argument, helper, depth);
@@ -169,7 +174,7 @@ static int read_kind(Call *call, PyObject *argument, enum Kind kind, PyObject *h
         for (Py_ssize_t i = 0; i < PyTuple_Size(argument); i++)
             if (read_one(call, PyTuple_GetItem(argument, i), depth + 1)) return -1;
         return 0;
-    default: return read_view(call, argument, kind, helper, &view) ? -1 : add_array(call, &view);
+    default: return read_view(call, argument, known, &view, &room) ? -1 : add_array(call, &view);
     }
 }
 
@@ -183,9 +188,18 @@ static int read_one(Call *call, PyObject *argument, int depth) {
     if (depth > MAX_NESTING) return refuse(call, PyExc_TypeError, "is nested too deeply");
     Known known;
     if (kind_of(&g.arguments, argument, call, &known)) return -1;
-    int failed = read_kind(call, argument, known.kind, known.helper, depth);
+    int failed = read_kind(call, argument, &known, depth);
     Py_DECREF(known.helper);
     return failed;
+}
+
+/* A torch tensor, the usual argument, goes the short way. */
+static inline int read_argument(Call *call, PyObject *argument) {
+    const Known *known = slot_of(&g.arguments, argument);
+    if (known->type != (PyObject *)Py_TYPE(argument) || !known->describe)
+        return read_one(call, argument, 0);
+    View view;
+    return read_exchange(call, argument, known->describe, &view) ? -1 : add_array(call, &view);
 }
 
 int read_arguments(Call *call, PyObject *arguments) {
@@ -197,6 +211,6 @@ int read_arguments(Call *call, PyObject *arguments) {
     }
     call->key.size = KEY_ARGUMENTS; /* the stream decides the words before */
     for (call->position = 0; call->position < count; call->position++)
-        if (read_one(call, PyTuple_GetItem(arguments, call->position), 0)) return -1;
+        if (read_argument(call, PyTuple_GetItem(arguments, call->position))) return -1;
     return 0;
 }

@@ -1,23 +1,22 @@
 /* From an array's description to the facts about it. What no kernel can address is refused. */
 #include "native.h"
 
-#define INLINED inline __attribute__((always_inline))
 #define LARGEST ((Word)1 << 56)
 
-static int too_large(const Call *call) {
+RARE static int too_large(const Call *call) {
     return refuse(call, PyExc_OverflowError, "has extents or strides past any address space");
 }
 
 /* Whether each axis, from the smallest stride up, steps over all that the ones before it span.
  * That proves the elements distinct. Interleaved axes, which only as_strided makes, fail it. */
-static INLINED bool is_nested(const View *view, int rank) {
+static INLINED bool is_nested(const Word *shape, const Word *strides, int rank) {
     for (int i = 0; i < rank; i++) {
-        if (view->shape[i] == 1) continue;
+        if (shape[i] == 1) continue;
         Word below = 0;
         for (int j = 0; j < rank; j++)
-            if (j != i && view->shape[j] > 1 && view->strides[j] <= view->strides[i])
-                below += (view->shape[j] - 1) * view->strides[j];
-        if (view->strides[i] <= below) return false;
+            if (j != i && shape[j] > 1 && strides[j] <= strides[i])
+                below += (shape[j] - 1) * strides[j];
+        if (strides[i] <= below) return false;
     }
     return true;
 }
@@ -33,32 +32,32 @@ static int check_place(Call *call, const View *view) {
 }
 
 /* Writes 1 + 2 * rank words to `facts`, for the key at `key_place`, and as many to `out`. */
-static INLINED int describe(Call *call, View *view, int rank, Word *facts, size_t key_place,
+static INLINED int describe(Call *call, const View *view, int rank, Word *facts, size_t key_place,
                             Words *out) {
     const Word size = item_size(view->dtype);
     if (size < 1 || size > 8 || size & (size - 1))
         return refuse(call, PyExc_TypeError, "has a dtype that cuTile cannot take");
     if (check_place(call, view)) return -1;
 
-    bool empty = false;
-    Word compact = 1, largest = 0, span = 0;
-    for (int i = rank - 1; i >= 0; i--) {
-        Word extent = view->shape[i];
-        if (extent < 0) return refuse(call, PyExc_ValueError, "has a negative extent");
-        if (extent > LARGEST) return too_large(call);
-        empty |= !extent;
-        if (view->has_strides) continue;
-        view->strides[i] = compact;
-        if (__builtin_mul_overflow(compact, extent, &compact)) return too_large(call);
-    }
-
     size_t start = out->size;
     Word *words = words_add(out, 1 + 2 * rank);
     if (!words) return -1;
+    Word *shape = words + 1, *strides = shape + rank;
     words[0] = view->address;
+
+    bool empty = false;
+    Word compact = 1, largest = 0, span = 0;
+    for (int i = rank - 1; i >= 0; i--) {
+        Word extent = shape[i] = view->shape[i];
+        if (extent < 0) return refuse(call, PyExc_ValueError, "has a negative extent");
+        if (extent > LARGEST) return too_large(call);
+        empty |= !extent;
+        strides[i] = view->strides ? view->strides[i] : compact;
+        if (!view->strides && __builtin_mul_overflow(compact, extent, &compact))
+            return too_large(call);
+    }
     for (int i = 0; i < rank; i++) {
-        Word extent = words[1 + i] = view->shape[i];
-        Word stride = words[1 + rank + i] = view->strides[i], reach;
+        Word extent = shape[i], stride = strides[i], reach;
         if (extent > largest) largest = extent;
         facts[1 + i] = (is_watched(call, extent) ? extent << 4 | KNOWN : 0) |
                        (extent * size & 15 ? 0 : OF_16_BYTES) | (extent & 15 ? 0 : OF_16_ELEMENTS);
@@ -88,12 +87,12 @@ static INLINED int describe(Call *call, View *view, int rank, Word *facts, size_
         return refuse(call, PyExc_ValueError, "starts in the middle of an element; pass a copy");
 
     facts[0] = rank << 8 | (Word)view->dtype << 32 | (view->address & 15 ? 0 : BASE_16) |
-               (empty || is_nested(view, rank) ? DISTINCT : 0) | (empty ? 0 : OCCUPIED) |
+               (empty || is_nested(shape, strides, rank) ? DISTINCT : 0) | (empty ? 0 : OCCUPIED) |
                (largest <= INT32_MAX ? FITS_INT32 : 0) | (span <= INT32_MAX ? SPAN_INT32 : 0);
     return 0;
 }
 
-static INLINED int add_first(Call *call, View *view, int rank, enum Tag tag, Words *out) {
+static INLINED int add_first(Call *call, const View *view, int rank, enum Tag tag, Words *out) {
     size_t key_place = call->key.size;
     Word *facts = words_add(&call->key, 1 + 2 * rank);
     if (!facts || describe(call, view, rank, facts, key_place, out)) return -1;
@@ -101,7 +100,7 @@ static INLINED int add_first(Call *call, View *view, int rank, enum Tag tag, Wor
     return 0;
 }
 
-int add_array(Call *call, View *view) {
+int add_array(Call *call, const View *view) {
     /* The common ranks get code of their own, without loops. */
     if (view->rank == 1) return add_first(call, view, 1, TAG_ARRAY, &call->values);
     if (view->rank == 2) return add_first(call, view, 2, TAG_ARRAY, &call->values);
@@ -109,7 +108,7 @@ int add_array(Call *call, View *view) {
 }
 
 /* The key of a list, which starts at `key_place`, keeps the facts that hold for every item. */
-int add_list_item(Call *call, View *view, size_t key_place) {
+int add_list_item(Call *call, const View *view, size_t key_place) {
     if (call->key.size == key_place)
         return add_first(call, view, view->rank, TAG_LIST, &call->lists);
     Word facts[1 + 2 * MAX_RANK], *common = call->key.data + key_place;

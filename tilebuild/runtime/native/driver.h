@@ -31,7 +31,7 @@ typedef struct {
 #define DECLARE_FUNCTION(name, ...) extern int (*name)(__VA_ARGS__);
 FUNCTIONS(DECLARE_FUNCTION)
 
-int driver_failed(const char *function, int status);
+RARE int driver_failed(const char *function, int status);
 
 static inline int check(const char *function, int status) {
     return status ? driver_failed(function, status) : 0;

@@ -133,7 +133,7 @@ static PyObject *holds(PyObject *Py_UNUSED(module), PyObject *guards) {
 }
 
 static PyObject *exchanges(PyObject *Py_UNUSED(module), PyObject *capsule) {
-    return PyBool_FromLong(has_exchange_api(capsule));
+    return PyBool_FromLong(exchange_function(capsule) != NULL);
 }
 
 static PyObject *set_hooks(PyObject *Py_UNUSED(module), PyObject *hooks) {

@@ -18,6 +18,11 @@
 #error "a 32-bit kernel parameter is passed as the first half of a 64-bit word"
 #endif
 
+/* The driver's own work evicts ours from the CPU's caches, so a launch costs by the lines of code
+ * that it touches. These keep the usual path in one short run, and the rare ones out of it. */
+#define INLINED inline __attribute__((always_inline))
+#define RARE __attribute__((cold, noinline))
+
 typedef int64_t Word;
 
 enum { MAX_RANK = 64, MAX_NESTING = 32, ANY_DEVICE = -1 };
@@ -58,7 +63,7 @@ static inline void words_free(Words *words) {
     if (words->data != words->first) PyMem_Free(words->data);
 }
 
-int words_grow(Words *words, size_t count);
+RARE int words_grow(Words *words, size_t count);
 
 /* Appends `count` words and returns them, or NULL. Earlier pointers into the vector die. */
 static inline Word *words_add(Words *words, size_t count) {
@@ -108,9 +113,13 @@ typedef struct {
     uint64_t address;
     uint32_t dtype; /* DLPack's code | bits << 8 | lanes << 16 */
     int rank, device;
-    bool has_strides;
-    Word shape[MAX_RANK], strides[MAX_RANK];
+    const Word *shape, *strides; /* good until the producer next runs; no strides means C order */
 } View;
+
+/* Room for the extents and strides of a producer that gives them as Python objects. */
+typedef struct {
+    Word shape[MAX_RANK], strides[MAX_RANK];
+} Room;
 
 #define FRACTIONAL_STRIDE INT64_MIN
 
@@ -129,6 +138,7 @@ static inline bool is_watched(const Call *call, uint64_t value) {
 typedef struct {
     PyObject *type, *helper;
     enum Kind kind;
+    void *describe; /* for KIND_EXCHANGE, the producer's function; else NULL */
 } Known;
 
 typedef struct {
@@ -156,12 +166,16 @@ bool guards_hold(PyObject *guards);
 void call_init(Call *call, Table *table);
 void call_free(Call *call);
 int read_arguments(Call *call, PyObject *arguments);
-int refuse(const Call *call, PyObject *type, const char *format, ...);
-int learn_kind(Kinds *kinds, Known *slot, PyObject *object, const Call *call, Known *out);
+RARE int refuse(const Call *call, PyObject *type, const char *format, ...);
+RARE int learn_kind(Kinds *kinds, Known *slot, PyObject *object, const Call *call, Known *out);
+
+static inline Known *slot_of(Kinds *kinds, PyObject *object) {
+    return &kinds->recent[(uintptr_t)Py_TYPE(object) * 0x9E3779B97F4A7C15u >> 58];
+}
 
 /* The caller owns `out->helper`. */
 static inline int kind_of(Kinds *kinds, PyObject *object, const Call *call, Known *out) {
-    Known *slot = &kinds->recent[(uintptr_t)Py_TYPE(object) * 0x9E3779B97F4A7C15u >> 58];
+    Known *slot = slot_of(kinds, object);
     if (slot->type != (PyObject *)Py_TYPE(object)) return learn_kind(kinds, slot, object, call, out);
     *out = *slot;
     Py_INCREF(out->helper);
@@ -169,18 +183,19 @@ static inline int kind_of(Kinds *kinds, PyObject *object, const Call *call, Know
 }
 
 /* producers.c */
-int read_view(Call *call, PyObject *array, enum Kind kind, PyObject *helper, View *view);
-bool has_exchange_api(PyObject *capsule);
+int read_view(Call *call, PyObject *array, const Known *known, View *view, Room *room);
+int read_exchange(const Call *call, PyObject *array, void *describe, View *view);
+void *exchange_function(PyObject *capsule);
 
 /* arrays.c */
-int add_array(Call *call, View *view);
-int add_list_item(Call *call, View *view, size_t key_place);
+int add_array(Call *call, const View *view);
+int add_list_item(Call *call, const View *view, size_t key_place);
 void refit_free_strides(Call *call, const Entry *entry);
 
 /* table.c */
 extern PyType_Spec table_spec;
 Entry *table_find(const Table *table, const Words *key);
-Entry *table_add(Table *table, const Call *call, PyObject *choice);
+RARE Entry *table_add(Table *table, const Call *call, PyObject *choice);
 
 /* streams.c */
 typedef struct {

@@ -17,21 +17,24 @@ typedef struct {
     DLTensor tensor;
 } DLVersioned;
 
+typedef int Describe(void *object, DLTensor *out);
+
 typedef struct {
     uint32_t major, minor;
     void *older, *allocate, *export_managed, *import_managed;
-    int (*describe)(void *object, DLTensor *out);
+    Describe *describe;
 } DLExchange;
 
 enum { DL_CUDA = 2, DL_MANAGED = 13, DL_IS_COPY = 2 };
 
-bool has_exchange_api(PyObject *capsule) {
-    if (!PyCapsule_IsValid(capsule, "dlpack_exchange_api")) return false;
+/* NULL unless `capsule` holds an exchange API that we can use. */
+void *exchange_function(PyObject *capsule) {
+    if (!PyCapsule_IsValid(capsule, "dlpack_exchange_api")) return NULL;
     const DLExchange *api = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
-    return api->major == 1 && api->describe;
+    return api->major == 1 ? api->describe : NULL;
 }
 
-static int from_tensor(const Call *call, const DLTensor *tensor, View *view) {
+static inline int from_tensor(const Call *call, const DLTensor *tensor, View *view) {
     if (tensor->device_type != DL_CUDA && tensor->device_type != DL_MANAGED)
         return refuse(call, PyExc_ValueError, "is not in CUDA memory; copy it to the GPU");
     if (tensor->rank < 0 || tensor->rank > MAX_RANK || (tensor->rank && !tensor->shape) ||
@@ -41,19 +44,14 @@ static int from_tensor(const Call *call, const DLTensor *tensor, View *view) {
     view->dtype = tensor->dtype;
     view->rank = tensor->rank;
     view->device = tensor->device_type == DL_CUDA ? tensor->device_id : ANY_DEVICE;
-    view->has_strides = tensor->strides;
-    for (int i = 0; i < tensor->rank; i++) {
-        view->shape[i] = tensor->shape[i];
-        if (tensor->strides) view->strides[i] = tensor->strides[i];
-    }
+    view->shape = tensor->shape;
+    view->strides = tensor->strides;
     return 0;
 }
 
-static int read_exchange(const Call *call, PyObject *array, PyObject *capsule, View *view) {
-    const DLExchange *api = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+int read_exchange(const Call *call, PyObject *array, void *describe, View *view) {
     DLTensor tensor;
-    if (!api) return -1;
-    if (!api->describe(array, &tensor)) return from_tensor(call, &tensor, view);
+    if (!((Describe *)describe)(array, &tensor)) return from_tensor(call, &tensor, view);
     return PyErr_Occurred() ? -1 : refuse(call, PyExc_TypeError, "cannot be read through DLPack");
 }
 
@@ -92,20 +90,22 @@ static inline int read_integers(const Call *call, PyObject *tuple, const char *w
 
 /* `strides` counts bytes, and may be NULL or None. The dtype is already in `view`. */
 static inline int read_layout(const Call *call, PyObject *address, PyObject *shape,
-                              PyObject *strides, View *view) {
+                              PyObject *strides, View *view, Room *room) {
+    view->shape = room->shape;
+    view->strides = strides && strides != Py_None ? room->strides : NULL;
     view->address = PyLong_AsSize_t(address);
     if (view->address == UINT64_MAX)
         return refuse(call, PyExc_TypeError, "gives %R as its address", address);
-    if ((view->rank = read_integers(call, shape, "shape", view->shape)) < 0) return -1;
-    if (!(view->has_strides = strides && strides != Py_None)) return 0;
-    int count = read_integers(call, strides, "strides", view->strides);
+    if ((view->rank = read_integers(call, shape, "shape", room->shape)) < 0) return -1;
+    if (!view->strides) return 0;
+    int count = read_integers(call, strides, "strides", room->strides);
     if (count < 0) return -1;
     if (count != view->rank)
         return refuse(call, PyExc_ValueError, "has the shape %R but strides %R", shape, strides);
     Word size = item_size(view->dtype);
     for (int i = 0; i < count; i++) {
-        Word bytes = view->strides[i];
-        view->strides[i] = bytes & (size - 1) ? FRACTIONAL_STRIDE : bytes >> __builtin_ctzll(size);
+        Word bytes = room->strides[i];
+        room->strides[i] = bytes & (size - 1) ? FRACTIONAL_STRIDE : bytes >> __builtin_ctzll(size);
     }
     return 0;
 }
@@ -127,7 +127,7 @@ static int read_typestr(const Call *call, PyObject *typestr, View *view) {
     return refuse(call, PyExc_TypeError, "has the dtype %R, which cuTile cannot take", typestr);
 }
 
-static int read_interface(const Call *call, PyObject *array, View *view) {
+static int read_interface(const Call *call, PyObject *array, View *view, Room *room) {
     PyObject *dict = PyObject_GetAttr(array, g.s___cuda_array_interface__);
     if (!dict && !PyErr_ExceptionMatches(PyExc_AttributeError)) return -1;
     if (!dict || !(PyDict_CheckExact(dict) || PyDict_Check(dict))) {
@@ -165,7 +165,7 @@ static int read_interface(const Call *call, PyObject *array, View *view) {
         failed = refuse(call, PyExc_TypeError, "is a masked array, which cuTile cannot take");
     else
         failed = read_typestr(call, typestr, view) ||
-                 read_layout(call, PyTuple_GetItem(data, 0), shape, strides, view) ||
+                 read_layout(call, PyTuple_GetItem(data, 0), shape, strides, view, room) ||
                  device_of_address(call, view->address, &view->device);
     Py_XDECREF(typestr);
     Py_XDECREF(data);
@@ -176,7 +176,7 @@ static int read_interface(const Call *call, PyObject *array, View *view) {
 }
 
 /* CuPy's attributes cost a fraction of either protocol. `codes` maps its dtypes to DLPack's. */
-static int read_cupy(const Call *call, PyObject *array, PyObject *codes, View *view) {
+static int read_cupy(const Call *call, PyObject *array, PyObject *codes, View *view, Room *room) {
     PyObject *dtype = NULL, *code = NULL, *data = NULL, *address = NULL, *shape = NULL;
     PyObject *strides = NULL;
     int failed = !(dtype = PyObject_GetAttr(array, g.s_dtype)) ||
@@ -187,7 +187,7 @@ static int read_cupy(const Call *call, PyObject *array, PyObject *codes, View *v
                  !(strides = PyObject_GetAttr(array, g.s_strides));
     if (!failed && !(view->dtype = PyLong_AsLong(code)))
         failed = refuse(call, PyExc_TypeError, "has %R, which cuTile cannot take", dtype);
-    failed = failed || read_layout(call, address, shape, strides, view) ||
+    failed = failed || read_layout(call, address, shape, strides, view, room) ||
              device_of_address(call, view->address, &view->device);
     Py_XDECREF(dtype);
     Py_XDECREF(code);
@@ -198,11 +198,11 @@ static int read_cupy(const Call *call, PyObject *array, PyObject *codes, View *v
     return failed ? -1 : 0;
 }
 
-int read_view(Call *call, PyObject *array, enum Kind kind, PyObject *helper, View *view) {
-    switch (kind) {
-    case KIND_EXCHANGE: return read_exchange(call, array, helper, view);
-    case KIND_CUPY: return read_cupy(call, array, helper, view);
-    case KIND_DLPACK: return read_dlpack(call, array, helper, view);
-    default: return read_interface(call, array, view);
+int read_view(Call *call, PyObject *array, const Known *known, View *view, Room *room) {
+    switch (known->kind) {
+    case KIND_EXCHANGE: return read_exchange(call, array, known->describe, view);
+    case KIND_CUPY: return read_cupy(call, array, known->helper, view, room);
+    case KIND_DLPACK: return read_dlpack(call, array, known->helper, view);
+    default: return read_interface(call, array, view, room);
     }
 }
