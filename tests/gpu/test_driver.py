@@ -1,13 +1,14 @@
 """What only a real driver and the real array libraries can show."""
 
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import tilebuild
 from tilebuild.cli.main import main
-from tilebuild.runtime import driver
+from tilebuild.runtime import _native, driver, torch_getters
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:tilebuild:RuntimeWarning")]
 
@@ -44,6 +45,48 @@ def test_numba_managed_and_requires_grad_arrays(zoo, torch, cupy):
         tilebuild.launch(0, (1,), zoo.copy, (torch.nn.Parameter(source), target))
         tilebuild.launch(0, (1,), zoo.copy, (source, target))
         assert cupy.asarray(target).tolist() == source.tolist()
+
+
+def test_torchs_getters_and_its_exchange_api_agree(torch):
+    class Subclass(torch.Tensor):
+        pass
+
+    def reading(tensor):
+        return _native.read(table, 0, (tensor,))[0][:2]
+
+    table = _native.Table("kernel", ("x",), (b"",))
+    for dtype in torch.bool, torch.uint16, torch.bfloat16, torch.float8_e5m2, torch.float64:
+        x = torch.empty(4, 6, 16, dtype=dtype, device="cuda")
+        for view in (
+            x,
+            x[1:, ::2],
+            x.mT,
+            x[0, 0, 3],
+            x[0, 0].expand(5, 16),
+            x.view(2, 2, 2, 3, 4, 4),
+        ):
+            own = reading(view.as_subclass(Subclass))
+            assert reading(view) == reading(view) == own
+    own = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+    if torch.__version__.startswith(torch_getters._VERSIONS):
+        assert _native.argument_kinds[Subclass][1] is own
+        assert _native.argument_kinds[torch.Tensor][1] is not own
+    with pytest.raises((RuntimeError, BufferError)):
+        reading(x[0].to_sparse())
+
+
+def test_a_new_context_at_an_old_address_gets_its_own_functions(zoo, cupy):
+    for number in range(1, 4):
+        context = driver.call("cuCtxCreate", None, 0, driver.call("cuDeviceGet", 0))
+        try:
+            address, result = driver.call("cuMemAlloc", 256), np.zeros(64, "int32")
+            interface = {"shape": (64,), "typestr": "<i4", "data": (int(address), False)}
+            out = SimpleNamespace(__cuda_array_interface__=interface)
+            tilebuild.launch(0, (1,), zoo.count, (out, number, 64))
+            driver.call("cuMemcpyDtoH", result, address, 256)
+            assert result.tolist() == [number] * 64
+        finally:
+            driver.call("cuCtxDestroy", context)
 
 
 def test_host_memory_and_negative_strides_are_refused(zoo, torch, cupy):

@@ -35,7 +35,8 @@ def test_under_address_and_undefined_behaviour_sanitizers(tmp_path, zoo):
         "PYTHONMALLOC": "malloc",
         "PYTHONPATH": tmp_path,
     }
-    tests = [Path(__file__).with_name(f"test_{name}.py") for name in ("refusals", "choice")]
+    names = "refusals", "choice", "torch"
+    tests = [Path(__file__).with_name(f"test_{name}.py") for name in names]
     tests += [f"{tests[0].parent}/test_driver.py::test_threads_that_fill_one_table_at_once"]
     tests += [f"{__file__}::test_types_that_come_and_go"]
     # The build's child processes need no sanitizer, and run many times slower under one.

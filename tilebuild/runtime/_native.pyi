@@ -33,6 +33,9 @@ def holds(guards: list[tuple[Any, Any, Any]], /) -> bool:
 def exchanges(capsule: object, /) -> bool:
     """Whether this is a DLPack exchange API that `launch` can use."""
 
+def torch_exchange(capsule: object, tensor: Any, cdata: int, getters: bytes, /) -> object:
+    """An exchange API over torch's getters, if `tensor` starts with `cdata`; else `capsule`."""
+
 def set_hooks(hooks: object, /) -> None:
     """Name the object whose functions the extension calls; see entry.py."""
 

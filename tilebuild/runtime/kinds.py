@@ -80,6 +80,10 @@ def _argument_kind(argument: Any) -> Kind | str:
     if "Multicast" in cls.__name__:
         return "is a multicast array, which tilebuild does not support"
     if native.exchanges(api := getattr(cls, "__dlpack_c_exchange_api__", None)):
+        if _is_a(argument, "torch", "Tensor"):
+            from tilebuild.runtime import torch_getters
+
+            api = torch_getters.exchange_api(argument, api)
         return native.KIND_EXCHANGE, api
     if _is_a(argument, "torch", "Tensor"):
         # Unlike Tensor.__dlpack__, this takes a tensor that requires grad.

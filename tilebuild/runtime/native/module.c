@@ -149,6 +149,7 @@ static PyMethodDef functions[] = {
     {"read", read_only, METH_VARARGS, NULL},
     {"holds", holds, METH_O, NULL},
     {"exchanges", exchanges, METH_O, NULL},
+    {"torch_exchange", torch_exchange, METH_VARARGS, NULL},
     {"set_hooks", set_hooks, METH_O, NULL},
     {0},
 };

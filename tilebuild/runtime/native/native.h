@@ -18,8 +18,7 @@
 #error "a 32-bit kernel parameter is passed as the first half of a 64-bit word"
 #endif
 
-/* The driver's own work evicts ours from the CPU's caches, so a launch costs by the lines of code
- * that it touches. These keep the usual path in one short run, and the rare ones out of it. */
+/* These keep the usual path of a launch in one short run of code, and the rare ones out of it. */
 #define INLINED inline __attribute__((always_inline))
 #define RARE __attribute__((cold, noinline))
 
@@ -186,6 +185,9 @@ static inline int kind_of(Kinds *kinds, PyObject *object, const Call *call, Know
 int read_view(Call *call, PyObject *array, const Known *known, View *view, Room *room);
 int read_exchange(const Call *call, PyObject *array, void *describe, View *view);
 void *exchange_function(PyObject *capsule);
+
+/* torch.c */
+PyObject *torch_exchange(PyObject *module, PyObject *args);
 
 /* arrays.c */
 int add_array(Call *call, const View *view);

@@ -1,36 +1,10 @@
 /* Asks an array's producer where and how the array lies. */
-#include "native.h"
-
-/* These three follow the DLPack 1.x ABI. */
-typedef struct {
-    void *data;
-    int32_t device_type, device_id, rank;
-    uint32_t dtype;
-    int64_t *shape, *strides;
-    uint64_t byte_offset;
-} DLTensor;
-
-typedef struct {
-    uint32_t major, minor;
-    void *manager, *deleter;
-    uint64_t flags;
-    DLTensor tensor;
-} DLVersioned;
-
-typedef int Describe(void *object, DLTensor *out);
-
-typedef struct {
-    uint32_t major, minor;
-    void *older, *allocate, *export_managed, *import_managed;
-    Describe *describe;
-} DLExchange;
-
-enum { DL_CUDA = 2, DL_MANAGED = 13, DL_IS_COPY = 2 };
+#include "dlpack.h"
 
 /* NULL unless `capsule` holds an exchange API that we can use. */
 void *exchange_function(PyObject *capsule) {
-    if (!PyCapsule_IsValid(capsule, "dlpack_exchange_api")) return NULL;
-    const DLExchange *api = PyCapsule_GetPointer(capsule, "dlpack_exchange_api");
+    if (!PyCapsule_IsValid(capsule, EXCHANGE_CAPSULE)) return NULL;
+    const DLExchange *api = PyCapsule_GetPointer(capsule, EXCHANGE_CAPSULE);
     return api->major == 1 ? api->describe : NULL;
 }
 
