@@ -20,11 +20,11 @@ TORCH: dict[str, Callable[..., Any]] = {
     "add": torch.add,
     "softmax": lambda x: x.softmax(-1),
     "rms_norm": lambda x, weight: F.rms_norm(x, weight.shape, weight, 1e-6),
-    "transpose": lambda x: x.T.contiguous(),
+    "transpose": lambda x: x.T.clone(memory_format=torch.contiguous_format),
     "matmul": torch.matmul,
     "attention": lambda *qkv: F.scaled_dot_product_attention(*qkv, is_causal=True),
 }
-# An operator, its inputs' shapes ("T" transposes the last), and the target beside the JIT.
+# An operator, its inputs' shapes, and the target beside the JIT. "T" transposes the one before.
 CASES: list[tuple[str, list[Any], float]] = [
     ("add", [(2**27,)] * 2, 1.03),
     ("add", [(2**27 + 1,)] * 2, 1.03),
@@ -32,17 +32,27 @@ CASES: list[tuple[str, list[Any], float]] = [
     ("softmax", [(16384, 4096)], 1.03),
     ("softmax", [(16381, 4096)], 1.03),
     ("softmax", [(2048, 50257)], 1.03),
+    ("softmax", [(4096, 16384), "T"], 1.03),
     ("rms_norm", [(16384, 4096), (4096,)], 1.03),
     ("rms_norm", [(16381, 4096), (4096,)], 1.03),
     ("rms_norm", [(16384, 4088), (4088,)], 1 / 1.8),
+    ("rms_norm", [(4096, 16384), "T", (4096,)], 1.03),
     ("transpose", [(8192, 8192)], 1.03),
     ("transpose", [(8191, 8192)], 1.03),
     ("transpose", [(8192, 8191)], 1.03),
     ("transpose", [(8191, 8191)], 1.03),
+    ("transpose", [(8192, 8192), "T"], 1.03),
     ("matmul", [(4096, 4096)] * 2, 1.03),
     ("matmul", [(4093, 4096), (4096, 4096)], 1.03),
+    ("matmul", [(4096, 4096), (4096, 4093)], 1.03),
+    ("matmul", [(4096, 4093), (4093, 4096)], 1.03),
     ("matmul", [(4096, 4096), (4096, 4096), "T"], 1.03),
     ("matmul", [(4096, 4096), (4093, 4096), "T"], 1.03),
+    ("matmul", [(4096, 4093), (4096, 4093), "T"], 1.03),
+    ("matmul", [(4096, 4096), "T", (4096, 4096)], 1.03),
+    ("matmul", [(4093, 4096), "T", (4093, 4096)], 1.03),
+    ("matmul", [(4096, 4093), "T", (4096, 4096)], 1.03),
+    ("matmul", [(4096, 4096), "T", (4096, 4096), "T"], 1.03),
     ("attention", [(4, 16, 2048, 64)] * 3, 1.03),
     ("attention", [(3, 16, 2001, 64)] * 3, 1.03),
     ("attention", [(4, 16, 2048, 128)] * 3, 1.03),
@@ -50,8 +60,11 @@ CASES: list[tuple[str, list[Any], float]] = [
 
 
 def inputs_of(shapes: list[Any]) -> list[Any]:
-    inputs = [torch.randn(s, device="cuda", dtype=torch.float16) for s in shapes if s != "T"]
-    return [*inputs[:-1], inputs[-1].T] if "T" in shapes else inputs
+    inputs: list[Any] = []
+    for shape in shapes:
+        fresh = shape != "T"
+        inputs.append(torch.randn(shape, device="cuda").half() if fresh else inputs.pop().T)
+    return inputs
 
 
 def launch_of(operator: str, inputs: list[Any]) -> tuple[Any, ...]:
@@ -82,7 +95,10 @@ def _case(operator: str, shapes: list[Any], target: float) -> Iterator[Result]:
         "torch": gpu_time(lambda: TORCH[operator](*inputs)),
     }
     us = interleave(runs, ROUNDS)
-    sizes = ["x".join(map(str, x.shape)) for x in inputs[: 2 if operator == "matmul" else 1]]
-    what = f"{operator} {' by '.join(sizes)}{' transposed' * ('T' in shapes)}"
+    sizes = [
+        "x".join(map(str, x.shape)) + ("" if x.is_contiguous() else " transposed")
+        for x in inputs[: 2 if operator == "matmul" else 1]
+    ]
+    what = f"{operator} {' by '.join(sizes)}"
     yield compare(what, "the JIT", "us", us["ours"], us["jit"], target)
     yield compare(what, "torch", "us", us["ours"], us["torch"])

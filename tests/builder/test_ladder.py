@@ -38,10 +38,15 @@ CALLS = [
     ("matmul", "leading", (*matrices((512, 512), (512, 511, "T"), (512, 511)), 32, 32, 32)),
     ("matmul", "first", (*matrices((512, 512), (512, 511), (512, 511)), 32, 32, 32)),
     ("matmul", "trailing", (*matrices((512, 511), (511, 512), (512, 512)), 32, 32, 32)),
+    ("transpose", "first-transposed", (*matrices((512, 512, "T"), (512, 512)), 64)),
+    ("matmul", "first-transposed", (*matrices((512, 512, "T"), *[(512, 512)] * 2), 32, 32, 32)),
+    ("matmul", "first-transposed", (*matrices(*[(512, 512, "T")] * 2, (512, 512)), 32, 32, 32)),
 ]
 
 
-def test_odd_pitches_take_the_registers_and_shared_memory_of_the_jit(project, driver):
+def test_odd_pitches_and_transposes_take_the_registers_and_shared_memory_of_the_jit(
+    project, driver
+):
     project.configure(TABLES, SAMPLE, top="").build()
     for name, rung, args in CALLS:
         tilebuild.launch(0, (1,), getattr(project.load(), name), args)
@@ -51,3 +56,10 @@ def test_odd_pitches_take_the_registers_and_shared_memory_of_the_jit(project, dr
         cc.export_kernel(kernel, [signature], cubin, gpu_code="sm_90", output_format="cubin")
         [jit] = resources_in(cubin.getvalue()).values()
         assert (variant.layout, variant.resources) == (rung, jit), name
+
+
+def test_the_warning_about_an_odd_pitch_names_the_pitch(project, driver):
+    project.configure(TABLES, SAMPLE, top="").build()
+    args = (*matrices((512, 511), (511, 512)), 64)
+    with pytest.warns(RuntimeWarning, match="'x' has stride 511 on axis 0, not a multiple of 8"):
+        tilebuild.launch(0, (1,), project.load().transpose, args)

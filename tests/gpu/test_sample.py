@@ -70,13 +70,14 @@ def test_transpose(torch, sample, rand, shape):
     assert torch.equal(sample.transpose(x.T), x)
 
 
-@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("transposed", ["", "a", "b", "ab"])
 @pytest.mark.parametrize(
     ("m", "k", "n"),
     [(512, 256, 384), (1300, 72, 136), (33, 47, 129), (1, 64, 256), (64, 64, 1), (16, 0, 16)],
 )
 def test_matmul(sample, rand, check, m, k, n, transposed):
-    a, b = rand(m, k), rand(n, k).T if transposed else rand(k, n)
+    a = rand(k, m).T if "a" in transposed else rand(m, k)
+    b = rand(n, k).T if "b" in transposed else rand(k, n)
     check(sample.matmul(a, b), a.double() @ b.double())
 
 

@@ -15,7 +15,9 @@ from standin import GPU0, Array
 
 pytestmark = pytest.mark.filterwarnings("ignore:tilebuild:RuntimeWarning")
 
-LADDER = ["packed", "mixed", "aligned", "trailing", "leading", "first", "contiguous", "strided"]
+TRANSPOSED = ["first-transposed", "second-transposed"]
+LADDER = ["packed", "mixed", "aligned", *TRANSPOSED]
+LADDER += ["trailing", "leading", "first", "contiguous", "strided"]
 
 
 class View(NamedTuple):
@@ -71,8 +73,15 @@ def holds(rung, views, axes):
     top = max(len(view.shape) for view in views)
     highest = [index for index, view in enumerate(views) if len(view.shape) == top]
     split = {"trailing": highest[1:], "leading": highest[:-1], "first": highest[:1]}
-    if rung in split and sum(len(view.shape) > 1 for view in views) < 2:
+    matrices = sum(len(view.shape) > 1 for view in views)
+    if rung in split and matrices < 2:
         return False
+    if rung in TRANSPOSED:
+        if matrices < (1 if rung == "first-transposed" else 3):
+            return False
+        turned = highest[TRANSPOSED.index(rung)]
+        axes = [axis if i != turned else -2 if axis == -1 else -1 for i, axis in enumerate(axes)]
+        rung = "mixed"
     packed = {"mixed": highest, **split}.get(rung)
     return all(
         fits(view, rung if packed is None else "packed" if i in packed else "contiguous", axis)
@@ -114,7 +123,7 @@ def test_the_best_valid_rung_is_chosen(driver, zoo):
         # Without axes there are no strides, and the last two rungs differ in name alone.
         assert chosen == best or (rank, best) == (0, "contiguous"), views
         met[best] += 1
-    assert met.keys() == set(LADDER) - {"mixed", "first"}
+    assert met.keys() == set(LADDER) - {"mixed", "first", *TRANSPOSED}
 
 
 def test_three_matrices_reach_the_rungs_that_part_them(driver, project):

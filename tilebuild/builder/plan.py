@@ -74,9 +74,11 @@ def _archs(config: Config, row: CheckedRow) -> list[str]:
 
 def _check_size(config: Config, rows: list[CheckedRow]) -> None:
     def axes(row: CheckedRow) -> list[tuple[str, int]]:
+        # A limit that was set for the eight other rungs must keep passing.
+        counted = [rung for rung in row.layouts if rung not in layouts.TRANSPOSED]
         return [
             *row.axes().items(),
-            ("layouts", len(row.layouts)),
+            ("layouts", max(len(counted), 1)),
             ("archs", len(_archs(config, row))),
         ]
 

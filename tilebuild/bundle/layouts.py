@@ -9,8 +9,11 @@ from tilebuild.bundle.model import Array, Dim, Param, leaves, map_leaves
 
 _SPLIT, _UNALIGNED = ("trailing", "leading", "first"), ("contiguous", "strided")
 SLOW = (*_SPLIT, *_UNALIGNED)
-LADDER = ("packed", "mixed", "aligned", *SLOW)
+TRANSPOSED = ("first-transposed", "second-transposed")
+LADDER = ("packed", "mixed", "aligned", *TRANSPOSED, *SLOW)
 PINNABLE = ("packed", "aligned", *_UNALIGNED)
+# The second of two matrices is most often the output, which is seldom transposed.
+_FEWEST_MATRICES = {**dict.fromkeys(_SPLIT, 2), "first-transposed": 1, "second-transposed": 3}
 
 # The extra rung of a row whose arrays carry marks such as `16n`: just what a recorded call had.
 SEEN = "seen"
@@ -40,11 +43,18 @@ class ArraySpec(NamedTuple):
     def marked(self) -> bool:
         return self.seen is not None or any(dim.divisor > 1 for dim in self.shape)
 
+    def transposed(self) -> "ArraySpec":
+        """Contiguous on the other of its last two axes, unless its layout or a stride is fixed."""
+        rank, free = len(self.shape), all(stride is None for stride in self.strides)
+        if rank < 2 or self.contiguous < rank - 2 or self.layout or not free:
+            return self
+        return self._replace(contiguous=2 * rank - 3 - self.contiguous)
+
 
 def rungs_for(specs: Sequence[Any], rungs: Sequence[str]) -> list[str]:
-    """Less those that are for matrices of different pitches, where there are no two matrices."""
+    """Less those that need more matrices than there are."""
     matrices = sum(isinstance(s, ArraySpec) and len(s.shape) > 1 for s in leaves(specs))
-    useful = [rung for rung in rungs if matrices > 1 or rung not in _SPLIT]
+    useful = [rung for rung in rungs if matrices >= _FEWEST_MATRICES.get(rung, 0)]
     return useful or list(rungs)
 
 
@@ -54,7 +64,7 @@ def on_rung(specs: Sequence[Any], rung: str) -> tuple[Param, ...]:
     top = max(ranks, default=0)
     highest, met = range(ranks.count(top)), count()
     packed = {
-        "mixed": highest,
+        **dict.fromkeys(("mixed", *TRANSPOSED), highest),
         "trailing": highest[1:],
         "leading": highest[:-1],
         "first": highest[:1],
@@ -65,7 +75,10 @@ def on_rung(specs: Sequence[Any], rung: str) -> tuple[Param, ...]:
             return spec
         layout = rung
         if packed is not None:
-            layout = "packed" if len(spec.shape) == top and next(met) in packed else "contiguous"
+            place = next(met) if len(spec.shape) == top else -1
+            layout = "packed" if place in packed else "contiguous"
+            if rung in TRANSPOSED and place == TRANSPOSED.index(rung):
+                spec = spec.transposed()
         return assumptions(spec, spec.layout or layout)
 
     return tuple(map_leaves(spec, assume) for spec in specs)

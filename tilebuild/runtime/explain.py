@@ -6,6 +6,7 @@ from typing import Any
 from tilebuild.bundle import spelling
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.hints import hints_for
+from tilebuild.bundle.layouts import TRANSPOSED
 from tilebuild.bundle.model import (
     Annotation,
     Group,
@@ -90,7 +91,8 @@ def slow_layout(
     """Why the call runs on a slow rung, if layout alone keeps it from a faster one."""
     if any(isinstance(facts, ArrayFacts) and facts.empty for facts in leaves(call.args)):
         return None
-    for variant in sorted(faster, key=lambda variant: -variant.rank):
+    # The nearest rung gives the plainest reason, and "it is not transposed" is the least plain.
+    for variant in sorted(faster, key=lambda v: (v.layout in TRANSPOSED, -v.rank)):
         found = list(match.objections(dispatcher.names, variant.params, call.args))
         if variant.layout != chosen.layout and found and all(o.is_about_layout() for o in found):
             return (
