@@ -61,6 +61,20 @@ def test_two_gpus_of_different_archs_from_many_threads(driver, project):
         on_a_bare_thread(0, GPU1)
 
 
+def test_a_destroyed_context_stops_only_its_own_default_stream(driver, zoo):
+    def work():
+        cuda.cuCtxSetCurrent(0x1FF)
+        for _ in range(2):
+            tilebuild.launch(STREAM0, (1,), zoo.copy, (Array(16), Array(16)))
+            with pytest.raises(tilebuild.DriverError, match="CONTEXT_IS_DESTROYED"):
+                tilebuild.launch(0, (1,), zoo.copy, (Array(16), Array(16)))
+        return current_context()
+
+    before = driver.launches
+    with ThreadPoolExecutor(1) as pool:
+        assert (pool.submit(work).result(), driver.launches) == (0x1FF, before + 2)
+
+
 def test_a_torch_default_stream_says_which_gpu_it_is_on(driver, project, monkeypatch):
     class Stream(SimpleNamespace):
         cuda_stream = 0

@@ -13,6 +13,7 @@
 
 typedef uintptr_t Handle;
 enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_SUPPORTED = 801 };
+enum { CONTEXT_IS_DESTROYED = 709 };
 
 /* Mirrored by State in __init__.py. */
 struct {
@@ -128,6 +129,7 @@ int cuCtxSetCurrent(Handle context) {
 int cuCtxGetId(Handle context, uint64_t *out) {
     ENTER;
     *out = context ? context : current();
+    if (*out >= 0x100 + (Handle)standin.devices) return CONTEXT_IS_DESTROYED;
     return *out ? 0 : INVALID_CONTEXT;
 }
 

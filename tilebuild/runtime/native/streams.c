@@ -57,46 +57,44 @@ static int read_stream(const Call *call, PyObject *object, Stream *out) {
     return 0;
 }
 
-/* The context that was current when a launch last looked, in any thread. A context's address may be
- * used again after it is destroyed, but never its id. */
+/* The context that a launch last identified, in any thread. A context's address may be used again
+ * after it is destroyed, but never its id. */
 static struct {
     void *context;
     uint64_t id;
     int device;
 } seen;
 
-/* Gives the current context, which may be NULL. */
-RARE static int look(void **context, Target *target) {
-    if (CALL(cuCtxGetCurrent, context)) return -1;
-    if (!*context) return 0;
-    if (CALL(cuCtxGetId, *context, &target->context_id) || CALL(cuCtxGetDevice, &target->device))
-        return -1;
-    seen.context = *context;
-    seen.id = target->context_id;
-    seen.device = target->device;
-    return 0;
+static inline bool seen_is_current(Target *target) {
+    target->device = seen.device;
+    return seen.context && !cuCtxGetId(NULL, &target->context_id) && target->context_id == seen.id;
 }
 
-/* The same, in one call of the driver if the context is still the one that was seen. */
-static inline int identify(void **context, Target *target) {
-    if (!seen.context || cuCtxGetId(NULL, &target->context_id) || target->context_id != seen.id)
-        return look(context, target);
-    *context = seen.context;
-    target->device = seen.device;
+/* `context` is current. */
+RARE static int identify(void *context, Target *target) {
+    if (CALL(cuCtxGetId, context, &target->context_id) || CALL(cuCtxGetDevice, &target->device))
+        return -1;
+    seen.context = context;
+    seen.id = target->context_id;
+    seen.device = target->device;
     return 0;
 }
 
 static int push(void *context, Target *target) {
     if (CALL(cuCtxPushCurrent, context)) return -1;
     target->pushed = true;
-    return identify(&context, target);
+    return seen_is_current(target) ? 0 : identify(context, target);
 }
 
 static int enter(const Stream *stream, Target *target, const Call *call) {
-    void *context;
-    if (identify(&context, target)) return -1;
-    if (stream->context) return stream->context == context ? 0 : push(stream->context, target);
-    if (context && (stream->device == ANY_DEVICE || stream->device == target->device)) return 0;
+    void *context = seen.context;
+    bool known = seen_is_current(target);
+    if (!known && CALL(cuCtxGetCurrent, &context)) return -1;
+    if (stream->context && stream->context != context) return push(stream->context, target);
+    if (context) {
+        if (!known && identify(context, target)) return -1;
+        if (stream->device == ANY_DEVICE || stream->device == target->device) return 0;
+    }
     int device = stream->device != ANY_DEVICE ? stream->device : Py_MAX(call->device, 0);
     if (to_pointer(PyObject_CallMethod(g.hooks, "primary_context", "i", device), &context))
         return -1;
