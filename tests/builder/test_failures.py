@@ -77,6 +77,12 @@ def test_an_edit_during_the_build_fails_it(project, capfd, monkeypatch):
     assert not project.place.exists()
 
 
+def test_a_crash_of_the_front_end_is_called_one(project, capfd):
+    source = "import cuda.tile as ct\n@ct.kernel\ndef k(a): pass"
+    project.configure("[kernel.k]\nargs.a = 'float4_e2m1fn_x2[:]'", source, archs="100")
+    assert "cuda-tile failed with KeyError: <DType" in project.failure(capfd)
+
+
 def test_max_size_names_the_largest_kernels(project, capfd):
     message = project.configure(top='max-size = "1 kB"').failure(capfd)
     assert "the limit is 1.0 kB" in message and "kB  PKG.kernels:fill" in message

@@ -33,7 +33,10 @@ def lower(kernel: Any, module: Module, arch: str, version: str, line_info: bool)
     except Exception as error:
         place = getattr(error, "loc", None)
         where = f"{place.filename}:{place.line}: " if place and place.filename else ""
-        raise Rejected(f"{where}{getattr(error, 'message', None) or error}") from None
+        text = str(getattr(error, "message", None) or error)
+        if not isinstance(error, ct.TileError | TypeError | ValueError):  # a crash, not a verdict
+            text = f"cuda-tile failed with {type(error).__name__}: {text}"
+        raise Rejected(where + text) from None
     return output.getvalue()
 
 
