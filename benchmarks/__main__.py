@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.measure import Result
 
 ON_A_GPU = ("launch", "startup", "kernels")
-SECTIONS = (*ON_A_GPU, "standin", "size", "build", "scale", "cores", "tilegym", "tune")
+SECTIONS = (*ON_A_GPU, "standin", "size", "build", "scale", "cores", "tilegym", "recorded", "tune")
 
 
 def main() -> int:
@@ -48,7 +48,7 @@ def main() -> int:
 def measure(section: str, out: Path) -> None:
     results: list[Result] = []
     machine = f"{len(os.sched_getaffinity(0))} {platform.machine()} cores"
-    if section in (*ON_A_GPU, "tilegym", "tune"):
+    if section in (*ON_A_GPU, "tilegym", "recorded", "tune"):
         query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
         machine = f"{subprocess.check_output(query, text=True).splitlines()[0]}, {machine}"
     print(f"\n## {section}: {machine}, Python {platform.python_version()}", flush=True)

@@ -67,6 +67,14 @@ def inputs_of(shapes: list[Any]) -> list[Any]:
     return inputs
 
 
+def label(operator: str, inputs: list[Any]) -> str:
+    sizes = [
+        "x".join(map(str, x.shape)) + ("" if x.is_contiguous() else " transposed")
+        for x in inputs[: 2 if operator == "matmul" else 1]
+    ]
+    return f"{operator} {' by '.join(sizes)}"
+
+
 def launch_of(operator: str, inputs: list[Any]) -> tuple[Any, ...]:
     """The grid, kernel and arguments that the sample's host function launches with."""
     with mock.patch("tilebuild.launch") as launch:
@@ -95,10 +103,6 @@ def _case(operator: str, shapes: list[Any], target: float) -> Iterator[Result]:
         "torch": gpu_time(lambda: TORCH[operator](*inputs)),
     }
     us = interleave(runs, ROUNDS)
-    sizes = [
-        "x".join(map(str, x.shape)) + ("" if x.is_contiguous() else " transposed")
-        for x in inputs[: 2 if operator == "matmul" else 1]
-    ]
-    what = f"{operator} {' by '.join(sizes)}"
+    what = label(operator, inputs)
     yield compare(what, "the JIT", "us", us["ours"], us["jit"], target)
     yield compare(what, "torch", "us", us["ours"], us["torch"])
