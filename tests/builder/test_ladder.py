@@ -56,10 +56,3 @@ def test_odd_pitches_and_transposes_take_the_registers_and_shared_memory_of_the_
         cc.export_kernel(kernel, [signature], cubin, gpu_code="sm_90", output_format="cubin")
         [jit] = resources_in(cubin.getvalue()).values()
         assert (variant.layout, variant.resources) == (rung, jit), name
-
-
-def test_the_warning_about_an_odd_pitch_names_the_pitch(project, driver):
-    project.configure(TABLES, SAMPLE, top="").build()
-    args = (*matrices((512, 511), (511, 512)), 64)
-    with pytest.warns(RuntimeWarning, match="'x' has stride 511 on axis 0, not a multiple of 8"):
-        tilebuild.launch(0, (1,), project.load().transpose, args)

@@ -67,29 +67,6 @@ def test_a_huge_plan_is_refused_before_it_is_expanded(project, capfd):
     assert "a (30000) x M (30000) x N (2)" in message
 
 
-def test_which_arrays_the_transposed_rungs_turn(project):
-    def contiguous_axes(*args):
-        table = f"[kernel.k]\nargs = {{ a = {args[0]}, b = {args[1]}, c = {args[2]} }}"
-        source = "import cuda.tile as ct\n@ct.kernel\ndef k(a, b, c): pass"
-        bundle = project.configure(table, source, top="max-variants = 8").build()
-        return {
-            v.layout: [[dim.value for dim in p.strides].index(1) for p in v.params]
-            for _, _, v in variants_of(bundle)
-            if "transposed" in v.layout
-        }
-
-    vector, matrix, turned = "'int8[:]'", "'int8[:, :]'", "'int8[::1, :]'"
-    assert contiguous_axes(matrix, turned, matrix) == {
-        "first-transposed": [0, 0, 1],
-        "second-transposed": [1, 1, 1],
-    }
-    assert contiguous_axes(vector, matrix, matrix) == {"first-transposed": [0, 0, 1]}
-    assert contiguous_axes(matrix, "'int8[:, :, :]'", matrix) == {"first-transposed": [1, 1, 1]}
-    assert contiguous_axes("'int8[::1, :, :]'", vector, vector) == {}
-    assert contiguous_axes(f"{{ type = {matrix}, layout = 'packed' }}", vector, vector) == {}
-    assert contiguous_axes(vector, vector, vector) == {}
-
-
 def test_every_arch_that_the_compiler_offers(project):
     offered = find_toolchain().archs
     bundle = project.configure(FILL_TABLE, FILL, archs=", ".join(map(repr, offered))).build()

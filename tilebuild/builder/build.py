@@ -5,7 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from tilebuild.builder.pack import Packer
 from tilebuild.builder.progress import progress, say
 from tilebuild.builder.project import Project, open_project
 from tilebuild.builder.toolchain import Compiled, Job, compile_job
+from tilebuild.bundle.layouts import LADDER, TRANSPOSED
 from tilebuild.errors import CompileError, ConfigError
 
 
@@ -64,6 +65,11 @@ def build(
             )
             project.check_unchanged()
             packer.finish()
+            if leaner := _leaner(project, packer):
+                stack.close()
+                say("over max-size, so building again without the transposed layouts")
+                again = partial(build, built=built, jobs=jobs, cache=cache, scheduler=scheduler)
+                return again(leaner, directory, output)
             _check_size(config, packer)
             project.children.check()
             packer.write(output)
@@ -123,6 +129,17 @@ def _compile_all(
     if failures:
         raise compile_error(failures)
     return total, cached
+
+
+def _leaner(project: Project, packer: Packer) -> Config | None:
+    """A limit that the eight other rungs meet must keep passing, if the file names no layouts."""
+    config, limit = project.config, project.config.max_size
+    if limit is None or packer.sizes.total() <= limit or config.layouts is not LADDER:
+        return None
+    by_symbol = (variants for kernel in project.kernels for variants in kernel.variants.values())
+    if not any(v.layout in TRANSPOSED for variants in by_symbol for v in variants.values()):
+        return None
+    return replace(config, layouts=tuple(rung for rung in LADDER if rung not in TRANSPOSED))
 
 
 def _check_size(config: Config, packer: Packer) -> None:

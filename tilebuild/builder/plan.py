@@ -117,12 +117,26 @@ def _plan_kernel(config: Config, kernel: Listed, rows: list[CheckedRow]) -> Kern
                     if variant.preference[0] < other.preference[0]:
                         by_arch[arch][variant.signature.symbol] = variant
 
-    variants = {arch: found for arch, found in by_arch.items() if found}
+    variants = {arch: _listed_first(found) for arch, found in by_arch.items() if found}
     modules: dict[Module, list[str]] = {}
     for arch, planned in variants.items():
         for module in _modules(info, planned.values()):
             modules.setdefault(module, []).append(arch)
     return KernelPlan(kernel, variants, modules)
+
+
+def _listed_first(variants: dict[str, Planned]) -> dict[str, Planned]:
+    """Less the transposed rungs that would take the calls of a row that lists those very axes."""
+    turned = {symbol for symbol, v in variants.items() if v.layout in layouts.TRANSPOSED}
+    if not turned:
+        return variants
+    points = {v.point for symbol, v in variants.items() if symbol not in turned}
+    listed = {layouts.on_rung(point.specs, "mixed") for point in points}
+    return {
+        symbol: variant
+        for symbol, variant in variants.items()
+        if symbol not in turned or variant.signature.params not in listed
+    }
 
 
 def _rungs(

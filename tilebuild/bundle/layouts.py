@@ -117,7 +117,8 @@ def assumptions(spec: ArraySpec, layout: str) -> Array:
 def position(specs: Sequence[Any], rung: str) -> int:
     """A rung's place on the ladder. `seen` stands with the best rung that it implies."""
     if rung != SEEN:
-        return LADDER.index(rung)
+        # Neither transposed rung is the better, so between them the rows' order decides.
+        return LADDER.index(TRANSPOSED[0] if rung in TRANSPOSED else rung)
     seen = _arrays(on_rung(specs, SEEN))
     return next(
         place

@@ -10,6 +10,7 @@ from textwrap import indent
 from typing import Any
 
 from tilebuild.builder.config import FILE_NAME
+from tilebuild.bundle.layouts import TRANSPOSED
 from tilebuild.cli import options
 from tilebuild.cli.target import open_target
 from tilebuild.trace.command import watch
@@ -41,7 +42,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _print(report: dict[str, Any], idle: list[dict[str, Any]]) -> None:
-    for line in dict.fromkeys(f"unused: {item['kernel']}  {item['variant']}" for item in idle):
+    # A transposed rung is spelled as another row would be.
+    rows = [item for item in idle if item["layout"] not in TRANSPOSED] or idle
+    for line in dict.fromkeys(f"unused: {item['kernel']}  {item['variant']}" for item in rows):
         print(line)
     for item in report["slow"]:
         print(f"slow: {item['why']}")

@@ -91,9 +91,10 @@ def slow_layout(
     """Why the call runs on a slow rung, if layout alone keeps it from a faster one."""
     if any(isinstance(facts, ArrayFacts) and facts.empty for facts in leaves(call.args)):
         return None
-    # The nearest rung gives the plainest reason, and "it is not transposed" is the least plain.
-    for variant in sorted(faster, key=lambda v: (v.layout in TRANSPOSED, -v.rank)):
-        found = list(match.objections(dispatcher.names, variant.params, call.args))
+    objections = [
+        (v, list(match.objections(dispatcher.names, v.params, call.args))) for v in faster
+    ]
+    for variant, found in sorted(objections, key=lambda pair: _remoteness(*pair)):
         if variant.layout != chosen.layout and found and all(o.is_about_layout() for o in found):
             return (
                 f"{dispatcher.name} runs its {chosen.layout!r} layout, which can be many times "
@@ -101,6 +102,11 @@ def slow_layout(
                 "array, or give the array's own contiguous axis as `::1` in tile.toml."
             )
     return None
+
+
+def _remoteness(variant: Variant, found: list[Objection]) -> tuple[int, ...]:
+    """The plainest reason comes from the lowest rung that has the call's contiguous axes."""
+    return any(o.is_about_axis() for o in found), variant.layout in TRANSPOSED, -variant.rank
 
 
 def _nearest(
@@ -111,7 +117,7 @@ def _nearest(
     for bundle, entry in dispatcher.sources:
         for variant in bundle.variants(entry, arch):
             found = list(match.objections(dispatcher.names, variant.params, call.args))
-            distance = sum(1 if o.is_about_layout() else 4 for o in found)
+            distance = sum(1 + o.is_about_axis() if o.is_about_layout() else 4 for o in found)
             distance += 4 * (not dispatcher.has_hints(variant, arch))
             scored.append((distance, variant.rank, len(scored), variant, found))
     nearest: dict[int, tuple[Variant, list[str], list[Objection]]] = {}

@@ -26,6 +26,10 @@ class Objection(NamedTuple):
             return self.wanted.value in (None, 1)
         return self.about in ("base", "distinct", "empty")
 
+    def is_about_axis(self) -> bool:
+        """Whether the array is not contiguous where the variant is."""
+        return self.about == "stride" and self.wanted.value == 1
+
 
 def objections(
     names: Sequence[str], params: Sequence[Param], args: Sequence[Facts]
