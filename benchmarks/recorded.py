@@ -40,7 +40,7 @@ def _calls() -> Iterator[tuple[str, Any, str, Any]]:
     for operator, shapes, _ in CASES:
         inputs = inputs_of(shapes)
         grid, kernel, args = launch_of(operator, inputs)
-        yield label(operator, inputs), grid, kernel._name.partition(":")[2], args
+        yield label(operator, inputs), grid, kernel._name.rpartition(":")[2], args
 
 
 def _live(name: str) -> Any:

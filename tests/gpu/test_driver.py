@@ -1,5 +1,6 @@
 """What only a real driver and the real array libraries can show."""
 
+import itertools
 import threading
 from types import SimpleNamespace
 
@@ -87,6 +88,26 @@ def test_a_new_context_at_an_old_address_gets_its_own_functions(zoo, cupy):
             assert result.tolist() == [number] * 64
         finally:
             driver.call("cuCtxDestroy", context)
+
+
+def test_green_contexts(zoo, torch, out):
+    cuda, device = driver.api(), driver.call("cuDeviceGet", 0)
+    kind = cuda.CUdevResourceType.CU_DEV_RESOURCE_TYPE_SM
+    whole = driver.call("cuDeviceGetDevResource", device, kind)
+    [part] = driver.call("cuDevSmResourceSplitByCount", 1, whole, 0, 16)
+    share = driver.call("cuDevResourceGenerateDesc", [part], 1)
+    green = driver.call("cuGreenCtxCreate", share, device, 1)  # CU_GREEN_CTX_DEFAULT_STREAM
+    inside = driver.call("cuGreenCtxStreamCreate", green, 1, 0)  # CU_STREAM_NON_BLOCKING
+    contexts = driver.call("cuCtxFromGreenCtx", green), driver.call("cuCtxGetCurrent")
+    cases = itertools.product(contexts * 2, (inside, torch.cuda.Stream().cuda_stream, 0))
+    for number, (context, stream) in enumerate(cases, 1):
+        driver.call("cuCtxPushCurrent", context)
+        try:
+            tilebuild.launch(stream, (1,), zoo.count, (out, number, 64))
+            driver.call("cuStreamSynchronize", stream)
+        finally:
+            assert int(driver.call("cuCtxPopCurrent")) == int(context)
+        assert out.tolist() == [number] * 64
 
 
 def test_host_memory_and_negative_strides_are_refused(zoo, torch, cupy):
