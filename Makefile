@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-pythons lint benchmarks clean
+.PHONY: demo test test-pythons lint schema benchmarks clean
 
 demo:
 	PYTHON=$(PYTHON) bash examples/demo.sh
@@ -21,6 +21,9 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/mypy examples/combine.py examples/tilegym_pack/*.py examples/tilegym_pack/*/__init__.py
+
+schema: .venv/ready
+	$(BIN)/python -m tilebuild.spec.keys >tilebuild/tile.schema.json
 
 benchmarks: .venv/ready
 	$(BIN)/pip install -q --group gpu matplotlib

@@ -1,4 +1,4 @@
-"""`tilebuild build`, cold and warm, beside a loop over export_kernel on the same variants."""
+"""`tilebuild build`, cold and warm, beside one export_kernel call with the same variants."""
 
 import io
 import os
@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks import packs
 from benchmarks.measure import Result, compare, interleave
-from tilebuild.builder.config import load_config
+from tilebuild.builder.config.settings import load_settings
 from tilebuild.builder.project import open_project
 
 ROUNDS = 3
@@ -34,8 +34,8 @@ layouts = ["packed", "aligned"]
 
 
 def measure(scratch: Path) -> Iterator[Result]:
-    yield from _beside_a_loop(scratch, "small", SMALL, 1 / 3)
-    yield from _beside_a_loop(scratch, "heavy", HEAVY, 1 / 1.8)
+    yield from _beside_export(scratch, "small", SMALL, 1 / 3)
+    yield from _beside_export(scratch, "heavy", HEAVY, 1 / 1.8)
 
 
 def timed_build(root: Path, cache: str, *options: str) -> float:
@@ -44,13 +44,13 @@ def timed_build(root: Path, cache: str, *options: str) -> float:
     return time.perf_counter() - start
 
 
-def _beside_a_loop(scratch: Path, name: str, tables: str, target: float) -> Iterator[Result]:
+def _beside_export(scratch: Path, name: str, tables: str, target: float) -> Iterator[Result]:
     root = packs.write(scratch, name, tables, packs.SAMPLE_KERNELS)
-    with open_project(load_config(root / "tile.toml"), root / name) as project:
+    with open_project(load_settings(root / "tile.toml"), root / name) as project:
         [kernel] = project.kernels
         signatures = [variant.signature for variant in kernel.variants["sm_90"].values()]
 
-    def loop() -> float:
+    def export() -> float:
         environment = {**os.environ, "CUDA_TILE_CACHE_DIR": tempfile.mkdtemp(dir=scratch)}
         job, start = pickle.dumps((str(root), kernel.name, signatures)), time.perf_counter()
         subprocess.run([sys.executable, "-m", __name__], input=job, env=environment, check=True)
@@ -60,28 +60,27 @@ def _beside_a_loop(scratch: Path, name: str, tables: str, target: float) -> Iter
     runs = {
         "cold": lambda: timed_build(root, tempfile.mkdtemp(dir=scratch), "--jobs=2"),
         "warm": lambda: timed_build(root, warm, "--jobs=2"),
-        "loop": loop,
+        "export": export,
     }
     seconds, what = (
         interleave(runs, ROUNDS, warm_ups=0),
         f"{len(signatures)} {name} variants, 2 jobs",
     )
-    yield compare(f"{what}, cold", "export_kernel", "s", seconds["cold"], seconds["loop"], target)
-    yield compare(f"{what}, warm", "export_kernel", "s", seconds["warm"], seconds["loop"], 1 / 10)
+    yield compare(f"{what}, cold", "export_kernel", "s", seconds["cold"], seconds["export"], target)
+    yield compare(f"{what}, warm", "export_kernel", "s", seconds["warm"], seconds["export"], 1 / 10)
 
 
-def _export_each(root: str, name: str, signatures: list[Any]) -> None:
+def _export_all(root: str, name: str, signatures: list[Any]) -> None:
     from cuda.tile.compilation import export_kernel
 
-    from tilebuild.builder.frontend import lowering, objects
+    from tilebuild.bundle.constants import import_name
+    from tilebuild.cutile.lowering import signature_of
 
     sys.path.insert(0, root)
     options = {"gpu_code": "sm_90", "output_format": "cubin", "debug_info": "none"}
-    for signature in signatures:
-        export_kernel(
-            objects.lookup(name), [lowering._signature(signature)], io.BytesIO(), **options
-        )
+    everything = [signature_of(signature.symbol, signature.params) for signature in signatures]
+    export_kernel(import_name(name), everything, io.BytesIO(), **options)
 
 
 if __name__ == "__main__":
-    _export_each(*pickle.load(sys.stdin.buffer))
+    _export_all(*pickle.load(sys.stdin.buffer))

@@ -99,7 +99,7 @@ def _variants(scratch: Path, stream: Any, tensors: list[Any]) -> Iterator[Result
 def _floor(scratch: Path, name: str, stream: int, tensors: list[Any]) -> Callable[[], float]:
     bundle = packages.require("few")
     variants = bundle.variants(bundle.entry(f"few.kernels:{name}"), driver.device(0).arch)
-    kernel = driver.load_function(bundle, min(variants, key=lambda variant: variant.rank))
+    kernel = driver.load_function(bundle, min(variants, key=lambda variant: variant.priority))
     arrays, scalars = (tensors[:3], []) if name == "three" else (tensors, [1, 2, 0])
     return _c_loop(scratch, [kernel] * BATCH, stream, arrays, scalars)
 

@@ -1,7 +1,9 @@
-"""Draws every result that has a target."""
+"""Draws the ratios beside a peer."""
 
 import json
 from pathlib import Path
+
+_NOT_PEERS = ("the limit", "torch")
 
 
 def plot(out: Path) -> None:
@@ -14,7 +16,11 @@ def plot(out: Path) -> None:
     groups = {
         f"{section}: {report['machine']}": rows
         for section, report in reports.items()
-        if (rows := [r for r in report["results"] if r["at_most"] and r["ratio"] > 0])
+        if (
+            rows := [
+                r for r in report["results"] if r["beside"] not in _NOT_PEERS and r["ratio"] > 0
+            ]
+        )
     }
     if not groups:
         return
@@ -23,16 +29,12 @@ def plot(out: Path) -> None:
     panels = figure.subplots(len(groups), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     for axes, (title, rows) in zip(panels, groups.items(), strict=True):
         for place, row in enumerate(rows):
-            color = "#2a7f62" if row["ratio"] <= row["at_most"] else "#c23b22"
-            axes.barh(place, row["ratio"] - 1, left=1, color=color, height=0.6)
+            axes.barh(place, row["ratio"] - 1, left=1, color="#2a7f62", height=0.6)
             axes.plot(row["quartiles"], [place] * 2, color="black", linewidth=0.8)
-            axes.plot(row["at_most"], place, "|", color="#1f4e9c", markeredgewidth=2)
         axes.set_yticks(range(len(rows)), [f"{r['what']} / {r['beside']}" for r in rows], size=7)
         axes.set(xscale="log", ylim=(len(rows) - 0.4, -0.6))
         axes.axvline(1, color="grey", linewidth=0.6)
         axes.set_title(title, size=8, loc="left")
-    panels[-1].set_xlabel(
-        "tilebuild / peer; lower is better. Blue: target. Black: quartiles.", size=8
-    )
+    panels[-1].set_xlabel("tilebuild / peer; lower is better. Black: quartiles.", size=8)
     figure.savefig(out / "benchmarks.png", dpi=110)
     print(f"\nresults and plot: {out}")

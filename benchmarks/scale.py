@@ -12,7 +12,8 @@ from benchmarks.measure import Result, compare
 # One build, with the time of its own two stages and the peak memory of its own process.
 SCRIPT = """
 import json, resource, sys, time
-from tilebuild.builder import pack, project
+from tilebuild.builder import packing
+from tilebuild.builder import project
 from tilebuild.cli.main import main
 spent = {"plan": 0, "packing": 0}
 def timed(stage, function):
@@ -23,8 +24,8 @@ def timed(stage, function):
         return result
     return wrapper
 project.make_plan = timed("plan", project.make_plan)
-for name in "add", "finish", "write":
-    setattr(pack.Packer, name, timed("packing", getattr(pack.Packer, name)))
+for name in "add", "finish":
+    setattr(packing.Packer, name, timed("packing", getattr(packing.Packer, name)))
 assert main(["build", *sys.argv[1:]]) == 0
 print(json.dumps({**spent, "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000}))
 """

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,8 +11,10 @@ from benchmarks.packs import REPOSITORY
 
 
 def measure(scratch: Path) -> Iterator[Result]:
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    [compiler] = [pin for pin in project["optional-dependencies"]["build"] if "tileiras" in pin]
     sizes: list[list[float]] = []
-    for requirement in str(REPOSITORY), "cuda-tile[tileiras]>=1.9,<1.10":
+    for requirement in str(REPOSITORY), compiler:
         target = scratch / str(len(sizes))
         command = [sys.executable, "-m", "pip", "install", "--target", str(target), requirement]
         subprocess.run(command, check=True, capture_output=True)

@@ -1,4 +1,4 @@
-"""TileGym's first calls: under a cold JIT, and from examples/tilegym_pack with no compiler."""
+"""TileGym's first calls: from examples/tilegym_pack, and under the JIT, cold and from its cache."""
 
 import importlib.util
 import math
@@ -31,13 +31,14 @@ def measure(scratch: Path) -> Iterator[Result]:
     folders = os.environ["PATH"].split(os.pathsep)
     bare = os.pathsep.join(f for f in folders if not shutil.which("tileiras", path=f))
     sides: dict[str, dict[str, tuple[float, list[Any]]]] = {}
-    for side, extra in ("pack", {"PATH": bare, "TILEBUILD_STRICT": "1"}), ("jit", {}):
+    strict = {"PATH": bare, "TILEBUILD_STRICT": "1"}
+    for side, extra in ("pack", strict), ("jit", {}), ("cached", {}):
         environment = {**os.environ, **extra, "PYTHONPATH": os.pathsep.join(path)}
         files = [scratch / f"{side}-{share}.pt" for share in range(PROCESSES)]
         children = [
             subprocess.Popen(
                 [sys.executable, "-m", __name__, side, str(share), file],
-                env={**environment, "CUDA_TILE_CACHE_DIR": f"{file}.cache"},
+                env={**environment, "CUDA_TILE_CACHE_DIR": str(scratch / f"cache-{share}")},
                 stdout=subprocess.DEVNULL,
             )
             for share, file in enumerate(files)
@@ -55,8 +56,10 @@ def measure(scratch: Path) -> Iterator[Result]:
     print(
         f"{len(errors)} calls, {sum(not e for e in errors.values())} equal to the JIT's bit for bit"
     )
-    ours, jit = (sum(seconds for seconds, _ in side.values()) for side in sides.values())
-    yield compare("TileGym's first calls together", "the JIT, cold", "s", [ours], [jit], 1 / 50)
+    ours, jit, cached = (sum(seconds for seconds, _ in side.values()) for side in sides.values())
+    what = "TileGym's first calls, summed"
+    yield compare(what, "the JIT, cold, autotuning", "s", [ours], [jit], 1 / 50)
+    yield compare(what, "its disk cache, autotuning", "s", [ours], [cached])
     if wrong := [name for name, error in errors.items() if error > TOLERANCE]:
         raise SystemExit(f"these differ from the JIT's results: {', '.join(wrong)}")
 
@@ -91,7 +94,7 @@ def _child(side: str, share: int, file: str) -> None:
         runs[name] = time.perf_counter() - start, _tensors(result)
     torch.save(runs, file)
     if side == "pack" and share == 0:
-        from tilebuild.bundle.cutile import jit_compiler
+        from tilebuild.cutile.jit import jit_compiler
 
         for rows in NEVER_RECORDED:
             x = workload["rand"](rows, 1024)

@@ -10,9 +10,11 @@ from typing import Any
 
 from setuptools import Command
 
-from tilebuild.builder.build import build
-from tilebuild.builder.config import FILE_NAME, Config, load_config
+from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
+from tilebuild.builder.entry import build
 from tilebuild.bundle.codec import DIRECTORY, MANIFEST
+from tilebuild.bundle.writer import write_bundle
+from tilebuild.console import Console, say
 from tilebuild.errors import ConfigError, Error
 
 NAME = "build_tile_kernels"
@@ -54,28 +56,29 @@ class BuildTileKernels(Command):
         self.set_undefined_options("build_py", ("build_lib", "build_lib"))
 
     @cached_property
-    def config(self) -> Config:
+    def settings(self) -> Settings:
         with _without_traceback():
-            return load_config(Path(FILE_NAME))
+            return load_settings(Path(FILE_NAME))
 
     def bundle_under(self, root: str) -> Path:
-        return Path(root, *self.config.package.split("."), DIRECTORY)
+        return Path(root, *self.settings.package.split("."), DIRECTORY)
 
     def run(self) -> None:
         with _without_traceback():
             source = self._source()
             if self.editable_mode:
-                build(self.config, source, source / DIRECTORY)
-                return
-            # build_py may have copied a bundle that was built in place.
-            for stale in list(Path(self.build_lib).rglob(DIRECTORY)):
-                shutil.rmtree(stale, ignore_errors=True)
-            build(
-                self.config, source, self.bundle_under(self.build_lib), built=Path(self.build_lib)
-            )
+                place, built = source / DIRECTORY, build(self.settings, source, Console())
+            else:
+                # build_py may have copied a bundle that was built in place.
+                for stale in list(Path(self.build_lib).rglob(DIRECTORY)):
+                    shutil.rmtree(stale, ignore_errors=True)
+                place = self.bundle_under(self.build_lib)
+                built = build(self.settings, source, Console(), built=Path(self.build_lib))
+            write_bundle(place, built.files)
+            say(built.summary(place))
 
     def get_source_files(self) -> list[str]:
-        files = [FILE_NAME, *(os.path.relpath(path) for path in self.config.includes)]
+        files = [FILE_NAME, *(os.path.relpath(path) for path in self.settings.includes)]
         if outside := [file for file in files if file.startswith(os.pardir + os.sep)]:
             raise SystemExit(
                 f"tilebuild: error: {FILE_NAME}: include: an sdist cannot hold {outside[0]}; "
@@ -92,7 +95,7 @@ class BuildTileKernels(Command):
         return {str(self.bundle_under(self.build_lib) / file.name): str(file) for file in files}
 
     def _source(self) -> Path:
-        package, packages = self.config.package, self.distribution.packages or []
+        package, packages = self.settings.package, self.distribution.packages or []
         if not any(f"{name}.".startswith(f"{package}.") for name in packages):
             raise ConfigError(
                 f"{FILE_NAME}: package: {package!r} is not among the packages that this project "
@@ -111,7 +114,7 @@ class _Build:
     def run(self) -> None:
         # Old modules in build/ would get into the wheel, and the kernels could import them.
         if not self.distribution.have_run.get("build_py"):
-            package = self.distribution.get_command_obj(NAME).config.package
+            package = self.distribution.get_command_obj(NAME).settings.package
             for module in list(Path(self.build_lib, package.partition(".")[0]).rglob("*.py")):
                 module.unlink()
         super().run()  # type: ignore[misc]
@@ -125,9 +128,10 @@ class _Wheel:
 
     def get_tag(self) -> tuple[str, str, str]:
         python, abi, platform = super().get_tag()  # type: ignore[misc]
-        host = self._kernels().config.host
+        settings = self._kernels().settings
+        host = settings.host
         if platform == "any":
-            return python, abi, f"manylinux_2_17_{host}"  # tile cubins contain host code
+            return python, abi, settings.platform_tag
         if not platform.endswith(host):
             raise SystemExit(
                 f"tilebuild: error: the wheel is for {platform}, but its kernels would be for "

@@ -10,7 +10,7 @@ import pytest
 
 from projects import FILL, FILL_TABLE
 from tilebuild.builder import project as project_module
-from tilebuild.builder.toolchain import find_toolchain
+from tilebuild.builder.compile.toolchain import find_toolchain
 from tilebuild.cli.main import main
 
 KERNELS = f"""{FILL}
@@ -85,7 +85,7 @@ def test_a_moved_cache_serves_a_moved_project_with_no_compile(
 ):
     moved = shutil.move(cache, tmp_path / "restored")
     root = shutil.copytree(project.root, tmp_path / "elsewhere")
-    monkeypatch.setattr("tilebuild.builder.build.compile_job", lambda *args, **_: 1 / 0)
+    monkeypatch.setattr("tilebuild.builder.entry.compile_job", lambda *args, **_: 1 / 0)
     assert report("build", root, "--cache-dir", moved)["cached"] == 2
 
 

@@ -190,7 +190,7 @@ def test_threads_without_a_context_are_left_without_one(zoo, torch, cupy):
 def test_a_search_times_the_shipped_candidates(zoo, torch, out):
     from zoo.kernels import count
 
-    from tilebuild.runtime.search import exhaustive_search
+    from tilebuild.runtime.live.search import exhaustive_search
 
     blocks = {16: 200_000, 32: 1, 64: 1}
     result = exhaustive_search(

@@ -76,7 +76,7 @@ def test_tilebuild_is_one_abi3_wheel(links):
     assert "-cp311-abi3-" in wheel.name
     names = set(zipfile.ZipFile(wheel).namelist())
     shipped = ["runtime/_native.abi3.so", "runtime/_native.pyi", "py.typed", "tile.schema.json"]
-    assert {f"tilebuild/{name}" for name in [*shipped, "trace/site/sitecustomize.py"]} <= names
+    assert {f"tilebuild/{name}" for name in [*shipped, "record/site/sitecustomize.py"]} <= names
 
 
 def test_pip_wheel_in_isolation_then_a_run_with_no_compiler(package, links, tmp_path):

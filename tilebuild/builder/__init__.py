@@ -1,1 +1,1 @@
-"""From tile.toml and kernel source to a bundle. `build.build` is the way in."""
+"""From tile.toml and the kernels' source to a bundle. `entry.build` is the way in."""

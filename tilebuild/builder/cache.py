@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from tilebuild.builder.files import TEMPORARY, write_whole
-from tilebuild.builder.toolchain import Compiled
+from tilebuild.builder.compile.toolchain import Compiled
 from tilebuild.bundle.model import Resources
+from tilebuild.files import TEMPORARY, write_whole
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,15 @@ class Cache:
         with suppress(OSError):
             os.utime(self._path(key))
         header, _, fatbin = body.partition(b"\n")
-        return Compiled(fatbin, {name: Resources(*r) for name, r in json.loads(header).items()})
+        resources = {
+            symbol: Resources(registers=registers, shared=shared, stack=stack)
+            for symbol, (registers, shared, stack) in json.loads(header).items()
+        }
+        return Compiled(fatbin, resources)
 
     def put(self, key: str, compiled: Compiled) -> None:
-        body = json.dumps(compiled.resources).encode() + b"\n" + compiled.fatbin
+        header = {s: [r.registers, r.shared, r.stack] for s, r in compiled.resources.items()}
+        body = json.dumps(header).encode() + b"\n" + compiled.fatbin
         try:
             self._path(key).parent.mkdir(parents=True, exist_ok=True)
             write_whole(self._path(key), _digest(key, body) + b"\n" + body)

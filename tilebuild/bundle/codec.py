@@ -1,10 +1,15 @@
-"""The JSON of bundle format 1, which docs/bundle-format.md specifies."""
+"""The JSON of bundle format 1, which docs/bundle-format.md specifies.
 
+Every key is spelled out here, so that renaming or reordering a field of the model changes no file.
+"""
+
+import json
 import zlib
 from collections.abc import Sequence
 from typing import Any
 
 from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import (
     Annotation,
     Array,
@@ -12,6 +17,8 @@ from tilebuild.bundle.model import (
     FileRef,
     Group,
     KernelEntry,
+    Manifest,
+    ManifestKernel,
     Param,
     Resources,
     Scalar,
@@ -33,9 +40,53 @@ def shard_of(selectors: Sequence[Any], count: int) -> int:
     return zlib.crc32(text.encode(errors="replace")) % count
 
 
-def encode_entry(entry: KernelEntry) -> dict[str, Any]:
-    parameters = [[name, _encode_annotation(note)] for name, note in entry.parameters.items()]
-    return {**entry._asdict(), "parameters": parameters}
+def encode_manifest(manifest: Manifest) -> bytes:
+    data = {
+        "format": manifest.format,
+        "needs": manifest.needs,
+        "package": manifest.package,
+        "host": manifest.host,
+        "archs": manifest.archs,
+        "toolchain": manifest.toolchain,
+        "kernels": {
+            name: {"fingerprint": kernel.fingerprint, "file": _encode_ref(kernel.file)}
+            for name, kernel in manifest.kernels.items()
+        },
+    }
+    return json.dumps(data, indent=1).encode() + b"\n"
+
+
+def decode_manifest(data: Any) -> Manifest:
+    return Manifest(
+        format=data["format"],
+        needs=_text(data["needs"]),
+        package=_text(data["package"]),
+        host=_text(data["host"]),
+        archs=tuple(map(_text, data["archs"])),
+        toolchain=dict(data["toolchain"]),
+        kernels={
+            KernelId(name): ManifestKernel(
+                file=_decode_ref(kernel["file"]), fingerprint=kernel["fingerprint"]
+            )
+            for name, kernel in data["kernels"].items()
+        },
+    )
+
+
+def encode_entry(entry: KernelEntry) -> bytes:
+    data = {
+        "name": entry.name,
+        "parameters": [[name, _encode_annotation(n)] for name, n in entry.parameters.items()],
+        "watched": entry.watched,
+        "selectors": entry.selectors,
+        "shards": {arch: [*map(_encode_ref, refs)] for arch, refs in entry.shards.items()},
+        "classes": entry.classes,
+        "layouts": entry.layouts,
+        "hint_names": entry.hint_names,
+        # Release 0.1 needs a string here, and takes a space after the colon for a new table.
+        "table_key": entry.table_key or f"{entry.name.module}: {entry.name.name}",
+    }
+    return _compact(data)
 
 
 def decode_entry(data: Any) -> KernelEntry:
@@ -43,31 +94,35 @@ def decode_entry(data: Any) -> KernelEntry:
     if len(data["watched"]) != len(parameters):
         raise ValueError("'watched' does not match the parameters")
     return KernelEntry(
-        name=data["name"],
+        name=KernelId(data["name"]),
         parameters=parameters,
         watched=tuple(map(tuple, data["watched"])),
         selectors=tuple(range(len(parameters))[index] for index in data["selectors"]),
-        shards={arch: tuple(FileRef(*r) for r in refs) for arch, refs in data["shards"].items()},
+        shards={arch: tuple(map(_decode_ref, refs)) for arch, refs in data["shards"].items()},
         classes=dict(data["classes"]),
         layouts=tuple(data["layouts"]),
         hint_names=tuple(data["hint_names"]),
-        table_key=data["table_key"],
+        table_key=None if " " in data["table_key"] else data["table_key"],
     )
 
 
-def encode_shard(variants: Sequence[Variant]) -> dict[str, Any]:
+def encode_shard(variants: Sequence[Variant]) -> bytes:
     # Variants share most of their parameters, so each is written, and later decoded, once.
     pool: dict[Param, int] = {}
     rows = [
         {
-            **variant._asdict(),
             "params": [pool.setdefault(param, len(pool)) for param in variant.params],
             "hints": dict(variant.hints),
-            "resources": variant.resources._asdict(),
+            "layout": variant.layout,
+            "rank": variant.priority,
+            "order": variant.order,
+            "symbol": variant.symbol,
+            "fatbin": _encode_ref(variant.fatbin),
+            "resources": encode_resources(variant.resources),
         }
         for variant in variants
     ]
-    return {"params": [_encode_param(param) for param in pool], "variants": rows}
+    return _compact({"params": [_encode_param(param) for param in pool], "variants": rows})
 
 
 def decode_shard(data: Any) -> list[Variant]:
@@ -77,28 +132,61 @@ def decode_shard(data: Any) -> list[Variant]:
             params=tuple([pool[index] for index in row["params"]]),
             hints=tuple(sorted(row["hints"].items())),
             layout=row["layout"],
-            rank=int(row["rank"]),
+            priority=int(row["rank"]),
             order=int(row["order"]),
             symbol=row["symbol"],
-            fatbin=FileRef(*row["fatbin"]),
-            resources=Resources(**row["resources"]),
+            fatbin=_decode_ref(row["fatbin"]),
+            resources=decode_resources(row["resources"]),
         )
         for row in data["variants"]
     ]
 
 
+def encode_resources(used: Resources) -> dict[str, int]:
+    return {"registers": used.registers, "shared": used.shared, "stack": used.stack}
+
+
+def decode_resources(data: Any) -> Resources:
+    return Resources(registers=data["registers"], shared=data["shared"], stack=data["stack"])
+
+
+def _compact(data: Any) -> bytes:
+    return json.dumps(data, separators=(",", ":")).encode()
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"{value!r} is not a string")
+    return value
+
+
+def _encode_ref(ref: FileRef) -> list[str]:
+    return [ref.name, ref.sha256]
+
+
+def _decode_ref(data: Any) -> FileRef:
+    name, sha256 = data
+    return FileRef(name=_text(name), sha256=_text(sha256))
+
+
 def _encode_annotation(note: Annotation) -> dict[str, Any]:
-    data = {**note._asdict(), "items": [_encode_annotation(item) for item in note.items]}
+    data = {
+        "constant": note.constant,
+        "wide": note.wide,
+        "static_shape": note.static_shape,
+        "static_strides": note.static_strides,
+        "items": [_encode_annotation(item) for item in note.items],
+    }
     return {key: value for key, value in data.items() if value}
 
 
 def _decode_annotation(data: Any) -> Annotation:
     return Annotation(
-        data.get("constant", False),
-        data.get("wide", False),
-        tuple(data.get("static_shape", ())),
-        tuple(data.get("static_strides", ())),
-        tuple(map(_decode_annotation, data.get("items", ()))),
+        constant=data.get("constant", False),
+        wide=data.get("wide", False),
+        static_shape=tuple(data.get("static_shape", ())),
+        static_strides=tuple(data.get("static_strides", ())),
+        items=tuple(map(_decode_annotation, data.get("items", ()))),
     )
 
 

@@ -5,9 +5,14 @@ fraction of a dataclass's time to define.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
 from tilebuild.bundle.constants import Constant, DType, import_name
+from tilebuild.bundle.identity import KernelId
+
+Leaf = TypeVar("Leaf", covariant=True)
+Old = TypeVar("Old")
+New = TypeVar("New")
 
 
 class Dim(NamedTuple):
@@ -39,15 +44,17 @@ class Array(NamedTuple):
     alias_groups: tuple[int, ...] = ()
 
 
-class Group(NamedTuple):
+class Group(NamedTuple, Generic[Leaf]):
     """A tuple, or an instance of the dataclass `cls`."""
 
-    items: tuple[Any, ...]
+    items: tuple["Leaf | Group[Leaf]", ...]
     cls: str = ""
     fields: tuple[str, ...] = ()
 
 
-Param = Scalar | Constant | Array | Group
+ParamLeaf: TypeAlias = Scalar | Constant | Array
+Param: TypeAlias = ParamLeaf | Group[ParamLeaf]
+Value: TypeAlias = Constant | Group[Constant]
 
 # Hints for one arch: sorted, and without those that are at their default.
 Hints = tuple[tuple[str, int], ...]
@@ -81,7 +88,7 @@ class Variant(NamedTuple):
     params: tuple[Param, ...]
     hints: Hints
     layout: str
-    rank: int  # of the valid variants, dispatch takes the lowest
+    priority: int  # of the valid variants, dispatch takes the lowest
     order: int  # the place of its row in tile.toml
     symbol: str
     fatbin: FileRef
@@ -91,7 +98,7 @@ class Variant(NamedTuple):
 class KernelEntry(NamedTuple):
     """A kernel in a bundle. Its variants are in shards that are read as calls need them."""
 
-    name: str
+    name: KernelId
     parameters: dict[str, Annotation]
     watched: tuple[tuple[int, ...], ...]  # for each parameter, the numbers that a variant fixes
     selectors: tuple[int, ...]  # the parameters whose constants say which shard holds a variant
@@ -100,28 +107,44 @@ class KernelEntry(NamedTuple):
     # The rest serves to word the tile.toml lines that a NoVariantError suggests.
     layouts: tuple[str, ...]
     hint_names: tuple[str, ...]
-    table_key: str  # a name for it under which a row can be added that inherits nothing
+    table_key: str | None  # a table to which a config row can be added that inherits nothing
 
 
-def leaves(params: Iterable[Any]) -> Iterator[Any]:
+class ManifestKernel(NamedTuple):
+    file: FileRef
+    fingerprint: str | None
+
+
+class Manifest(NamedTuple):
+    format: int
+    needs: str  # the oldest tilebuild that reads the format
+    package: str
+    host: str
+    archs: tuple[str, ...]
+    toolchain: dict[str, str]
+    kernels: dict[KernelId, ManifestKernel]
+
+
+def leaves(params: Iterable[Old | Group[Old]]) -> Iterator[Old]:
     for param in params:
         if isinstance(param, Group):
-            yield from leaves(param.items)
+            yield from cast(Iterator[Old], leaves(param.items))
         else:
             yield param
 
 
-def is_constant(param: Any) -> bool:
+def is_constant(param: object) -> bool:
     return all(isinstance(leaf, Constant) for leaf in leaves([param]))
 
 
-def map_leaves(param: Any, change: Callable[[Any], Any]) -> Any:
+def map_leaves(param: object, change: Callable[[Old], New]) -> New | Group[New]:
     if isinstance(param, Group):
-        return param._replace(items=tuple(map_leaves(item, change) for item in param.items))
-    return change(param)
+        items = tuple(map_leaves(item, change) for item in param.items)
+        return Group(items, param.cls, param.fields)
+    return change(cast(Old, param))
 
 
-def value_of(param: Constant | Group, dtype: Callable[[str], Any] = DType) -> Any:
+def value_of(param: Any, dtype: Callable[[str], Any] = DType) -> Any:
     """The Python object that a constant stands for. `dtype` makes one of a dtype's name."""
     if isinstance(param, Constant):
         return dtype(param.text) if param.kind == "dtype" else param.value()
@@ -129,11 +152,6 @@ def value_of(param: Constant | Group, dtype: Callable[[str], Any] = DType) -> An
     if param.cls:
         return import_name(param.cls)(**dict(zip(param.fields, items, strict=True)))
     return items
-
-
-def short_name(name: str) -> str:
-    """`matmul` of `pkg.kernels:matmul`, and `make` of `pkg.kernels:make(n=2)`."""
-    return name.partition(":")[2].partition("(")[0]
 
 
 def arch_number(arch: str) -> int:

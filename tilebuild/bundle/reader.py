@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from tilebuild.bundle import codec
-from tilebuild.bundle.model import FileRef, KernelEntry, Variant
+from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.model import FileRef, KernelEntry, Manifest, Variant
 from tilebuild.errors import BundleError
 from tilebuild.version import VERSION
 
@@ -24,11 +25,16 @@ class Bundle:
         self._read = read or self._read_file
         self._entries: dict[str, KernelEntry] = {}
         self._shards: dict[FileRef, list[Variant]] = {}
-        self._decode(codec.MANIFEST, self._bytes(codec.MANIFEST), self._take_manifest)
+        self.manifest = self._decode(codec.MANIFEST, self._bytes(codec.MANIFEST), self._manifest)
+        self.package, self.host = self.manifest.package, self.manifest.host
+        self.archs, self.kernels = self.manifest.archs, self.manifest.kernels
+        self.by_fingerprint: dict[str | None, list[KernelId]] = {}
+        for name, kernel in self.kernels.items():
+            self.by_fingerprint.setdefault(kernel.fingerprint, []).append(name)
 
     def entry(self, name: str) -> KernelEntry:
         if name not in self._entries:
-            ref = self.kernels[name]
+            ref = self.kernels[KernelId(name)].file
             self._entries[name] = self._decode(ref.name, self.read(ref), codec.decode_entry)
         return self._entries[name]
 
@@ -55,25 +61,16 @@ class Bundle:
             self._shards[ref] = self._decode(ref.name, self.read(ref), codec.decode_shard)
         return self._shards[ref]
 
-    def _take_manifest(self, data: Any) -> None:
-        self.format: int = data["format"]
-        if type(self.format) is not int or self.format < 1:
-            raise ValueError(f"{self.format!r} is no format number")
-        if self.format > codec.FORMAT:
+    def _manifest(self, data: Any) -> Manifest:
+        number = data["format"]
+        if type(number) is not int or number < 1:
+            raise ValueError(f"{number!r} is no format number")
+        if number > codec.FORMAT:
             raise BundleError(
-                f"{self.place} has bundle format {self.format}, and tilebuild {VERSION} reads up "
+                f"{self.place} has bundle format {number}, and tilebuild {VERSION} reads up "
                 f"to {codec.FORMAT}. Upgrade tilebuild to {data.get('needs', 'a later release')}."
             )
-        self.needs: str = _text(data["needs"])
-        self.package: str = _text(data["package"])
-        self.host: str = _text(data["host"])
-        self.archs: tuple[str, ...] = tuple(map(_text, data["archs"]))
-        self.toolchain: dict[str, str] = dict(data["toolchain"])
-        self.kernels: dict[str, FileRef] = {}
-        self.by_fingerprint: dict[str | None, list[str]] = {}
-        for name, kernel in data["kernels"].items():
-            self.kernels[name] = FileRef(*map(_text, kernel["file"]))
-            self.by_fingerprint.setdefault(kernel["fingerprint"], []).append(name)
+        return codec.decode_manifest(data)
 
     def _decode(self, name: str, data: bytes, decode: Callable[[Any], T]) -> T:
         try:
@@ -96,9 +93,3 @@ class Bundle:
     def _read_file(self, name: str) -> bytes:
         with open(os.path.join(self.place, name), "rb") as file:
             return file.read()
-
-
-def _text(value: Any) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"{value!r} is not a string")
-    return value

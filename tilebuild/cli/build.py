@@ -4,12 +4,13 @@ A wheel build does the same by itself; this is for working in a checkout.
 """
 
 import argparse
-from dataclasses import asdict
 
-from tilebuild.builder.build import build
 from tilebuild.builder.cache import Cache
+from tilebuild.builder.entry import build
 from tilebuild.bundle.codec import DIRECTORY
+from tilebuild.bundle.writer import write_bundle
 from tilebuild.cli import options
+from tilebuild.console import Console, say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,15 +20,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    config, directory = options.project_of(args)
-    summary = build(
-        config,
-        directory,
-        directory / DIRECTORY,
-        jobs=args.jobs,
-        cache=Cache(args.cache_dir),
-        scheduler=args.scheduler,
+    settings, directory = options.project_of(args)
+    place, cache = directory / DIRECTORY, Cache(args.cache_dir)
+    built = build(
+        settings, directory, Console(), jobs=args.jobs, cache=cache, scheduler=args.scheduler
     )
+    write_bundle(place, built.files)
+    say(built.summary(place))
     if args.json:
-        options.print_json(asdict(summary))
+        options.print_json(
+            {
+                "bundle": str(place),
+                "kernels": built.kernels,
+                "variants": built.variants,
+                "cached": built.cached,
+                "archs": built.archs,
+                "host": settings.host,
+                "bytes": built.size,
+                "seconds": built.seconds,
+                "compiler": built.compiler,
+            }
+        )
     return 0

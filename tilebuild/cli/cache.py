@@ -5,11 +5,12 @@
 
 import argparse
 
-from tilebuild.builder import names
 from tilebuild.builder.cache import Cache
-from tilebuild.builder.document import Place
 from tilebuild.cli import options
 from tilebuild.errors import ConfigError
+from tilebuild.files import size_text
+from tilebuild.spec.parser import names
+from tilebuild.spec.place import Place
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,6 +40,6 @@ def run(args: argparse.Namespace) -> int:
         options.print_json({**now, "removed_entries": len(removed), "removed_bytes": freed})
         return 0
     if args.action != "show":
-        print(f"removed {len(removed):,} entries, {names.size_text(freed)}")
-    print(f"{cache.directory}: {len(items):,} entries, {names.size_text(size)}")
+        print(f"removed {len(removed):,} entries, {size_text(freed)}")
+    print(f"{cache.directory}: {len(items):,} entries, {size_text(size)}")
     return 0

@@ -9,12 +9,12 @@ import sys
 from textwrap import indent
 from typing import Any
 
-from tilebuild.builder.config import FILE_NAME
-from tilebuild.bundle.layouts import TRANSPOSED
+from tilebuild.builder.config.settings import FILE_NAME
 from tilebuild.cli import options
 from tilebuild.cli.target import open_target
-from tilebuild.trace.command import watch
-from tilebuild.trace.coverage import coverage
+from tilebuild.record.coverage import coverage
+from tilebuild.record.watch import watch
+from tilebuild.spec.rungs import rung_named
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,8 +42,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _print(report: dict[str, Any], idle: list[dict[str, Any]]) -> None:
-    # A transposed rung is spelled as another row would be.
-    rows = [item for item in idle if item["layout"] not in TRANSPOSED] or idle
+    # An optional rung has other axes than its row, so it would look like one more row.
+    rows = [item for item in idle if not rung_named(item["layout"]).optional] or idle
     for line in dict.fromkeys(f"unused: {item['kernel']}  {item['variant']}" for item in rows):
         print(line)
     for item in report["slow"]:

@@ -5,18 +5,16 @@ Exits with 0 if it can run PACKAGE; without a PACKAGE, if it can build or run.
 
 import argparse
 import importlib.metadata
-import re
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from typing import Any
 
-from tilebuild.builder.toolchain import find_toolchain
-from tilebuild.cli import options
+from tilebuild.builder.compile.toolchain import find_toolchain
+from tilebuild.cli import options, requirements
 from tilebuild.cli.target import open_target
 from tilebuild.errors import BundleError, DriverError, Error
 from tilebuild.runtime import driver, packages
-
-_BUILD_NEEDS = {"cuda-tile": (1, 9), "setuptools": (77,), "tomli": (2, 4), "tqdm": (4,)}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    build = {name: partial(_installed, name, least) for name, least in _BUILD_NEEDS.items()}
+    build = {requirements.name_of(pin): partial(_installed, pin) for pin in _build_pins()}
     launch: dict[str, Callable[[], str]] = {"driver": _driver}
     if args.package:
         launch["package"] = partial(_package, args.package)
@@ -51,13 +49,23 @@ def _checked(checks: dict[str, Callable[[], str]]) -> dict[str, Any]:
     return {"ok": all(result["ok"] for result in results), "checks": results}
 
 
-def _installed(name: str, least: tuple[int, ...]) -> str:
+def _build_pins() -> list[str]:
+    """The requirements of the extra `build`, as pyproject.toml states them."""
+    found = importlib.metadata.distributions(name="tilebuild")
+    pins = (text.partition(";") for own in islice(found, 1) for text in own.requires or ())
+    return [pin.strip() for pin, _, marker in pins if "build" in marker]
+
+
+def _installed(pin: str) -> str:
     try:
-        version = importlib.metadata.version(name)
-    except importlib.metadata.PackageNotFoundError:
+        version = importlib.metadata.version(requirements.name_of(pin))
+        fits = requirements.admits(pin, version)
+    except ImportError:
         raise Error("not installed; the extra tilebuild[build] brings it") from None
-    if tuple(map(int, re.findall("[0-9]+", version))) < least:
-        raise Error(f"{version} is too old; the extra tilebuild[build] brings a newer one")
+    if not fits:
+        raise Error(
+            f"{version} does not meet {pin}; the extra tilebuild[build] brings one that does"
+        )
     return version
 
 

@@ -6,13 +6,16 @@ It never overwrites a tile.toml.
 import argparse
 from pathlib import Path
 
-from tilebuild.builder import names, scan, template
-from tilebuild.builder.config import FILE_NAME
-from tilebuild.builder.document import Place
-from tilebuild.builder.frontend.messages import KernelRef, Sources
+from tilebuild.builder.config import template
+from tilebuild.builder.config.location import package_directory
+from tilebuild.builder.config.settings import FILE_NAME
+from tilebuild.builder.frontend import scan
+from tilebuild.builder.frontend.messages import Recipe, SourceTree
 from tilebuild.builder.project import open_frontend
 from tilebuild.bundle.codec import FIRST_READER
 from tilebuild.errors import ConfigError
+from tilebuild.spec.parser import names
+from tilebuild.spec.place import Place
 
 _NOT_PACKAGES = {
     "benchmarks",
@@ -55,11 +58,13 @@ def run(args: argparse.Namespace) -> int:
         raise ConfigError(f"{path} exists already; edit it, or move it away first")
     archs = names.archs(args.archs, Place("--archs"))
     package = names.module(args.package, Place("--package")) if args.package else _package(root)
-    directory = scan.package_directory(root, package)
-    sources = Sources(package, directory.resolve(), tuple(scan.kernel_modules(directory, package)))
+    directory = package_directory(root, package)
+    sources = SourceTree(
+        package, directory.resolve(), tuple(scan.kernel_modules(directory, package))
+    )
     with open_frontend(sources) as (frontend, _):
-        found = frontend.call("survey")["kernels"]
-        kernels = [frontend.call("describe", KernelRef(name)) for name in found]
+        found = frontend.call("survey").kernels
+        kernels = [frontend.call("describe", Recipe(name)) for name in found]
     if not kernels:
         raise ConfigError(f"{directory} has no @ct.kernel at the top level of a module")
     text = template.first_config(package, archs, kernels)

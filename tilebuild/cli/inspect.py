@@ -7,11 +7,11 @@ import argparse
 from collections.abc import Iterator
 from typing import Any
 
-from tilebuild.builder.names import size_text
-from tilebuild.bundle import spelling
 from tilebuild.bundle.reader import Bundle
 from tilebuild.cli import options
 from tilebuild.cli.target import add_target, open_target
+from tilebuild.files import size_text
+from tilebuild.spec.writer import variant_text
 
 _RESOURCES = ("registers", "shared", "spills")
 
@@ -29,13 +29,14 @@ def run(args: argparse.Namespace) -> int:
     count, size = sum(len(x["variants"]) for *_, x in groups), sum(x["bytes"] for *_, x in groups)
     if args.json:
         keys = ("package", "format", "host", "archs", "toolchain")
-        head = {key: getattr(bundle, key) for key in keys}
+        head = {key: getattr(bundle.manifest, key) for key in keys}
         options.print_json({**head, "variants": count, "bytes": size, "kernels": kernels})
         return 0
 
     print(f"{bundle.package}: {count:,} variants of {len(kernels)} kernels, {size_text(size)}")
-    print(f"for {', '.join(bundle.archs)} on {bundle.host} hosts; bundle format {bundle.format}")
-    print("built with " + ", ".join(map(" ".join, bundle.toolchain.items())), end="\n\n")
+    where = f"for {', '.join(bundle.archs)} on {bundle.host} hosts"
+    print(f"{where}; bundle format {bundle.manifest.format}")
+    print("built with " + ", ".join(map(" ".join, bundle.manifest.toolchain.items())), end="\n\n")
     rows: list[tuple[Any, ...]] = []
     if args.variants:
         columns = ("layout", *_RESOURCES, "variant")
@@ -53,14 +54,16 @@ def run(args: argparse.Namespace) -> int:
 def _archs(bundle: Bundle, name: str) -> Iterator[tuple[str, dict[str, Any]]]:
     entry = bundle.entry(name)
     for arch in entry.shards:
-        variants = sorted(bundle.variants(entry, arch), key=lambda v: (v.order, v.rank))
+        variants = sorted(bundle.variants(entry, arch), key=lambda v: (v.order, v.priority))
         described = [
             {
-                "variant": spelling.variant_text(entry.parameters, variant),
+                "variant": variant_text(entry.parameters, variant),
                 "layout": variant.layout,
                 "symbol": variant.symbol,
                 "fatbin": variant.fatbin.name,
-                **dict(zip(_RESOURCES, variant.resources, strict=True)),
+                "registers": variant.resources.registers,
+                "shared": variant.resources.shared,
+                "spills": variant.resources.stack,
             }
             for variant in variants
         ]

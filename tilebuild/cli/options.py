@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tilebuild.builder import scan
-from tilebuild.builder.config import FILE_NAME, Config, load_config
+from tilebuild.builder.config.location import package_directory
+from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -40,11 +40,13 @@ def add_command(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("command", nargs="+", metavar="-- COMMAND", help="what to run")
 
 
-def project_of(args: argparse.Namespace) -> tuple[Config, Path]:
-    """The config, and the directory of its package."""
+def project_of(args: argparse.Namespace) -> tuple[Settings, Path]:
+    """The settings, and the directory of its package."""
     path = args.project if args.project.is_file() else args.project / FILE_NAME
-    config = load_config(path, {key: getattr(args, key) for key in ("archs", "host", "timeout")})
-    return config, scan.package_directory(path.parent, config.package)
+    settings = load_settings(
+        path, {key: getattr(args, key) for key in ("archs", "host", "timeout")}
+    )
+    return settings, package_directory(path.parent, settings.package)
 
 
 def print_json(report: Any) -> None:

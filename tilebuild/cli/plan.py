@@ -4,14 +4,11 @@ It runs cuda-tile's front end, not the compiler. Exits with 1 if the front end r
 """
 
 import argparse
-from collections import Counter
 
 from tilebuild.builder.cache import Cache
-from tilebuild.builder.compiling import Task, job_of, run_tasks, tasks_of
-from tilebuild.builder.progress import say
-from tilebuild.builder.project import open_project
-from tilebuild.builder.toolchain import Rejected
+from tilebuild.builder.preview import preview
 from tilebuild.cli import options
+from tilebuild.console import say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,41 +16,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    cache = Cache(args.cache_dir)
-    cached: Counter[tuple[str, str]] = Counter()
-    errors: set[str] = set()
-    with open_project(*options.project_of(args), args.jobs) as project:
-
-        def is_cached(task: Task) -> bool:
-            try:
-                return cache.get(job_of(project, task).key(project.toolchain)) is not None
-            except Rejected as error:
-                errors.add(f"{task.kernel.name}: {error}")
-                return False
-
-        for task, hit in run_tasks(project.children, tasks_of(project), is_cached, project.jobs):
-            cached[task.kernel.name, task.arch] += hit * len(task.module.signatures)
-
-    kernels = {
-        kernel.name: {
-            arch: {"variants": len(variants), "cached": cached[kernel.name, arch]}
-            for arch, variants in kernel.variants.items()
-        }
-        for kernel in project.kernels
-    }
-    rows = [
-        (name, arch, *n.values()) for name, archs in kernels.items() for arch, n in archs.items()
-    ]
-    total = {
-        "variants": sum(len(v) for k in project.kernels for v in k.variants.values()),
-        "cached": cached.total(),
-    }
+    plan = preview(*options.project_of(args), args.jobs, Cache(args.cache_dir))
+    rows = [(*key, count, plan.cached[key]) for key, count in plan.variants.items()]
+    total = {"variants": sum(plan.variants.values()), "cached": plan.cached.total()}
     if args.json:
+        kernels: dict[str, dict[str, dict[str, int]]] = {}
+        for name, arch, count, cached in rows:
+            kernels.setdefault(name, {})[arch] = {"variants": count, "cached": cached}
         options.print_json(
-            {"kernels": kernels, **total, "notes": project.notes, "errors": sorted(errors)}
+            {"kernels": kernels, **total, "notes": plan.notes, "errors": plan.errors}
         )
     else:
         options.print_table([("kernel", "arch", *total), *rows, ("total", "", *total.values())])
-        for message in (*project.notes, *(f"would fail: {error}" for error in sorted(errors))):
+        for message in (*plan.notes, *(f"would fail: {error}" for error in plan.errors)):
             say(message)
-    return 1 if errors else 0
+    return 1 if plan.errors else 0

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from email import message_from_bytes, message_from_string
 from pathlib import Path
 
-from tilebuild.builder.config import FILE_NAME, load_config
-from tilebuild.builder.scan import package_directory
+from tilebuild.builder.config.location import package_directory
+from tilebuild.builder.config.settings import FILE_NAME, load_settings
 from tilebuild.bundle.codec import DIRECTORY, MANIFEST
 from tilebuild.bundle.reader import Bundle
 from tilebuild.errors import BundleError
@@ -43,7 +43,7 @@ def open_target(name: str) -> Target:
     elif not os.path.isdir(name):
         raise BundleError(f"{name!r} is not an installed package, a wheel or a directory")
     if not _first_bundle(places) and Path(name, FILE_NAME).is_file():
-        package = load_config(Path(name, FILE_NAME)).package
+        package = load_settings(Path(name, FILE_NAME)).package
         places = [package_directory(Path(name), package) / DIRECTORY]
     place = _first_bundle(places)
     if place is None:

@@ -6,14 +6,13 @@ Exits with 1 if any check fails.
 """
 
 import argparse
-import re
 from collections.abc import Iterator
 
 from tilebuild.bundle.codec import MANIFEST
 from tilebuild.bundle.fatbin import archs_in
 from tilebuild.bundle.model import FileRef, Variant
 from tilebuild.bundle.reader import Bundle
-from tilebuild.cli import options
+from tilebuild.cli import options, requirements
 from tilebuild.cli.target import Target, add_target, open_target
 from tilebuild.errors import BundleError, DriverError
 from tilebuild.runtime import driver, packages
@@ -58,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
 def _check_files(target: Target, variants: dict[str, list[Variant]]) -> list[str]:
     """Fills `variants`, by arch."""
     bundle, problems = target.bundle, []
-    named = {MANIFEST, *(ref.name for ref in bundle.kernels.values())}
+    named = {MANIFEST, *(kernel.file.name for kernel in bundle.kernels.values())}
     fatbins: dict[tuple[FileRef, str], None] = {}
     for name in bundle.kernels:
         try:
@@ -88,28 +87,23 @@ def _check_files(target: Target, variants: dict[str, list[Variant]]) -> list[str
 
 
 def _check_distribution(target: Target, skipped: list[str]) -> Iterator[str]:
-    host, needs = target.bundle.host, target.bundle.needs
+    host, needs = target.bundle.host, target.bundle.manifest.needs
     for platform in sorted(target.platforms or ["none"]):
         if "linux" not in platform or not platform.endswith(host):
             yield f"the platform tag is {platform}, and the kernels run on {host} Linux hosts only"
-    floors = [
-        _version(floor)
-        for requirement in target.requirements or ()
-        if re.match(r"tilebuild\s*($|[\[(<>=~!;])", requirement, re.IGNORECASE)
-        and not re.search(r";.*\bextra\b", requirement)
-        for floor in re.findall(r"(?:>=?|==|~=)\s*([0-9][0-9.]*)", requirement.partition(";")[0])
-    ]
-    if any(re.match(r"tilebuild\s*@", text) for text in target.requirements or ()):
+    named = requirements.naming("tilebuild", target.requirements or ())
+    try:
+        verdicts = [requirements.ensures(requirement, needs) for requirement in named]
+    except ImportError:
+        skipped.append("the version of tilebuild that it depends on; `pip install packaging`")
+        return
+    if None in verdicts:
         skipped.append("the version of tilebuild that it depends on, which it names by URL")
-    elif not floors or max(floors) < _version(needs):
+    elif not any(verdicts):
         yield (
             "it does not depend on a tilebuild that reads its bundle; add "
             f'"tilebuild>={needs}" to project.dependencies'
         )
-
-
-def _version(text: str) -> tuple[int, ...]:
-    return (*map(int, re.findall("[0-9]+", text)), 0, 0, 0)[:3]
 
 
 def _load_all(

@@ -3,54 +3,60 @@
 import struct
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from tilebuild.bundle.constants import name_of
-from tilebuild.bundle.hints import HintValue, hints_for
-from tilebuild.bundle.layouts import SLOW
-from tilebuild.bundle.model import Annotation, Hints, KernelEntry, Variant, short_name
-from tilebuild.bundle.reader import Bundle
+from tilebuild.bundle.hints import HintValue
+from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.model import Annotation, Variant
 from tilebuild.runtime import _native, driver, facts, match
-from tilebuild.runtime.facts import Call, Reading, ValueFacts
+from tilebuild.runtime.choice import Chooser, Shipped
+from tilebuild.runtime.facts import Call, Reading
+from tilebuild.spec.rungs import rung_named
 
 # A CUfunction, the GPU's grid limits, and what match.recipe gives.
 Choice = tuple[int, tuple[int, ...], bytes, bytes]
 # The table and its dispatcher; the guards of the kernel, and those of its arguments' classes.
 Binding = tuple[_native.Table, "Dispatcher", list[Any], list[Any]]
 
-# `tilebuild coverage` listens here for each choice and each miss.
-listener: Callable[[dict[str, Any]], None] | None = None
+
+class Chosen(NamedTuple):
+    package: str
+    kernel: KernelId
+    arch: str
+    symbol: str
+    slow: str | None  # why, if it is
+
+
+class Missed(NamedTuple):
+    kernel: str
+    arch: str
+    why: str
+
+
+# `tilebuild coverage` listens here.
+listener: Callable[[Chosen | Missed], None] | None = None
 
 _warned: set[tuple[str, str]] = set()
 
 
-class Source(NamedTuple):
-    bundle: Bundle
-    entry: KernelEntry
-
-
-class Dispatcher:
-    """Chooses among the variants of `sources` that have the given hints."""
+class Dispatcher(Chooser):
+    """A Chooser with the table in which the C extension remembers its choices."""
 
     def __init__(
         self,
-        name: str,
+        name: KernelId,
         parameters: Mapping[str, Annotation],
-        sources: Iterable[Source],
+        shipped: Iterable[Shipped],
         hints: Mapping[str, HintValue],
     ) -> None:
-        self.name, self.parameters, self.hints = name, parameters, hints
-        self.names = tuple(parameters)
-        self.sources = tuple(sources)
+        super().__init__(name, parameters, shipped, hints)
         watched = (
-            sorted({word for source in self.sources for word in source.entry.watched[index]})
+            sorted({word for _, entry in self.shipped for word in entry.watched[index]})
             for index in range(len(self.names))
         )
         packed = tuple(struct.pack(f"{len(words)}Q", *words) for words in watched)
-        self.table = _native.Table(short_name(name), self.names, packed)
-        self._class_marks: dict[type, str | None] = {}
-        self._class_guards: list[Any] = []
+        self.table = _native.Table(name.name, self.names, packed)
 
     def binding(self, guards: list[Any]) -> Binding:
         if not _native.holds(self._class_guards):
@@ -67,76 +73,31 @@ class Dispatcher:
             return self.miss(call, arch)
         source, variant = best
         handle = driver.load_function(source.bundle, variant)
-        slow = self._why_slow(call, arch, variant) if variant.layout in SLOW else None
+        slow = self._why_slow(call, arch, variant) if rung_named(variant.layout).slow else None
         if listener:
-            where = {"package": source.bundle.package, "kernel": source.entry.name, "arch": arch}
-            listener({**where, "symbol": variant.symbol, "slow": slow})
+            listener(Chosen(source.bundle.package, source.entry.name, arch, variant.symbol, slow))
         if slow:
             warn_once(self.name, "slow", slow)
         return handle, grid_limit, *match.recipe(variant.params, call)
 
     def decode(self, reading: Reading) -> Call:
-        return facts.decode(reading, short_name(self.name), self.names)
-
-    def choose(self, call: Call, arch: str) -> tuple[Source, Variant] | None:
-        valid = (
-            pair
-            for pair in self._candidates(call, arch)
-            if match.is_valid(self.names, pair[1].params, call.args)
-        )
-        return min(valid, key=lambda pair: pair[1].rank, default=None)
-
-    def has_hints(self, variant: Variant, arch: str) -> bool:
-        return self.asked_of(variant.hints) == hints_for(arch, self.hints)
-
-    def asked_of(self, hints: Hints) -> Hints:
-        return tuple(pair for pair in hints if pair[0] in self.hints)
-
-    def changed_class(self, source: Source, call: Call) -> str | None:
-        """An enum or dataclass among the arguments that is not what it was at build time."""
-        for cls in call.classes:
-            name = name_of(cls)
-            if name in source.entry.classes and not name.startswith("cuda.tile:"):
-                if cls not in self._class_marks:
-                    from tilebuild.bundle import fingerprint
-
-                    mark = fingerprint.of_class(cls)
-                    self._class_guards += mark.guards
-                    self._class_marks[cls] = mark.digest
-                if not self.same_class(source.entry.classes[name], self._class_marks.get(cls, "")):
-                    return name
-        return None
-
-    def same_class(self, built: str | None, now: str | None) -> bool:
-        # A loaded kernel needs no source at run time, so a class without one goes by its name.
-        return built is None or now is None or built == now
+        return facts.decode(reading, self.name.name, self.names)
 
     def miss(self, call: Call, arch: str) -> Choice:
-        from tilebuild.runtime import explain
+        from tilebuild.runtime.explain import misses
 
-        raise self.report(explain.miss(self, call, arch), arch)
+        raise self.report(misses.miss(self, call, arch), arch)
 
     def report(self, error: Exception, arch: str) -> Exception:
         if listener:
-            listener({"kernel": self.name, "arch": arch, "miss": str(error)})
+            listener(Missed(self.name, arch, str(error)))
         return error
 
-    def _candidates(self, call: Call, arch: str) -> Iterator[tuple[Source, Variant]]:
-        wanted = hints_for(arch, self.hints)
-        for source in self.sources:
-            given = [call.args[index] for index in source.entry.selectors]
-            selectors = [arg.constant if isinstance(arg, ValueFacts) else None for arg in given]
-            if None in selectors or self.changed_class(source, call):
-                continue
-            for variant in source.bundle.candidates(source.entry, arch, selectors):
-                if self.asked_of(variant.hints) == wanted:
-                    yield source, variant
-
     def _why_slow(self, call: Call, arch: str, chosen: Variant) -> str | None:
-        from tilebuild.runtime import explain
+        from tilebuild.runtime.explain import misses
 
-        faster = (v for _, v in self._candidates(call, arch) if v.rank < chosen.rank)
-        return explain.slow_layout(self, call, chosen, faster)
+        faster = (v for _, v in self.candidates(call, arch) if v.priority < chosen.priority)
+        return misses.slow_layout(self, call, chosen, faster)
 
 
 def warn_once(kernel: str, about: str, message: str) -> None:

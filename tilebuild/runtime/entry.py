@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 from typing import Any
 
-from tilebuild.bundle import cutile
+from tilebuild.cutile import kernels as cutile
 from tilebuild.runtime import _native, driver, kinds, packages
 from tilebuild.runtime.dispatch import Binding
 from tilebuild.runtime.kernels import Kernel
@@ -19,9 +19,9 @@ def activate(package: str) -> None:
     if packages.bundles_are_off():
         return
     packages.register(package)
-    from tilebuild.runtime import patch
+    from tilebuild.runtime.live import activation
 
-    patch.install()
+    activation.install()
 
 
 def bind(kernel: Any) -> Binding:
@@ -29,9 +29,9 @@ def bind(kernel: Any) -> Binding:
     if isinstance(kernel, Kernel):
         binding = kernel._dispatcher().binding([])
     elif cutile.is_kernel(kernel):
-        from tilebuild.runtime import live
+        from tilebuild.runtime.live import matching
 
-        binding = live.bind(kernel)
+        binding = matching.bind(kernel)
     else:
         raise TypeError(f"expected a @ct.kernel or a kernel from tilebuild.load, not {kernel!r}")
     vars(kernel)["_tilebuild"] = binding

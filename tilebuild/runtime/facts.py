@@ -5,7 +5,7 @@ A choice of variant is remembered under the key, so it may rest on nothing else.
 """
 
 import struct
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from tilebuild.bundle.constants import Constant, constant_of, field_names, name_of
 from tilebuild.bundle.dtypes import per_16_bytes
@@ -43,7 +43,7 @@ class ArrayFacts(NamedTuple):
     actual_strides: tuple[int, ...]
 
 
-Facts = ValueFacts | ArrayFacts | Group
+Facts: TypeAlias = ValueFacts | ArrayFacts | Group[ValueFacts | ArrayFacts]
 
 
 class Call(NamedTuple):

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from tilebuild.bundle import cutile
 from tilebuild.bundle.hints import DEFAULT_OPT_LEVEL, HINT_VALUES, HintValue
-from tilebuild.bundle.model import is_constant, short_name, value_of
+from tilebuild.bundle.model import is_constant, value_of
+from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import NoVariantError, choices
 from tilebuild.runtime import driver, packages
-from tilebuild.runtime.dispatch import Dispatcher, Source
+from tilebuild.runtime.choice import Shipped
+from tilebuild.runtime.dispatch import Dispatcher
 
 
 class Config(NamedTuple):
@@ -38,7 +39,7 @@ class Kernel:
     def configs(self, device: int = 0) -> list[Config]:
         """The constants and hints that were built for this GPU, in the order of tile.toml."""
         dispatcher, arch = self._dispatcher(), driver.device(device).arch
-        [(bundle, entry)] = dispatcher.sources
+        [(bundle, entry)] = dispatcher.shipped
         if arch not in entry.shards:
             raise NoVariantError(
                 f"{entry.name} was not built for {arch}, the architecture of GPU {device}. It was "
@@ -60,7 +61,7 @@ class Kernel:
     def _dispatcher(self) -> Dispatcher:
         bundle = packages.require(self._package)
         entry = bundle.entry(_full_name(self._package, self._name))
-        return Dispatcher(entry.name, entry.parameters, [Source(bundle, entry)], self._hints)
+        return Dispatcher(entry.name, entry.parameters, [Shipped(bundle, entry)], self._hints)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Kernel, (self._package, self._name, self._hints)
@@ -96,13 +97,14 @@ class Kernels:
         return kernel
 
     def __iter__(self) -> Iterator[str]:
-        return iter(packages.require(self.__package).kernels)
+        return map(str, packages.require(self.__package).kernels)
 
     def __contains__(self, name: object) -> bool:
-        return any(name in (full, short_name(full)) for full in self)
+        return any(name in (full, full.name) for full in packages.require(self.__package).kernels)
 
     def __dir__(self) -> list[str]:
-        return sorted(set(map(short_name, self))) if packages.place_of(self.__package) else []
+        bundle = packages.find(self.__package)
+        return sorted({kernel.name for kernel in bundle.kernels}) if bundle else []
 
     def __repr__(self) -> str:
         return f"<tilebuild.Kernels of {self.__package}>"
@@ -123,7 +125,7 @@ def _full_name(package: str, name: str) -> str:
     known = packages.require(package).kernels
     if name in known:
         return name
-    fits = [full for full in known if name in (short_name(full), full.partition(":")[2])]
+    fits = [str(full) for full in known if name in (full.name, full.local_name)]
     if len(fits) == 1:
         return fits[0]
     if fits:

@@ -62,6 +62,7 @@ def recipe(params: Sequence[Param], call: Call) -> tuple[bytes, bytes]:
     """For the C extension: what fits each replaceable stride, and each parameter's value slot."""
     fits = [0] * call.key_size
     slots: list[int] = []
+    facts: Any
     for param, facts in zip(leaves(params), leaves(call.args), strict=True):
         if isinstance(param, Scalar):
             slots.append(facts.slot)
@@ -73,7 +74,7 @@ def recipe(params: Sequence[Param], call: Call) -> tuple[bytes, bytes]:
     return struct.pack(f"{len(fits)}q", *fits), struct.pack(f"{len(slots)}q", *slots)
 
 
-def _form(group: Group) -> tuple[Any, ...]:
+def _form(group: Group[object]) -> tuple[Any, ...]:
     return group.cls, group.fields, len(group.items)
 
 

@@ -9,11 +9,13 @@ from typing import Any
 
 import cuda.tile as ct
 
-from tilebuild.builder.frontend import objects
+from tilebuild.builder.frontend import definitions
 from tilebuild.builder.frontend.importing import described, placeholder_read_by
-from tilebuild.builder.frontend.messages import KernelInfo, KernelRef
-from tilebuild.bundle import cutile, fingerprint
+from tilebuild.builder.frontend.messages import KernelInfo, Recipe
+from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import value_of
+from tilebuild.cutile import fingerprint
+from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import ConfigError
 
 _SCALARS = {int: "int32", float: "float32", bool: "bool_"}
@@ -27,39 +29,42 @@ class Catalog:
             for name, module in sorted(sys.modules.items())
             if f"{name}.".startswith(below) and hasattr(module, "__dict__")
         }
-        self._kernels: dict[KernelRef, Any] = {}
-        self._found: dict[str, Any] = {}
+        self._kernels: dict[Recipe, Any] = {}
+        self._found: dict[KernelId, Any] = {}
         self._find()
 
-    def names(self) -> list[str]:
+    def names(self) -> list[KernelId]:
         return sorted(self._found)
 
-    def functions_named(self, name: str) -> list[str]:
+    def functions_named(self, name: str) -> list[KernelId]:
         return [
-            f"{module}:{name}"
+            KernelId.of(module, name)
             for module, space in self._modules.items()
             if callable(space.get(name)) and getattr(space[name], "__module__", None) == module
         ]
 
-    def kernel(self, ref: KernelRef) -> Any:
-        if ref not in self._kernels:
-            known = ref.factory is None and self._found.get(ref.name)
-            self._kernels[ref] = known or _make(ref)
-        return self._kernels[ref]
+    def kernel(self, recipe: Recipe) -> Any:
+        if recipe not in self._kernels:
+            known = recipe.arguments is None and self._found.get(recipe.definition)
+            self._kernels[recipe] = known or _make(recipe)
+        return self._kernels[recipe]
 
-    def describe(self, ref: KernelRef) -> KernelInfo:
-        kernel = self.kernel(ref)
+    def describe(self, recipe: Recipe) -> KernelInfo:
+        kernel = self.kernel(recipe)
         function, parameters = cutile.function_of(kernel), cutile.parameters_of(kernel)
         mark = fingerprint.of_kernel(kernel)
         if placeholder_read_by(mark.guards):
-            raise ConfigError(f"the code of {ref} reads cupy; add CuPy to build-system.requires")
+            raise ConfigError(
+                f"the code of {recipe.name} reads cupy; add CuPy to build-system.requires"
+            )
         scalars = {
             name: _SCALARS[hint]
             for name, hint in typing.get_type_hints(function).items()
             if name in parameters and isinstance(hint, type) and hint in _SCALARS
         }
         return KernelInfo(
-            ref=ref,
+            recipe=recipe,
+            name=recipe.name,
             parameters=parameters,
             scalars={**scalars, **dict.fromkeys(cutile.int64_scalars(kernel), "int64")},
             hints=cutile.hints_of(kernel),
@@ -86,26 +91,28 @@ class Catalog:
         ]
         for *_, module, key, kernel in sorted(held, key=lambda row: row[:4]):
             if homes.setdefault(id(kernel), module) == module:
-                self._found[f"{module}:{key}"] = kernel
+                self._found[KernelId.of(module, key)] = kernel
         # Those that a wrapper, a class or a table holds go by their function's name.
         named = set(map(cutile.function_of, self._found.values()))
         for kernel in [thing for thing in gc.get_objects() if type(thing) is ct.kernel]:
             function = cutile.function_of(kernel)
             name = function.__code__.co_qualname
             if function not in named and function.__module__ in self._modules and "<" not in name:
-                self._found.setdefault(f"{function.__module__}:{name}", kernel)
+                self._found.setdefault(KernelId.of(function.__module__, name), kernel)
 
 
-def _make(ref: KernelRef) -> Any:
-    thing = objects.lookup(ref.name)
+def _make(recipe: Recipe) -> Any:
+    thing = definitions.lookup(recipe.definition)
     try:
-        if ref.factory is not None:
-            thing = thing(**{name: value_of(value, cutile.dtype) for name, value in ref.factory})
+        if recipe.arguments is not None:
+            thing = thing(
+                **{name: value_of(value, cutile.dtype) for name, value in recipe.arguments}
+            )
         kernel = cutile.kernel_in(thing)
         if kernel is None and isinstance(thing, FunctionType):
             kernel = ct.kernel(thing)
     except Exception as error:
-        raise ConfigError(f"making the kernel {ref} failed: {described(error)}") from None
+        raise ConfigError(f"making the kernel {recipe.name} failed: {described(error)}") from None
     if kernel is None:
-        raise ConfigError(f"{ref} is {thing!r}, which is neither a kernel nor a function")
+        raise ConfigError(f"{recipe.name} is {thing!r}, which is neither a kernel nor a function")
     return kernel

@@ -11,11 +11,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
-from tilebuild.builder.frontend.messages import Sources
+from tilebuild.builder.frontend.messages import SourceTree
 from tilebuild.errors import ConfigError
 
 
-def import_sources(sources: Sources) -> list[str]:
+def import_sources(sources: SourceTree) -> list[str]:
     """Returns notes for the author."""
     parts = sources.package.split(".")
     if sources.directory.parts[-len(parts) :] == tuple(parts):
@@ -78,7 +78,7 @@ def described(error: BaseException) -> str:
 
 
 class _SourceFinder:
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: SourceTree) -> None:
         self._sources = sources
 
     def find_spec(

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from tilebuild.bundle import spelling
 from tilebuild.bundle.hints import HintValue
-from tilebuild.bundle.model import Annotation, Hints, Param
+from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.model import Annotation, Hints, Param, Value
+from tilebuild.spec.writer import factory_kernel
 
 
 @dataclass(frozen=True)
-class Sources:
+class SourceTree:
     package: str
     directory: Path
     modules: tuple[str, ...]
@@ -18,19 +18,34 @@ class Sources:
 
 
 @dataclass(frozen=True)
-class KernelRef:
-    name: str  # module:name, of a kernel, a function or a factory
-    factory: tuple[tuple[str, Any], ...] | None = None
+class Survey:
+    """What a worker found once it had imported the modules."""
 
-    def __str__(self) -> str:
-        if self.factory is None:
-            return self.name
-        return spelling.factory_name(self.name, dict(self.factory))
+    kernels: list[KernelId]
+    notes: list[str]
+    stamps: dict[str, object]  # of every imported file
+    cuda_tile_version: str
+    bytecode_versions: list[str]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a worker gets a kernel: by name, or by calling a factory with these arguments."""
+
+    definition: KernelId
+    arguments: tuple[tuple[str, Value], ...] | None = None
+
+    @property
+    def name(self) -> KernelId:
+        if self.arguments is None:
+            return self.definition
+        return factory_kernel(self.definition, dict(self.arguments))
 
 
 @dataclass(frozen=True)
 class KernelInfo:
-    ref: KernelRef
+    recipe: Recipe
+    name: KernelId
     parameters: dict[str, Annotation]
     scalars: dict[str, str]  # dtypes, from annotations such as `int` and `ct.Constant[int]`
     hints: dict[str, HintValue]
@@ -44,7 +59,7 @@ class KernelInfo:
 class Definition:
     """An enum member, a dataclass or a function that tile.toml names."""
 
-    canonical: Any  # a Constant; for a dataclass, a Group without items
+    canonical: Value  # a Constant; for a dataclass, a Group without items
     classes: dict[str, str | None]  # fingerprints by name
 
 
@@ -55,10 +70,10 @@ class Signature:
 
 
 @dataclass(frozen=True)
-class Module:
+class Batch:
     """Variants that are compiled together, into one fatbin for each arch."""
 
-    kernel: KernelRef
+    kernel: Recipe
     hints: Hints
     runtime: frozenset[str]
     signatures: tuple[Signature, ...]

@@ -9,9 +9,9 @@ import threading
 from contextlib import ExitStack
 from typing import Any
 
-from tilebuild.builder.frontend.messages import Sources
-from tilebuild.builder.processes import Children
-from tilebuild.builder.toolchain import TimedOut
+from tilebuild.builder.children.processes import Children
+from tilebuild.builder.compile.toolchain import TimedOut
+from tilebuild.builder.frontend.messages import SourceTree
 from tilebuild.errors import ConfigError
 
 _START = """
@@ -24,7 +24,7 @@ _IMPORT_TIMEOUT = 600
 
 
 class Frontend:
-    def __init__(self, sources: Sources, children: Children, most: int) -> None:
+    def __init__(self, sources: SourceTree, children: Children, most: int) -> None:
         self._sources, self._children = sources, children
         self._slots = threading.Semaphore(most)
         self._idle: list[tuple[ExitStack, subprocess.Popen[bytes]]] = []

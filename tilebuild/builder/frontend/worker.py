@@ -4,23 +4,30 @@ import os
 import pickle
 import sys
 import tempfile
-from typing import Any
 
-from tilebuild.builder.files import stamps
-from tilebuild.builder.frontend.messages import Definition, KernelInfo, KernelRef, Module, Sources
-from tilebuild.builder.toolchain import Rejected
+from tilebuild.builder.frontend.messages import (
+    Batch,
+    Definition,
+    KernelInfo,
+    Recipe,
+    SourceTree,
+    Survey,
+)
 from tilebuild.bundle.codec import OFF_VARIABLE
+from tilebuild.bundle.identity import KernelId
+from tilebuild.cutile.target import Rejected, Target
 from tilebuild.errors import CompileError, Error
+from tilebuild.files import stamps
 
 
 class Worker:
-    def load(self, sources: Sources) -> None:
+    def load(self, sources: SourceTree) -> None:
         try:
             from tilebuild.builder.frontend import discovery, importing
-            from tilebuild.bundle import cutile
+            from tilebuild.cutile import jit
 
             # This imports cuda-tile's compiler, which has dependencies of its own.
-            self._bytecode_versions = cutile.bytecode_versions()
+            self._bytecode_versions = jit.bytecode_versions()
         except ImportError as error:
             raise CompileError(
                 f'cannot import cuda-tile ({error}). Put "tilebuild[build]" in '
@@ -29,35 +36,36 @@ class Worker:
         self._notes = importing.import_sources(sources)
         self._catalog = discovery.Catalog(sources.modules)
 
-    def survey(self) -> dict[str, Any]:
+    def survey(self) -> Survey:
         import cuda.tile
 
         spaces = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
         files = {str(space.get("__file__")) for space in spaces}
-        return {
-            "stamps": stamps(file for file in files if file.endswith(".py")),
-            "kernels": self._catalog.names(),
-            "notes": self._notes,
-            "version": cuda.tile.__version__,
-            "bytecode_versions": self._bytecode_versions,
-        }
+        return Survey(
+            kernels=self._catalog.names(),
+            notes=self._notes,
+            stamps=stamps(file for file in files if file.endswith(".py")),
+            cuda_tile_version=cuda.tile.__version__,
+            bytecode_versions=self._bytecode_versions,
+        )
 
-    def functions_named(self, name: str) -> list[str]:
+    def functions_named(self, name: str) -> list[KernelId]:
         return self._catalog.functions_named(name)
 
-    def describe(self, ref: KernelRef) -> KernelInfo:
-        return self._catalog.describe(ref)
+    def describe(self, recipe: Recipe) -> KernelInfo:
+        return self._catalog.describe(recipe)
 
     def define(self, kind: str, name: str) -> Definition:
-        from tilebuild.builder.frontend import objects
+        from tilebuild.builder.frontend import definitions
 
-        return objects.define(kind, name)
+        return definitions.define(kind, name)
 
-    def lower(self, module: Module, arch: str, version: str, line_info: bool) -> bytes:
-        from tilebuild.builder.frontend import lowering
+    def lower(self, batch: Batch, target: Target) -> bytes:
+        from tilebuild.cutile import lowering
 
-        kernel = self._catalog.kernel(module.kernel)
-        return lowering.lower(kernel, module, arch, version, line_info)
+        kernel = self._catalog.kernel(batch.kernel)
+        signatures = {signature.symbol: signature.params for signature in batch.signatures}
+        return lowering.lower(kernel, signatures, batch.hints, batch.runtime, target)
 
 
 def main() -> None:

@@ -14,7 +14,7 @@ static bool same_items(PyObject *container, PyObject *snapshot) {
     return same;
 }
 
-/* bundle/fingerprint.py says what a guard means. */
+/* cutile/fingerprint.py says what a guard means. */
 static bool holds(PyObject *guard) {
     if (!PyTuple_CheckExact(guard) || Py_SIZE(guard) != 3) return false;
     PyObject *owner = PyTuple_GetItem(guard, 0), *name = PyTuple_GetItem(guard, 1);

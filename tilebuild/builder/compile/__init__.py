@@ -1,0 +1,1 @@
+"""From a plan to fatbins, on this machine or on a cluster."""

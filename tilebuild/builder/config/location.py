@@ -1,0 +1,26 @@
+"""Finds a package's directory in a project."""
+
+import tomllib
+from contextlib import suppress
+from pathlib import Path
+
+from tilebuild.errors import ConfigError
+
+
+def package_directory(root: Path, package: str) -> Path:
+    """Where a project keeps `package`: as pyproject.toml says, or in the flat or src layout."""
+    parts = package.split(".")
+    places = [root.joinpath(top, *parts) for top in ("src", ".")]
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        options = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]
+        for name, folder in options.get("package-dir", {}).items():
+            if not name or f"{package}.".startswith(f"{name}."):
+                places.append(root.joinpath(folder, *parts[len(name and name.split(".")) :]))
+        places += [root.joinpath(top, *parts) for top in options["packages"]["find"]["where"]]
+    found = [place for place in places if place.is_dir()]
+    if not found:
+        raise ConfigError(
+            f"{root / 'tile.toml'}: package: there is no directory {places[1]} or {places[0]}; "
+            "`package` must name the Python package that gets the bundle"
+        )
+    return max(found, key=lambda place: (place / "__init__.py").exists())

@@ -1,0 +1,161 @@
+"""A whole build."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from tilebuild.builder.cache import Cache
+from tilebuild.builder.compile.failures import compile_error
+from tilebuild.builder.compile.tasks import Compiler, run_tasks, tasks_of
+from tilebuild.builder.compile.toolchain import Compiled, Job, compile_job
+from tilebuild.builder.config.settings import Settings
+from tilebuild.builder.packing import Packer
+from tilebuild.builder.project import Project, open_project
+from tilebuild.builder.reporter import Reporter
+from tilebuild.bundle.identity import KernelId
+from tilebuild.errors import CompileError, ConfigError
+from tilebuild.files import size_text
+from tilebuild.spec.rungs import LADDER, required, rung_named
+
+
+@dataclass(frozen=True)
+class Built:
+    files: Mapping[str, bytes]  # of the bundle, by name
+    platform_tag: str
+    inputs: tuple[Path, ...]  # tile.toml, what it includes, and the package's imported modules
+    kernels: int
+    variants: int
+    cached: int
+    archs: tuple[str, ...]
+    seconds: float
+    compiler: str
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.files.values()))
+
+    def summary(self, place: Path) -> str:
+        return (
+            f"{self.variants:,} variants of {self.kernels} kernel{'s' * (self.kernels != 1)}: "
+            f"{self.cached:,} from the cache, {self.variants - self.cached:,} compiled by "
+            f"{self.compiler}; {self.seconds:.1f} s, {size_text(self.size)} in {place}"
+        )
+
+
+def build(
+    settings: Settings,
+    directory: Path,
+    reporter: Reporter,
+    *,
+    built: Path | None = None,
+    jobs: int | None = None,
+    cache: Cache | None = None,
+    scheduler: str | None = None,
+) -> Built:
+    """Build the package whose source is in `directory`. Only the cache is written."""
+    start, cache = time.monotonic(), cache or Cache()
+    try:
+        with ExitStack() as stack:
+            project = stack.enter_context(open_project(settings, directory, jobs, built))
+            for note in project.notes:
+                reporter.note(note)
+            packer, runner = Packer(project), _runner(project, scheduler, stack, reporter)
+            variants, cached = _compile_all(project, cache, packer, reporter, *runner)
+            project.check_unchanged()
+            writer = packer.finish()
+            project.children.check()
+    except OSError as error:
+        raise CompileError(f"cannot build {settings.package}: {error}") from None
+    if cache.write_error:
+        reporter.warn(
+            f"the cache could not be written ({cache.write_error}); set TILEBUILD_CACHE_DIR"
+        )
+    imported = (Path(file) for file in project.stamps)
+    own = sorted(file for file in imported if file.is_relative_to(directory.resolve()))
+    result = Built(
+        files=writer.files,
+        platform_tag=settings.platform_tag,
+        inputs=(settings.path, *settings.includes, *own),
+        kernels=len(project.kernels),
+        variants=variants,
+        cached=cached,
+        archs=project.archs,
+        seconds=time.monotonic() - start,
+        compiler=str(project.toolchain),
+    )
+    if settings.max_size is None or result.size <= settings.max_size:
+        return result
+    if not (optional := _optional_rungs(project)):
+        raise _too_large(settings, settings.max_size, result.size, writer.sizes)
+    reporter.warn(
+        f"to meet max-size, building again without the transposed layouts ({', '.join(optional)}). "
+        "Calls that need them will be slow; raise max-size, or list `layouts`."
+    )
+    leaner = replace(settings, layouts=required(LADDER))
+    options = partial(build, built=built, jobs=jobs, cache=cache, scheduler=scheduler)
+    return options(leaner, directory, reporter)
+
+
+def _runner(
+    project: Project, scheduler: str | None, stack: ExitStack, reporter: Reporter
+) -> tuple[Callable[[Job, float], Compiled], int]:
+    """What compiles a job, and how many jobs it takes at once."""
+    scheduler = scheduler or os.environ.get("TILEBUILD_SCHEDULER", "").strip()
+    if not scheduler:
+        return partial(compile_job, project.toolchain, children=project.children), project.jobs
+    from tilebuild.builder.compile.cluster import Cluster
+
+    cluster = stack.enter_context(closing(Cluster(scheduler, project.toolchain, project.children)))
+    reporter.note(f"the cluster at {scheduler} has {cluster.slots} threads")
+    # More than the cluster runs, so that it never waits for the front end or the network.
+    return cluster.compile, 2 * cluster.slots + project.jobs
+
+
+def _compile_all(
+    project: Project,
+    cache: Cache,
+    packer: Packer,
+    reporter: Reporter,
+    compile: Callable[[Job, float], Compiled],
+    threads: int,
+) -> tuple[int, int]:
+    """The number of variants, and how many of them came from the cache."""
+    tasks = tasks_of(project)
+    total, cached, failures = sum(len(task.batch.signatures) for task in tasks), 0, []
+    reporter.note(
+        f"building {total:,} variants for {', '.join(project.archs)}, {project.jobs} at a time"
+    )
+    outcomes = run_tasks(project.children, tasks, Compiler(project, cache, compile), threads)
+    with reporter.progress(total) as advance, closing(outcomes):
+        for task, outcome in outcomes:
+            if outcome.compiled:
+                packer.add(task, outcome.compiled)
+            cached += outcome.cached * len(task.batch.signatures)
+            failures += [(task, *failure) for failure in outcome.failures]
+            advance(len(task.batch.signatures))
+    if failures:
+        raise compile_error(failures)
+    return total, cached
+
+
+def _optional_rungs(project: Project) -> list[str]:
+    """Those that were built only because the file lists no layouts."""
+    if project.settings.layouts is not None:
+        return []
+    by_symbol = (variants for kernel in project.kernels for variants in kernel.variants.values())
+    built = {variant.layout for variants in by_symbol for variant in variants.values()}
+    return sorted(name for name in built if rung_named(name).optional)
+
+
+def _too_large(settings: Settings, limit: int, total: int, sizes: Counter[KernelId]) -> ConfigError:
+    largest = [f"  {size_text(size):>9}  {name}" for name, size in sizes.most_common(10)]
+    return ConfigError(
+        f"{settings.path}: max-size: the bundle would take {size_text(total)}, and the limit is "
+        f"{size_text(limit)}. Build fewer archs, layouts or values, or raise it. "
+        "The largest kernels:\n" + "\n".join(largest)
+    )

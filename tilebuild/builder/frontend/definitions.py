@@ -1,0 +1,44 @@
+"""Between the names in tile.toml and the enums, dataclasses and functions that they name."""
+
+import dataclasses
+from enum import Enum, Flag
+from typing import Any
+
+from tilebuild.builder.frontend.importing import import_module
+from tilebuild.builder.frontend.messages import Definition
+from tilebuild.bundle.constants import Constant, constant_of, field_names, name_of
+from tilebuild.bundle.model import Group
+from tilebuild.cutile import fingerprint
+from tilebuild.errors import ConfigError, choices
+
+
+def lookup(name: str) -> Any:
+    module, _, path = name.partition(":")
+    thing: Any = import_module(module)
+    for step in path.split("."):
+        if not hasattr(thing, step):
+            valid = getattr(thing, "__members__", None) or [n for n in dir(thing) if n[0] != "_"]
+            raise ConfigError(f"{name} does not exist; for {step!r}, {choices(step, valid)}")
+        thing = getattr(thing, step)
+    return thing
+
+
+def define(kind: str, name: str) -> Definition:
+    first, *flags = name.split("|")
+    thing = lookup(first)
+    if flags and not isinstance(thing, Flag):
+        raise ConfigError(f"{first} is no enum.Flag, so it cannot be joined with |")
+    for flag in flags:
+        thing |= lookup(f"{first.rpartition('.')[0]}.{flag}")
+    if kind == "enum" and isinstance(thing, Enum):
+        cls = type(thing)
+        member = constant_of(thing)
+        assert member is not None
+        return Definition(member, {name_of(cls): fingerprint.of_class(cls).digest})
+    if kind == "function" and callable(thing):
+        return Definition(Constant(kind, name), {})
+    if kind == "dataclass" and isinstance(thing, type) and dataclasses.is_dataclass(thing):
+        group: Group[Constant] = Group((), name_of(thing), field_names(thing))
+        return Definition(group, {group.cls: fingerprint.of_class(thing).digest})
+    wanted = "member of an enum" if kind == "enum" else kind
+    raise ConfigError(f"{name} is {thing!r}, which is no {wanted}")

@@ -1,0 +1,116 @@
+"""Turns a plan and its fatbins into a bundle."""
+
+from collections.abc import Iterable
+
+from tilebuild.builder.compile.tasks import Task
+from tilebuild.builder.compile.toolchain import Compiled
+from tilebuild.builder.plan.variants import KernelPlan
+from tilebuild.builder.project import Project
+from tilebuild.bundle import codec
+from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.hints import hints_for
+from tilebuild.bundle.model import (
+    Array,
+    FileRef,
+    KernelEntry,
+    Manifest,
+    ManifestKernel,
+    Param,
+    Resources,
+    Variant,
+    leaves,
+)
+from tilebuild.bundle.writer import BundleWriter
+from tilebuild.spec.rungs import LADDER
+from tilebuild.version import VERSION
+
+
+class Packer:
+    def __init__(self, project: Project) -> None:
+        self._project, self._writer = project, BundleWriter()
+        self._built: dict[tuple[str, str], tuple[FileRef, Resources]] = {}
+
+    def add(self, task: Task, compiled: Compiled) -> None:
+        ref = self._writer.add_fatbin(task.kernel.name, task.arch, compiled.fatbin)
+        for signature in task.batch.signatures:
+            self._built[task.arch, signature.symbol] = ref, compiled.resources[signature.symbol]
+
+    def finish(self) -> BundleWriter:
+        project, writer = self._project, self._writer
+        manifest = Manifest(
+            format=codec.FORMAT,
+            needs=codec.FIRST_READER,
+            package=project.settings.package,
+            host=project.settings.host,
+            archs=project.archs,
+            toolchain={
+                "tilebuild": VERSION,
+                "cuda-tile": project.cuda_tile_version,
+                "tileiras": project.toolchain.version,
+                "bytecode": project.bytecode_version,
+            },
+            kernels={
+                kernel.name: ManifestKernel(
+                    writer.add_entry(self._entry(kernel)), kernel.listed.info.fingerprint
+                )
+                for kernel in project.kernels
+            },
+        )
+        writer.add_manifest(manifest)
+        return writer
+
+    def _entry(self, kernel: KernelPlan) -> KernelEntry:
+        info = kernel.listed.info
+        planned = [variant for arch in kernel.variants.values() for variant in arch.values()]
+        columns = [{v.signature.params[i] for v in planned} for i in range(len(info.parameters))]
+        selectors = tuple(
+            index
+            for index, column in enumerate(columns)
+            if all(isinstance(param, Constant) for param in column)
+        )
+        declared = (pair for arch in kernel.variants for pair in hints_for(arch, info.hints))
+        return KernelEntry(
+            name=kernel.name,
+            parameters=info.parameters,
+            watched=tuple(_watched(column) for column in columns),
+            selectors=selectors,
+            shards={arch: self._shards(kernel, arch, selectors) for arch in kernel.variants},
+            classes=dict(sorted(kernel.listed.classes.items())),
+            layouts=kernel.listed.layouts or LADDER,
+            hint_names=tuple(sorted({*dict(declared), *(n for v in planned for n, _ in v.hints)})),
+            table_key=kernel.listed.table_key,
+        )
+
+    def _shards(
+        self, kernel: KernelPlan, arch: str, selectors: tuple[int, ...]
+    ) -> tuple[FileRef, ...]:
+        planned = sorted(kernel.variants[arch].values(), key=lambda variant: variant.preference)
+        variants = []
+        for priority, variant in enumerate(planned):
+            fatbin, resources = self._built[arch, variant.signature.symbol]
+            variants.append(
+                Variant(
+                    params=variant.signature.params,
+                    hints=variant.hints,
+                    layout=variant.layout,
+                    priority=priority,
+                    order=variant.order,
+                    symbol=variant.signature.symbol,
+                    fatbin=fatbin,
+                    resources=resources,
+                )
+            )
+        return self._writer.add_shards(kernel.name, arch, variants, selectors)
+
+
+def _watched(params: Iterable[Param]) -> tuple[int, ...]:
+    words: set[int | None] = set()
+    for leaf in leaves(params):
+        if isinstance(leaf, Constant):
+            words.add(leaf.word())
+        elif isinstance(leaf, Array):
+            words.update(dim.value for dim in leaf.shape)
+            words.update(
+                dim.value for dim in leaf.strides if dim.value != 1
+            )  # C always tests for 1
+    return tuple(sorted(word for word in words if word is not None))

@@ -1,0 +1,160 @@
+"""Joins tile.toml's tables to the kernels that they name."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import product
+from math import prod
+from typing import Any, TypeVar
+
+from tilebuild.builder.config.settings import Settings
+from tilebuild.builder.frontend.messages import Definition, KernelInfo, Recipe
+from tilebuild.builder.frontend.pool import Frontend
+from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.model import Group
+from tilebuild.errors import ConfigError
+from tilebuild.spec.model import Axis, Row, Table
+from tilebuild.spec.place import Place
+from tilebuild.spec.writer import header
+
+T = TypeVar("T")
+
+
+@dataclass
+class Listed:
+    """A kernel and all its rows, each complete, with canonical names in its values."""
+
+    info: KernelInfo
+    layouts: tuple[str, ...] | None  # None for the default ladder
+    may_alias: list[tuple[Place, tuple[str, ...]]]
+    table_key: str | None
+    rows: list[Row] = field(default_factory=list)
+    classes: dict[str, str | None] = field(default_factory=dict)
+
+
+def listed_kernels(settings: Settings, found: list[KernelId], frontend: Frontend) -> list[Listed]:
+    by_short: dict[str, list[KernelId]] = {}
+    for kernel in found:
+        by_short.setdefault(kernel.name, []).append(kernel)
+    tables: dict[KernelId, list[Table]] = {}
+    for table in settings.tables:
+        tables.setdefault(_full_name(table, by_short, frontend), []).append(table)
+    joiner = _Joiner(settings, frontend, by_short)
+    return [kernel for name in sorted(tables) for kernel in joiner.kernels(name, tables[name])]
+
+
+def _full_name(table: Table, by_short: dict[str, list[KernelId]], frontend: Frontend) -> KernelId:
+    if isinstance(table.key, KernelId):
+        return table.key
+    fits = by_short.get(table.key, [])
+    if not fits and any(row.factory is not None for row in table.rows()):
+        fits = frontend.call("functions_named", table.key)
+    if not fits:
+        valid = [
+            name if len(names) > 1 else short for short, names in by_short.items() for name in names
+        ]
+        error = table.base.place.unknown("kernel", table.key, valid)
+        raise error if valid else ConfigError(f"{error}. Check `package` and `modules`.")
+    if len(fits) > 1:
+        spelled = " or ".join(map(header, fits))
+        raise table.base.place.error(f"the name fits {len(fits)} kernels; write {spelled}")
+    return fits[0]
+
+
+class _Joiner:
+    def __init__(
+        self, settings: Settings, frontend: Frontend, by_short: dict[str, list[KernelId]]
+    ) -> None:
+        self._settings, self._frontend, self._by_short = settings, frontend, by_short
+        self._definitions: dict[tuple[str, str], Definition] = {}
+
+    def kernels(self, name: KernelId, tables: list[Table]) -> list[Listed]:
+        """One, or one for each set of arguments to a factory."""
+        runtime = {key: axis for table in tables for key, axis in table.base.runtime.items()}
+        layouts = next((t.base.layouts for t in tables if t.base.layouts), self._settings.layouts)
+        may_alias = [(t.base.place / "may-alias", group) for t in tables for group in t.may_alias]
+        key = self._table_key(name, tables)
+
+        listed: dict[Recipe, Listed] = {}
+        for row in _rows(tables):
+            classes: dict[str, str | None] = {}
+            params = {n: self._canonical(axis, classes) for n, axis in row.params.items()}
+            row = row._replace(params=params, runtime={**runtime, **row.runtime})
+            for recipe in self._recipes(name, row):
+                if recipe not in listed:
+                    info = self._ask(row.place, "describe", recipe)
+                    listed[recipe] = Listed(info, layouts, may_alias, key)
+                listed[recipe].rows.append(row)
+                listed[recipe].classes.update(classes)
+        return list(listed.values())
+
+    def _table_key(self, name: KernelId, tables: list[Table]) -> str | None:
+        """The kernel's full or short name, if tile.toml has no table of that name with axes."""
+        taken = {
+            table.base.place
+            for table in tables
+            if not table.config or table.base != Row(table.base.place)
+        }
+        keys = [str(name), name.name] if self._by_short.get(name.name) == [name] else [str(name)]
+        kernel = Place(str(self._settings.path)) / "kernel"
+        return next((key for key in keys if kernel / key not in taken), None)
+
+    def _recipes(self, name: KernelId, row: Row) -> Iterator[Recipe]:
+        if row.factory is None:
+            yield Recipe(name)
+            return
+        axes = {key: self._canonical(row.factory[key], {}).values for key in sorted(row.factory)}
+        # Checked here too, since the plan checks only after all these kernels have been made.
+        others = (axis.values for key, axis in row.params.items() if key not in row.runtime)
+        if (count := prod(map(len, (*axes.values(), *others)))) > self._settings.max_variants:
+            raise (row.place / "factory").error(
+                f"{' x '.join(axes)} and the other axes make {count:,} variants or more, and "
+                f"`max-variants` is {self._settings.max_variants:,}"
+            )
+        for values in product(*axes.values()):
+            yield Recipe(name, tuple(zip(axes, values, strict=True)))
+
+    def _canonical(self, axis: Axis[T], classes: dict[str, str | None]) -> Axis[T]:
+        def define(kind: str, name: str) -> Any:
+            if (kind, name) not in self._definitions:
+                self._definitions[kind, name] = self._ask(axis.place, "define", kind, name)
+            classes.update(self._definitions[kind, name].classes)
+            return self._definitions[kind, name].canonical
+
+        def canonical(value: Any) -> Any:
+            if isinstance(value, Constant) and value.kind in ("enum", "function"):
+                return define(value.kind, value.text)
+            if not isinstance(value, Group):
+                return value
+            if not value.cls:
+                return Group(tuple(map(canonical, value.items)))
+            cls = define("dataclass", value.cls)
+            given = dict(zip(value.fields, value.items, strict=True))
+            for key in given.keys() - set(cls.fields):
+                raise axis.place.unknown(f"field of {cls.cls},", key, cls.fields)
+            if missing := [key for key in cls.fields if key not in given]:
+                raise axis.place.error(f"`fields` lacks {', '.join(missing)}; give every field")
+            return cls._replace(items=tuple(canonical(given[key]) for key in cls.fields))
+
+        return Axis(tuple(dict.fromkeys(map(canonical, axis.values))), axis.place)
+
+    def _ask(self, place: Place, function: str, *args: Any) -> Any:
+        try:
+            return self._frontend.call(function, *args)
+        except ConfigError as error:
+            raise place.error(str(error)) from None
+
+
+def _rows(tables: list[Table]) -> list[Row]:
+    if all(len(table.rows()) == len(table.extra) for table in tables):
+        # A kernel whose parameters need no entry is listed by a table with no axes.
+        bare = [t for t in tables if not t.extra or t.base.hints or t.base.archs]
+        rows = [Row(table.base.place).over(table.base) for table in bare]
+        return [*rows, *(row for table in tables for row in table.extra)]
+    for base in (table.base for table in tables if len(table.rows()) == len(table.extra)):
+        if base.hints or base.types or base.archs:
+            raise base.place.error(
+                "has no `args` or `constants`, so its hints, types and archs would build "
+                "nothing. Only runtime, layouts and may-alias reach the kernel's other tables."
+            )
+    return [row for table in tables for row in table.rows()]

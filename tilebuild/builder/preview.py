@@ -1,0 +1,39 @@
+"""A dry run of a build: the front end runs, and the compiler does not."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from tilebuild.builder.cache import Cache
+from tilebuild.builder.compile.tasks import Task, job_of, run_tasks, tasks_of
+from tilebuild.builder.config.settings import Settings
+from tilebuild.builder.project import open_project
+from tilebuild.bundle.identity import KernelId
+from tilebuild.cutile.target import Rejected
+
+
+@dataclass(frozen=True)
+class Preview:
+    variants: dict[tuple[KernelId, str], int]  # by kernel and arch
+    cached: Counter[tuple[KernelId, str]]
+    notes: list[str]
+    errors: list[str]
+
+
+def preview(settings: Settings, directory: Path, jobs: int | None, cache: Cache) -> Preview:
+    cached: Counter[tuple[KernelId, str]] = Counter()
+    errors: set[str] = set()
+    with open_project(settings, directory, jobs) as project:
+
+        def is_cached(task: Task) -> bool:
+            try:
+                return cache.get(job_of(project, task).key(project.toolchain)) is not None
+            except Rejected as error:
+                errors.add(f"{task.kernel.name}: {error}")
+                return False
+
+        for task, hit in run_tasks(project.children, tasks_of(project), is_cached, project.jobs):
+            cached[task.kernel.name, task.arch] += hit * len(task.batch.signatures)
+
+    variants = {(k.name, arch): len(v) for k in project.kernels for arch, v in k.variants.items()}
+    return Preview(variants, cached, project.notes, sorted(errors))

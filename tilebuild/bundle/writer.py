@@ -1,0 +1,65 @@
+"""Makes the files of a bundle, and puts them in a directory."""
+
+import hashlib
+import shutil
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tilebuild.bundle import codec
+from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.model import FileRef, KernelEntry, Manifest, Variant
+from tilebuild.errors import CompileError
+from tilebuild.files import locked, write_whole
+
+_VARIANTS_A_SHARD = 48  # on average; a launch reads one shard
+
+
+class BundleWriter:
+    """Collects a bundle's files in memory. All but the manifest are named by their content."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, bytes] = {}
+        self.sizes: Counter[KernelId] = Counter()
+
+    def add_fatbin(self, kernel: KernelId, arch: str, fatbin: bytes) -> FileRef:
+        return self._add(kernel, f"{arch}.", ".fatbin", fatbin)
+
+    def add_shards(
+        self, kernel: KernelId, arch: str, variants: Sequence[Variant], selectors: Sequence[int]
+    ) -> tuple[FileRef, ...]:
+        shards: list[list[Variant]] = [[] for _ in range(1 + len(variants) // _VARIANTS_A_SHARD)]
+        for variant in variants:
+            constants = [variant.params[index] for index in selectors]
+            shards[codec.shard_of(constants, len(shards))].append(variant)
+        return tuple(self._add(kernel, f"{arch}.", ".json", codec.encode_shard(s)) for s in shards)
+
+    def add_entry(self, entry: KernelEntry) -> FileRef:
+        return self._add(entry.name, "", ".json", codec.encode_entry(entry))
+
+    def add_manifest(self, manifest: Manifest) -> None:
+        self.files[codec.MANIFEST] = codec.encode_manifest(manifest)
+
+    def _add(self, kernel: KernelId, label: str, suffix: str, data: bytes) -> FileRef:
+        digest = hashlib.sha256(data).hexdigest()
+        name = f"{kernel.file_stem}.{label}{digest[:16]}{suffix}"
+        if name not in self.files:
+            self.files[name] = data
+            self.sizes[kernel] += len(data)
+        return FileRef(name, digest)
+
+
+def write_bundle(directory: Path, files: Mapping[str, bytes]) -> None:
+    """The manifest goes last, so the old bundle is whole until the new one is."""
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        with locked(directory):
+            for name in sorted(files, key=lambda name: name == codec.MANIFEST):
+                write_whole(directory / name, files[name])
+            for path in directory.iterdir():
+                if path.is_dir() and not path.is_symlink():
+                    shutil.rmtree(path)
+                elif path.name not in files:
+                    path.unlink()
+    except OSError as error:
+        raise CompileError(f"cannot write the bundle to {directory}: {error}") from None

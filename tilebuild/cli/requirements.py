@@ -1,0 +1,37 @@
+"""Reads requirement strings. Versions need `packaging`, which the build extra brings."""
+
+import re
+from collections.abc import Iterable
+
+
+def name_of(requirement: str) -> str:
+    return re.split(r"[^\w.-]", requirement.strip(), maxsplit=1)[0].lower()
+
+
+def naming(name: str, requirements: Iterable[str]) -> list[str]:
+    return [requirement for requirement in requirements if name_of(requirement) == name]
+
+
+def ensures(requirement: str, least: str) -> bool | None:
+    """Whether it always applies and rules out versions before `least`; None if it is a URL."""
+    from packaging.requirements import InvalidRequirement, Requirement
+    from packaging.version import InvalidVersion, Version
+
+    try:
+        parsed = Requirement(requirement)
+        floors = [
+            Version(clause.version.removesuffix(".*"))
+            for clause in parsed.specifier
+            if clause.operator in (">", ">=", "==", "===", "~=")
+        ]
+    except (InvalidRequirement, InvalidVersion):
+        return False
+    if "extra" in str(parsed.marker):
+        return False
+    return None if parsed.url else any(floor >= Version(least) for floor in floors)
+
+
+def admits(requirement: str, version: str) -> bool:
+    from packaging.requirements import Requirement
+
+    return bool(Requirement(requirement).specifier.contains(version, prereleases=True))

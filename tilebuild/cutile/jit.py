@@ -1,0 +1,60 @@
+"""cuda-tile's own launch, search and compiler, and the ways to stand in for them."""
+
+import typing
+from collections.abc import Callable
+from typing import Any
+
+
+def jit_launch() -> Callable[..., None]:
+    """cuda-tile's own launch, whoever has replaced `ct.launch` since."""
+    from cuda.tile import _cext
+
+    return typing.cast(Callable[..., None], _cext.launch)
+
+
+def wrap_jit_launch(wrapper: Callable[..., None]) -> None:
+    """Replace what `jit_launch` gives."""
+    from cuda.tile import _cext
+
+    _cext.launch = wrapper
+
+
+def jit_search() -> Callable[..., Any]:
+    from cuda.tile.tune import _tune
+
+    return typing.cast(Callable[..., Any], _tune.exhaustive_search)
+
+
+def jit_compiler() -> str | None:
+    """The tileiras that the JIT would run, if there is one."""
+    from cuda.tile import _compile
+
+    try:
+        return str(_compile._find_compiler_bin().path)
+    except FileNotFoundError:
+        return None
+
+
+def bytecode_versions() -> list[str]:
+    from cuda.tile import _compile
+
+    return [version.as_string() for version in _compile._SUPPORTED_VERSIONS]
+
+
+def replace_entry_points(launch: Callable[..., None], search: Callable[..., Any]) -> None:
+    """Replace `ct.launch` and `ct.tune.exhaustive_search`."""
+    import cuda.tile.tune
+
+    cuda.tile.launch, cuda.tile.tune.exhaustive_search = launch, search
+
+
+def on_each_new_kernel(notify: Callable[[Any], None]) -> None:
+    import cuda.tile as ct
+
+    initialise = ct.kernel.__init__
+
+    def initialise_and_notify(kernel: Any, function: Any = None, /, **hints: Any) -> None:
+        initialise(kernel, function, **hints)
+        notify(kernel)
+
+    ct.kernel.__init__ = initialise_and_notify

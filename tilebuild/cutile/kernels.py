@@ -1,0 +1,85 @@
+"""Reads `@ct.kernel` objects, helpers, hints and dtypes."""
+
+import sys
+import typing
+from types import FunctionType
+from typing import Any
+
+from tilebuild.bundle.hints import HINT_VALUES, HintValue
+from tilebuild.bundle.model import Annotation
+
+
+def is_kernel(thing: object) -> bool:
+    tile = sys.modules.get("cuda.tile")
+    # By type, not isinstance, which would wake lazy proxies through their __class__.
+    return tile is not None and issubclass(type(thing), tile.kernel)
+
+
+def kernel_in(thing: Any) -> Any:
+    """The kernel that `thing` is, or that it wraps in the manner of functools.wraps; or None."""
+    for _ in range(16):
+        if thing is None or is_kernel(thing):
+            return thing
+        try:
+            thing = object.__getattribute__(thing, "__dict__").get("__wrapped__")
+        except AttributeError:
+            break
+    return None
+
+
+def function_of(kernel: Any) -> FunctionType:
+    return typing.cast(FunctionType, kernel._pyfunc)
+
+
+def unwrap_helper(function: FunctionType) -> FunctionType:
+    """The function under `@ct.function`, which is the one that the compiler reads."""
+    # functools.wraps copies the marker to any outer wrapper, and the compiler skips those too.
+    while getattr(function, "_cutile_function_wrapper", False):
+        function = function.__wrapped__  # type: ignore[attr-defined]
+    return function
+
+
+def runs_at_compile_time(function: FunctionType) -> bool:
+    return bool(getattr(function, "_cutile_python_static_def", False))
+
+
+def parameters_of(kernel: Any) -> dict[str, Annotation]:
+    function = kernel._annotated_function
+    notes = map(_annotation, function.parameter_annotations)
+    return dict(zip(function.pysig.parameters, notes, strict=True))
+
+
+def int64_scalars(kernel: Any) -> list[str]:
+    function = kernel._annotated_function
+    nodes = zip(function.pysig.parameters, function.parameter_annotations, strict=True)
+    return [
+        name for name, node in nodes if getattr(node, "scalar", None) and _annotation(node).wide
+    ]
+
+
+def hints_of(kernel: Any) -> dict[str, HintValue]:
+    return {name: hint_value(getattr(kernel._compiler_options, name)) for name in HINT_VALUES}
+
+
+def hint_value(value: Any) -> HintValue:
+    if not hasattr(value, "_by_target"):
+        return typing.cast(int | None, value)
+    default = {"default": value._default} if isinstance(value._default, int) else {}
+    return tuple(sorted({**value._by_target, **default}.items()))
+
+
+def dtype(name: str) -> Any:
+    from cuda.tile import _cext
+
+    return getattr(_cext, name)
+
+
+def _annotation(node: Any) -> Annotation:
+    if node.KIND != "leaf":
+        items = tuple(map(_annotation, [node.each] if hasattr(node, "each") else node.items))
+        return Annotation(bool(items) and all(item.constant for item in items), items=items)
+    array = node.list.element if node.list else node.array
+    if array:
+        wide = array.index_dtype.name == "int64"
+        return Annotation(node.constant, wide, array.static_shape_dims, array.static_stride_dims)
+    return Annotation(node.constant, bool(node.scalar) and node.scalar.dtype.name == "int64")

@@ -1,0 +1,161 @@
+"""tile.recorded.toml: merges calls into it, and writes it sorted and compact."""
+
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from tilebuild.bundle.dtypes import ARRAY_DTYPES
+from tilebuild.bundle.model import Scalar, arch_number, is_constant, map_leaves
+from tilebuild.record.events import RecordedCall
+from tilebuild.spec.model import ArraySpec, Axis, Row, Spec, SpecLeaf, Table
+from tilebuild.spec.parser import names
+from tilebuild.spec.parser.tables import read_tables
+from tilebuild.spec.rungs import arrays_in
+from tilebuild.spec.writer import header, row_lines
+
+T = TypeVar("T")
+
+ALL_ARCHS = "all"
+
+_WIDTH = 100
+_HEADER = """\
+# What `tilebuild record` saw launched. It adds to this file on each run, and keeps no comments.
+# `16n` marks an extent that was a multiple of 16; other extents find a variant too.
+"""
+
+
+class _Key(NamedTuple):
+    """One key of a row. With no name it stands for the section as a whole."""
+
+    section: str
+    name: str = ""
+
+
+_Axes = dict[_Key, frozenset[Hashable]]
+
+
+class Recorded:
+    def __init__(self) -> None:
+        self.kernels: dict[str, dict[RecordedCall, set[str]]] = {}  # each call's archs
+
+    def add(self, kernel: str, call: RecordedCall, archs: Iterable[str]) -> None:
+        self.kernels.setdefault(kernel, {}).setdefault(call, set()).update(archs)
+
+    def count(self) -> int:
+        return sum(map(len, self.kernels.values()))
+
+    def read(self, path: Path) -> None:
+        for table in read_tables(path) if path.exists() else ():
+            _refuse_other_keys(table)
+            for row in table.rows() or [table.base]:
+                for call in _calls(row):
+                    self.add(table.key, call, [ALL_ARCHS] if row.archs is None else row.archs)
+
+    def text(self) -> str:
+        lines = [_HEADER]
+        for kernel, calls in sorted(self.kernels.items()):
+            rows = _merged(calls)
+            common = {k: v for k, v in rows[0].items() if all(row.get(k) == v for row in rows)}
+            lines += [header(kernel), *_lines(common), ""]
+            bodies = [_lines({k: v for k, v in row.items() if k not in common}) for row in rows]
+            if len(rows) > 1:
+                for body in sorted(bodies, key=_natural):
+                    lines += [header(kernel, "config"), *body, ""]
+        return "\n".join(lines)
+
+
+def _refuse_other_keys(table: Table) -> None:
+    for row in table.base, *table.config, *table.extra:
+        others = {"runtime": row.runtime, "layouts": row.layouts, "may-alias": table.may_alias}
+        for key in filter(others.get, others):
+            raise (row.place / key).error(
+                "`tilebuild record` would lose this key; move it to tile.toml"
+            )
+
+
+def _calls(row: Row) -> Iterator[RecordedCall]:
+    def each(axes: Mapping[str, Axis[T]]) -> Iterator[tuple[tuple[str, T], ...]]:
+        return product(*([(name, value) for value in axes[name].values] for name in sorted(axes)))
+
+    def real(spec: Spec, types: Mapping[str, str]) -> Spec:
+        def typed(leaf: SpecLeaf) -> SpecLeaf:
+            if not isinstance(leaf, Scalar | ArraySpec):
+                return leaf
+            dtype = names.dtype(types.get(leaf.dtype, leaf.dtype), row.place, ARRAY_DTYPES)
+            return leaf._replace(dtype=dtype)
+
+        return map_leaves(spec, typed)
+
+    factories = [None] if row.factory is None else [*each(row.factory)]
+    for types, params in product(each(row.types), each(row.params)):
+        specs = tuple((name, real(spec, dict(types))) for name, spec in params)
+        for hints, factory in product(each(row.hints), factories):
+            yield RecordedCall(specs, hints, factory)
+
+
+def _axes_of(call: RecordedCall, archs: set[str]) -> _Axes:
+    """Calls the commonest array dtype T, so that calls which differ only in it can merge."""
+    dtypes = Counter(array.dtype for array in arrays_in(spec for _, spec in call.params))
+    chosen = max(dtypes, key=dtypes.__getitem__, default=None)
+
+    def named(leaf: SpecLeaf) -> SpecLeaf:
+        is_chosen = isinstance(leaf, ArraySpec) and leaf.dtype == chosen
+        return leaf._replace(dtype="T") if isinstance(leaf, ArraySpec) and is_chosen else leaf
+
+    values: dict[_Key, Hashable] = {_Key("types", "T"): chosen} if chosen else {}
+    for name, spec in call.params:
+        values[_Key("constants" if is_constant(spec) else "args", name)] = map_leaves(spec, named)
+    values |= {_Key("hints", name): value for name, value in call.hints}
+    if call.factory is not None:
+        values |= {_Key("factory", n): v for n, v in call.factory} or {_Key("factory"): None}
+    axes: _Axes = {key: frozenset([value]) for key, value in values.items()}
+    return axes if ALL_ARCHS in archs else {**axes, _Key("archs"): frozenset(archs)}
+
+
+def _merged(calls: Mapping[RecordedCall, set[str]]) -> list[_Axes]:
+    """Joins rows that differ in one key alone, so the products cover just what was launched."""
+    rows = [_axes_of(call, archs) for call, archs in calls.items()]
+    keys = {key for row in rows for key in row if key.name}
+    before = 0
+    while before != len(rows):
+        before = len(rows)
+        for key in sorted(keys, key=lambda key: (key.section != "constants", key)):
+            groups: dict[Hashable, list[_Axes]] = {}
+            for row in rows:
+                rest = frozenset(item for item in row.items() if item[0] != key)
+                groups.setdefault((rest, key in row), []).append(row)
+            rows = [_joined(group, key) for group in groups.values()]
+    return rows
+
+
+def _joined(rows: list[_Axes], key: _Key) -> _Axes:
+    if key not in rows[0] or len(rows) == 1:
+        return rows[0]
+    return {**rows[0], key: frozenset().union(*(row[key] for row in rows))}
+
+
+def _lines(axes: _Axes) -> list[str]:
+    def section(*wanted: str) -> dict[str, Axis[Any]]:
+        return {
+            key.name: Axis(tuple(sorted(axes[key], key=_natural)))
+            for key in sorted(axes)
+            if key.section in wanted and key.name
+        }
+
+    archs = tuple(sorted(map(str, axes.get(_Key("archs"), ())), key=arch_number))
+    row = Row(
+        params=section("args", "constants"),
+        types=section("types"),
+        hints=section("hints"),
+        factory=section("factory") if any(key.section == "factory" for key in axes) else None,
+    )
+    return row_lines(Row(archs=archs or None)) + row_lines(row, _WIDTH)
+
+
+def _natural(thing: object) -> list[int | str]:
+    """A sort key in which 2 comes before 10."""
+    parts = re.split("([0-9]+)", "\n".join(thing) if isinstance(thing, list) else repr(thing))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

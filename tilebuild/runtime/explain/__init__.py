@@ -1,0 +1,1 @@
+"""Words misses and slow layouts, and the tile.toml lines that cure them."""

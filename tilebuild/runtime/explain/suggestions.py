@@ -1,0 +1,82 @@
+"""The tile.toml lines that would build a variant for a call that missed."""
+
+from collections.abc import Iterable, Sequence
+
+from tilebuild.bundle.hints import DEFAULT_OPT_LEVEL, HintValue, hints_for
+from tilebuild.bundle.model import Scalar, arch_number
+from tilebuild.bundle.reader import Bundle
+from tilebuild.runtime import match
+from tilebuild.runtime.choice import Chooser
+from tilebuild.runtime.explain.describe import spec_of
+from tilebuild.runtime.facts import Call, ValueFacts
+from tilebuild.spec.model import Row, single
+from tilebuild.spec.rungs import LADDER, on_rung, rungs_for
+from tilebuild.spec.toml import toml_value
+from tilebuild.spec.writer import header, row_lines
+
+
+def for_built_kernel(kernel: Chooser, call: Call, arch: str) -> list[str]:
+    bundle, entry = kernel.shipped[0]
+    row = _row(kernel, call, arch, entry.hint_names, entry.layouts, _runtime(kernel, call))
+    return _text(kernel, arch, [bundle], entry.table_key, row)
+
+
+def for_new_kernel(
+    kernel: Chooser, call: Call, arch: str, bundles: Sequence[Bundle], hints: Sequence[str]
+) -> list[str]:
+    """`hints` names those that may differ from the decorator's."""
+    name = kernel.name.definition
+    siblings = (b.entry(k) for b in bundles for k in b.kernels if k.definition == name)
+    key = next((entry.table_key for entry in siblings), name)
+    # The file's rungs are not known here. A call that suits `packed` suits any of them.
+    return _text(kernel, arch, bundles, key, _row(kernel, call, arch, hints, ["packed"], {}))
+
+
+def _row(
+    kernel: Chooser,
+    call: Call,
+    arch: str,
+    overridden: Iterable[str],
+    built: Iterable[str],
+    runtime: dict[str, str],
+) -> Row:
+    specs = [spec_of(*pair) for pair in zip(call.args, kernel.parameters.values(), strict=True)]
+    hints: dict[str, HintValue] = dict(hints_for(arch, kernel.hints))
+    for name in set(overridden) & set(kernel.hints):
+        hints.setdefault(name, DEFAULT_OPT_LEVEL if name == "opt_level" else None)
+    params = (pair for pair in zip(kernel.names, specs, strict=True) if pair[0] not in runtime)
+    row = Row(params=single(params), hints=single(sorted(hints.items())))
+
+    def serves(rung: str) -> bool:
+        found = match.objections(kernel.names, on_rung(specs, rung), call.args)
+        return not any(objection.is_about_layout() for objection in found)
+
+    serving = list(filter(serves, rungs_for(specs, LADDER)))
+    if not set(serving) & set(built):
+        row = row._replace(layouts=tuple(r for r in LADDER if r in (*built, *serving[:1])))
+    return row._replace(runtime=single(runtime.items()))
+
+
+def _runtime(kernel: Chooser, call: Call) -> dict[str, str]:
+    """The ct.Constant parameters that were built as run-time scalars, typed for this call."""
+    bundle, entry = kernel.shipped[0]
+    variant = next(bundle.variants(entry, next(iter(entry.shards))))
+    return {
+        name: facts.scalars[0]
+        for name, param, facts in zip(kernel.names, variant.params, call.args, strict=True)
+        if isinstance(param, Scalar) and entry.parameters[name].constant
+        if isinstance(facts, ValueFacts) and facts.scalars
+    }
+
+
+def _text(
+    kernel: Chooser, arch: str, bundles: Sequence[Bundle], key: str | None, row: Row
+) -> list[str]:
+    lead = "To build it, add these lines to the end of tile.toml:"
+    if bundles and not any(arch in bundle.archs for bundle in bundles):
+        archs = toml_value(sorted({*bundles[0].archs, arch}, key=arch_number))
+        lead = f"To build it, add {arch} to tile.toml, as in `archs = {archs}`, and to its end:"
+    head = [header(key, "config") if key else header(kernel.name.definition, "extra")]
+    if kernel.name.arguments is not None:
+        head.append(f"factory = {{ {kernel.name.arguments} }}")
+    return [lead, "", *head, *row_lines(row)]

@@ -1,0 +1,1 @@
+"""Serves `@ct.kernel` objects from bundles: matching, `activate` and searches."""

@@ -1,0 +1,107 @@
+"""What tile.toml can say, as types. The parser makes these, and the writer spells them."""
+
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import Generic, NamedTuple, TypeAlias, TypeVar
+
+from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.hints import HintValue
+from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.model import Dim, Group, Scalar, Value
+from tilebuild.spec.place import Place
+
+T = TypeVar("T", covariant=True)
+
+
+class Seen(NamedTuple):
+    """Where an array departs from `aligned` on the rung `seen`."""
+
+    base: int | None = None
+    distinct: bool | None = None
+    strides: tuple[Dim, ...] | None = None
+
+
+class ArraySpec(NamedTuple):
+    """An array as tile.toml gives it."""
+
+    dtype: str
+    shape: tuple[Dim, ...]  # a divisor is a mark for the rung `seen`
+    strides: tuple[int | None, ...]  # the fixed ones
+    contiguous: int
+    is_list: bool = False
+    wide: bool = False
+    layout: str | None = None
+    seen: Seen | None = None
+    alias_groups: tuple[int, ...] = ()
+
+    def marked(self) -> bool:
+        return self.seen is not None or any(dim.divisor > 1 for dim in self.shape)
+
+    def transposed(self) -> "ArraySpec":
+        """Contiguous on the other of its last two axes, unless its layout or a stride is fixed."""
+        rank, free = len(self.shape), all(stride is None for stride in self.strides)
+        if rank < 2 or self.contiguous < rank - 2 or self.layout or not free:
+            return self
+        return self._replace(contiguous=2 * rank - 3 - self.contiguous)
+
+
+SpecLeaf: TypeAlias = Scalar | Constant | ArraySpec
+Spec: TypeAlias = SpecLeaf | Group[SpecLeaf]
+
+
+class Axis(NamedTuple, Generic[T]):
+    """The values that one key of a row takes."""
+
+    values: tuple[T, ...]
+    place: Place = Place()
+
+
+class Row(NamedTuple):
+    """A row builds the product of its axes."""
+
+    place: Place = Place()
+    params: Mapping[str, Axis[Spec]] = MappingProxyType({})  # args and constants
+    types: Mapping[str, Axis[str]] = MappingProxyType({})
+    hints: Mapping[str, Axis[HintValue]] = MappingProxyType({})
+    factory: Mapping[str, Axis[Value]] | None = None
+    runtime: Mapping[str, Axis[str]] = MappingProxyType({})
+    archs: tuple[str, ...] | None = None
+    layouts: tuple[str, ...] | None = None
+
+    def over(self, base: "Row") -> "Row":
+        """This config row with its table's axes, except those that it names itself."""
+        archs = base.archs or self.archs
+        if base.archs and self.archs:
+            archs = tuple(arch for arch in self.archs if arch in base.archs)
+        is_factory = base.factory is not None or self.factory is not None
+        return self._replace(
+            params={**base.params, **self.params},
+            types={**base.types, **self.types},
+            hints={**base.hints, **self.hints},
+            factory={**(base.factory or {}), **(self.factory or {})} if is_factory else None,
+            archs=archs,
+        )
+
+
+class Table(NamedTuple):
+    """A `[kernel.NAME]`. Its runtime, layouts and may-alias hold for all tables of that kernel."""
+
+    key: KernelId | str  # the full name, or a short one
+    base: Row
+    config: tuple[Row, ...] = ()
+    extra: tuple[Row, ...] = ()  # these inherit nothing from `base`
+    may_alias: tuple[tuple[str, ...], ...] = ()
+
+    def rows(self) -> list[Row]:
+        """The complete rows. A table of settings alone, such as `runtime`, has none."""
+        alone = bool(self.base.params) or self.base.factory is not None
+        own = self.config or [Row(self.base.place)] * alone
+        return [*(row.over(self.base) for row in own), *self.extra]
+
+
+_V = TypeVar("_V")
+
+
+def single(values: Iterable[tuple[str, _V]]) -> dict[str, Axis[_V]]:
+    """An axis of one value for each name."""
+    return {name: Axis((value,)) for name, value in values}

@@ -1,0 +1,94 @@
+"""Parses the `[kernel]` tables of a file, as far as they can be checked without the kernels."""
+
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from tilebuild.bundle.dtypes import ARRAY_DTYPES, SCALAR_DTYPES
+from tilebuild.bundle.hints import HINT_VALUES
+from tilebuild.bundle.identity import KernelId
+from tilebuild.spec.keys import INCLUDED_KEYS, ROW_KEYS, TABLE_KEYS, TOP_KEYS, Keys
+from tilebuild.spec.model import Axis, Row, Table
+from tilebuild.spec.parser import names, values
+from tilebuild.spec.parser.document import axis, one_of, read_document, table, text
+from tilebuild.spec.place import Place
+from tilebuild.spec.rungs import LADDER
+
+T = TypeVar("T", bound=Hashable)
+
+
+def read_tables(path: Path) -> list[Table]:
+    """The tables of a file that tile.toml includes."""
+    place = Place(str(path))
+    return tables_of(table(read_document(path), place, INCLUDED_KEYS), place)
+
+
+def tables_of(document: Mapping[str, object], place: Place) -> list[Table]:
+    kernels = table(document.get("kernel", {}), place / "kernel")
+    return [_table(key, value, place / "kernel" / key) for key, value in kernels.items()]
+
+
+def layouts(value: object, place: Place) -> tuple[str, ...]:
+    return tuple(sorted(axis(value, place, one_of("layout", LADDER)), key=LADDER.index))
+
+
+def _table(key: str, value: object, place: Place) -> Table:
+    data = _under_kernel(value, place, TABLE_KEYS)
+
+    def rows(name: str) -> tuple[Row, ...]:
+        given = data.get(name, [])
+        if not isinstance(given, list) or (name in data and not given):
+            raise (place / name).error(f"expected rows, each headed [[{place.key}.{name}]]")
+        return tuple(_row(row, place / name / index) for index, row in enumerate(given))
+
+    groups = data.get("may-alias", [])
+    if not isinstance(groups, list) or not all(isinstance(group, list) for group in groups):
+        raise (place / "may-alias").expected('lists of names, as in [["a", "c"]]', groups)
+    return Table(
+        key=_kernel_id(key, place) if ":" in key else key,
+        base=_row({name: data[name] for name in data if name in ROW_KEYS}, place),
+        config=rows("config"),
+        extra=rows("extra"),
+        may_alias=tuple(axis(group, place / "may-alias", text) for group in groups),
+    )
+
+
+def _kernel_id(key: str, place: Place) -> KernelId:
+    name = names.qualified(key, place)
+    if "(" in name:
+        raise place.error("name the factory alone here, and give its arguments under `factory`")
+    return KernelId(name)
+
+
+def _under_kernel(value: object, place: Place, keys: Keys) -> dict[str, object]:
+    for key in table(value, place).keys() & TOP_KEYS.keys() - TABLE_KEYS.keys():
+        raise (place / key).error("belongs at the top of the file, above the first [kernel] table")
+    return table(value, place, keys)
+
+
+def _row(value: object, place: Place) -> Row:
+    data = _under_kernel(value, place, ROW_KEYS)
+
+    def axes(section: str, parse: Callable[[object, Place], T]) -> dict[str, Axis[T]]:
+        where = place / section
+        given = table(data.get(section, {}), where)
+        return {key: Axis(axis(x, where / key, parse), where / key) for key, x in given.items()}
+
+    args, constants = axes("args", values.argument), axes("constants", values.constant)
+    for name in args.keys() & constants.keys():
+        raise constants[name].place.error("is under `args` too; keep one")
+    hints = {}
+    for name, given in table(data.get("hints", {}), place / "hints", HINT_VALUES).items():
+        where = place / "hints" / name
+        hints[name] = Axis(axis(given, where, partial(values.hint, name)), where)
+    return Row(
+        place=place,
+        params={**args, **constants},
+        types=axes("types", partial(names.dtype, valid=ARRAY_DTYPES)),
+        hints=hints,
+        factory=axes("factory", values.factory_argument) if "factory" in data else None,
+        runtime=axes("runtime", partial(names.dtype, valid=SCALAR_DTYPES)),
+        archs=names.archs(data["archs"], place / "archs") if "archs" in data else None,
+        layouts=layouts(data["layouts"], place / "layouts") if "layouts" in data else None,
+    )

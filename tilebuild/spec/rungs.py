@@ -1,0 +1,149 @@
+"""The layout ladder: from the arrays that tile.toml describes to what a variant assumes of them."""
+
+from collections.abc import Iterable, Sequence
+from itertools import count
+from typing import NamedTuple
+
+from tilebuild.bundle.dtypes import per_16_bytes
+from tilebuild.bundle.model import Array, Dim, Param, ParamLeaf, leaves, map_leaves
+from tilebuild.spec.model import ArraySpec, Seen, Spec, SpecLeaf
+
+# What can be assumed of one array, strongest first.
+PINNABLE = ("packed", "aligned", "contiguous", "strided")
+_UNALIGNED = PINNABLE[2:]
+
+# The extra rung of a row whose arrays carry marks such as `16n`: just what a recorded call had.
+SEEN = "seen"
+
+
+class Rung(NamedTuple):
+    name: str
+    position: int  # of the valid variants, a launch takes one with the lowest
+    layout: str = "contiguous"  # of the arrays that `packed` does not select
+    packed: slice = slice(0)  # selects among the main operands, which have the highest rank
+    turned: int | None = None  # the main operand that is transposed
+    matrices: int = 0  # it is built only for kernels with this many arrays of rank 2 and up
+    slow: bool = False
+    # An optional rung serves calls that the file does not list. It does not count toward
+    # `max-variants`, is left out to meet `max-size`, and yields to a row that lists its axes.
+    optional: bool = False
+
+
+_ALL = slice(None)
+RUNGS = {
+    rung.name: rung
+    for rung in (
+        Rung("packed", 0, "packed"),
+        Rung("mixed", 1, packed=_ALL),
+        Rung("aligned", 2, "aligned"),
+        Rung("first-transposed", 3, packed=_ALL, turned=0, matrices=1, optional=True),
+        # The second of two matrices is most often the output, which is seldom transposed.
+        Rung("second-transposed", 3, packed=_ALL, turned=1, matrices=3, optional=True),
+        Rung("trailing", 4, packed=slice(1, None), matrices=2, slow=True),
+        Rung("leading", 5, packed=slice(-1), matrices=2, slow=True),
+        Rung("first", 6, packed=slice(1), matrices=2, slow=True),
+        Rung("contiguous", 7, "contiguous", slow=True),
+        Rung("strided", 8, "strided", slow=True),
+    )
+}
+LADDER = tuple(RUNGS)
+
+
+def rung_named(name: str) -> Rung:
+    """Also `seen`, and a rung of a later release, which a bundle may name."""
+    return RUNGS.get(name) or Rung(name, 0, SEEN)
+
+
+def required(rungs: Iterable[str]) -> tuple[str, ...]:
+    return tuple(name for name in rungs if not rung_named(name).optional)
+
+
+def rungs_for(specs: Sequence[Spec], rungs: Sequence[str]) -> list[str]:
+    """The rungs that apply to a kernel with this many matrices."""
+    matrices = sum(len(array.shape) > 1 for array in arrays_in(specs))
+    return [name for name in rungs if matrices >= rung_named(name).matrices] or list(rungs)
+
+
+def arrays_in(specs: Iterable[Spec]) -> list[ArraySpec]:
+    return [leaf for leaf in leaves(specs) if isinstance(leaf, ArraySpec)]
+
+
+def on_rung(specs: Sequence[Spec], name: str) -> tuple[Param, ...]:
+    """A call's parameters, each ArraySpec replaced by the assumptions of the rung."""
+    rung, ranks, places = rung_named(name), [len(a.shape) for a in arrays_in(specs)], count()
+    main = [place for place, rank in enumerate(ranks) if rank == max(ranks)]
+    turned = [] if rung.turned is None else main[rung.turned :][:1]
+
+    def assume(spec: SpecLeaf) -> ParamLeaf:
+        if not isinstance(spec, ArraySpec):
+            return spec
+        place = next(places)
+        layout = spec.layout or ("packed" if place in main[rung.packed] else rung.layout)
+        return assumptions(spec.transposed() if place in turned else spec, layout)
+
+    return tuple(map_leaves(spec, assume) for spec in specs)
+
+
+def assumptions(spec: ArraySpec, layout: str) -> Array:
+    vector = 1 if layout in _UNALIGNED else per_16_bytes(spec.dtype)
+    seen = spec.seen if layout == SEEN and spec.seen else Seen()
+    shape, strides = [], []
+    for axis, (extent, fixed) in enumerate(zip(spec.shape, spec.strides, strict=True)):
+        contiguous = axis == spec.contiguous and fixed in (None, 1) and layout != "strided"
+        if extent.value is not None or layout == SEEN:
+            shape.append(extent)
+        else:
+            shape.append(Dim(divisor=vector if contiguous and layout == "packed" else 1))
+        if fixed is not None:
+            strides.append(Dim(fixed))
+        elif seen.strides:
+            strides.append(seen.strides[axis])
+        else:
+            strides.append(Dim(1) if contiguous else Dim(divisor=vector))
+    base = seen.base or (1 if layout in _UNALIGNED else 16)
+    distinct = layout != "strided" and 0 not in spec.strides and seen.distinct is not False
+    return Array(
+        spec.dtype,
+        spec.is_list,
+        spec.wide,
+        base,
+        distinct,
+        tuple(shape),
+        tuple(strides),
+        spec.alias_groups,
+    )
+
+
+def position(specs: Sequence[Spec], name: str) -> int:
+    """A rung's place on the ladder. `seen` stands with the best rung that it implies."""
+    if name != SEEN:
+        return RUNGS[name].position
+    seen = _arrays(on_rung(specs, SEEN))
+    return next(
+        rung.position
+        for rung in RUNGS.values()
+        if all(map(_implies, seen, _arrays(on_rung(specs, rung.name))))
+    )
+
+
+def strength(params: Sequence[Param]) -> int:
+    """Grows with each assumption, so a variant that implies another is the stronger."""
+    return sum(
+        (array.base > 1)
+        + array.distinct
+        + sum(5 if d.value is not None else d.divisor.bit_length() for d in array.strides)
+        + sum(d.divisor.bit_length() for d in array.shape)
+        for array in _arrays(params)
+    )
+
+
+def _arrays(params: Sequence[Param]) -> list[Array]:
+    return [leaf for leaf in leaves(params) if isinstance(leaf, Array)]
+
+
+def _implies(strong: Array, weak: Array) -> bool:
+    return (
+        strong.base >= weak.base
+        and strong.distinct >= weak.distinct
+        and all(map(Dim.implies, strong.shape + strong.strides, weak.shape + weak.strides))
+    )
