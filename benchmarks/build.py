@@ -74,7 +74,7 @@ def _export_all(root: str, name: str, signatures: list[Any]) -> None:
     from cuda.tile.compilation import export_kernel
 
     from tilebuild.bundle.constants import import_name
-    from tilebuild.cutile.lowering import signature_of
+    from tilebuild.cutile.signatures import signature_of
 
     sys.path.insert(0, root)
     options = {"gpu_code": "sm_90", "output_format": "cubin", "debug_info": "none"}

@@ -1,7 +1,6 @@
 """A `build` sub-command that makes the bundle, and a `bdist_wheel` that tags and checks it."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -16,6 +15,8 @@ from tilebuild.bundle.codec import DIRECTORY, MANIFEST
 from tilebuild.bundle.writer import write_bundle
 from tilebuild.console import Console, say
 from tilebuild.errors import ConfigError, Error
+
+from . import leftovers
 
 NAME = "build_tile_kernels"
 
@@ -67,15 +68,30 @@ class BuildTileKernels(Command):
         with _without_traceback():
             source = self._source()
             if self.editable_mode:
-                place, built = source / DIRECTORY, build(self.settings, source, Console())
-            else:
-                # build_py may have copied a bundle that was built in place.
-                for stale in list(Path(self.build_lib).rglob(DIRECTORY)):
-                    shutil.rmtree(stale, ignore_errors=True)
-                place = self.bundle_under(self.build_lib)
-                built = build(self.settings, source, Console(), built=Path(self.build_lib))
-            write_bundle(place, built.files)
-            say(built.summary(place))
+                self._build(source, source / DIRECTORY, None)
+                return
+            copies = self._copies()
+            for copy in copies:
+                if copy.parent.name == DIRECTORY:  # of a bundle that was built in place
+                    copy.unlink(missing_ok=True)
+            place, base = self.bundle_under(self.build_lib), self._command("build").build_base
+            leftovers.remember(base, copies)
+            names = self._build(source, place, Path(self.build_lib))
+            leftovers.remember(base, [*copies, *(place / name for name in names)])
+
+    def _build(self, source: Path, place: Path, built: Path | None) -> list[str]:
+        result = build(self.settings, source, Console(), built=built)
+        write_bundle(place, result.files)
+        say(result.summary(place))
+        return list(result.files)
+
+    def _copies(self) -> list[Path]:
+        """The files that build_py wrote. It leaves alone one that is its own source."""
+        pairs = self._command("build_py").get_output_mapping().items()
+        return [Path(new) for new, old in pairs if Path(new).resolve() != Path(old).resolve()]
+
+    def _command(self, name: str) -> Any:
+        return self.get_finalized_command(name)
 
     def get_source_files(self) -> list[str]:
         files = [FILE_NAME, *(os.path.relpath(path) for path in self.settings.includes)]
@@ -101,22 +117,19 @@ class BuildTileKernels(Command):
                 f"{FILE_NAME}: package: {package!r} is not among the packages that this project "
                 f"installs; choose from: {', '.join(sorted(packages)) or 'none'}"
             )
-        build_py: Any = self.get_finalized_command("build_py")
-        return Path(build_py.get_package_dir(package))
+        return Path(self._command("build_py").get_package_dir(package))
 
 
 class _Build:
     """Mixed into build."""
 
+    build_base: str
     build_lib: str
     distribution: Any
 
     def run(self) -> None:
-        # Old modules in build/ would get into the wheel, and the kernels could import them.
         if not self.distribution.have_run.get("build_py"):
-            package = self.distribution.get_command_obj(NAME).settings.package
-            for module in list(Path(self.build_lib, package.partition(".")[0]).rglob("*.py")):
-                module.unlink()
+            leftovers.remove(self.build_base, self.build_lib)
         super().run()  # type: ignore[misc]
 
 

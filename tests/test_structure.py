@@ -22,7 +22,7 @@ MAY_IMPORT = {
     "tilebuild/runtime": {*ours("spec", "cutile", "runtime"), "cuda.bindings", "cuda.tile"},
     "tilebuild/builder": {*ours("files", "spec", "cutile", "builder"), "cuda.tile", "distributed"},
     "tilebuild/record": {*ours("files", "spec", "cutile", "runtime", "builder.config", "record")},
-    "plugin": {*ours("builder", "console"), "setuptools"},
+    "plugin": {*ours("builder", "console", "files"), "setuptools"},
 }
 
 

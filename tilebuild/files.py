@@ -36,13 +36,14 @@ def locked(directory: Path) -> Iterator[None]:
 
 
 def stamps(paths: Iterable[str | Path]) -> dict[str, object]:
-    """For each file, a number that any edit changes."""
+    """For each file, a value that an edit changes, and that a new link or mode does not."""
 
-    def stamp(path: str | Path) -> int | None:
+    def stamp(path: str | Path) -> object:
         try:
-            return os.stat(path).st_ctime_ns
+            status = os.stat(path)
         except OSError:
             return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
 
     return {str(path): stamp(path) for path in paths}
 

@@ -123,3 +123,26 @@ def test_show_and_prune(cache, report):
     assert report("cache", "prune", "--max-age", 1)["entries"] == 1
     assert report("cache", "clear")["entries"] == 0
     assert main(["cache", "prune"]) == 1
+
+
+def test_a_stale_pyc_of_another_package_is_not_believed(project, cache, report):
+    path = project.write("library.py", "VALUE = 1")
+    py_compile.compile(path, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
+    project.write("library.py", "VALUE = 2")
+    project.write("PKG/kernels.py", KERNELS.replace("VALUE = 1", "from library import VALUE"))
+    assert report("build", project.root)["cached"] == 1
+
+
+def test_only_what_a_build_wrote_is_deleted(project, cache, report, capfd):
+    mine = [project.write(name, "mine") for name in ("kept/notes.json", "kept/old/model.bin")]
+    mine.append(project.write(f"{cache}/v1/ab/notes", "mine"))
+    shutil.rmtree(project.place)
+    project.place.symlink_to(project.root / "kept")
+    manifest = project.write("kept/manifest.json", "{}")
+    assert "manifest.json is not a bundle's" in project.failure(capfd)
+    manifest.unlink()
+    for tile in "16", "32":
+        project.configure(FILL_TABLE.replace("16", tile)).build()
+    report("cache", "clear")
+    assert [path.read_text() for path in mine] == ["mine"] * 3
+    assert len(list(project.place.glob("*.fatbin"))) == 1

@@ -75,7 +75,9 @@ def test_its_recorded_file_opens_whole_and_builds(project):
     shutil.copytree(FORMAT_1 / "live", project.root, dirs_exist_ok=True)
     recorded = Recorded()
     recorded.read(path := project.root / "tile.recorded.toml")
-    assert (recorded.count(), recorded.text()) == (7, path.read_text())
+    unmarked = 'args = { out = "T[:]", x = "T[:]" }'
+    marked = 'args = { out = { type = "T[:]", seen = {} }, x = "T[:]" }'
+    assert (recorded.count(), recorded.text()) == (7, path.read_text().replace(unmarked, marked))
     project.cli("build")
     old, new = (Bundle(f"{root}/pack/_tilebuild") for root in (FORMAT_1 / "live", project.root))
     assert old.by_fingerprint == new.by_fingerprint

@@ -167,3 +167,14 @@ def test_doctor(project, cli):
     project.configure().build()
     assert "it loads; GPU 1 needs sm_80" in cli("doctor", project.name)
     assert cli("doctor", project.name, "--json")["run"]["ok"]
+
+
+def test_verify_reads_the_whole_wheel(wheel, cli):
+    good = (path := wheel()).read_bytes()
+    method = good.rindex(b"PK\x01\x02") + 10
+    for damaged in (
+        good.replace(b"imported", b"importeD"),
+        good[:method] + b"\x09" + good[method + 1 :],
+    ):
+        path.write_bytes(damaged)
+        assert "is damaged at" in cli("verify", path, status=1)

@@ -255,3 +255,11 @@ def test_tilebuild_installs_from_a_git_url(links, tmp_path):
     python = new_environment(tmp_path / "env")
     run(*PIP, "--python", python, "install", "--no-deps", f"git+file://{source}")
     assert run(python, "-Im", "tilebuild", "--version") == "tilebuild 0.1.0\n"
+
+
+def test_building_into_the_source_tree_deletes_nothing(package):
+    package.write("setup.py", "import setuptools\nsetuptools.setup(packages=['PKG'])")
+    for _ in range(2):
+        run(sys.executable, "setup.py", "build", "--build-lib", ".", cwd=package.root)
+        assert (package.directory / "kernels.py").read_text() == FILL
+        assert (package.place / "manifest.json").exists()

@@ -2,8 +2,11 @@
 
 import json
 import random
+import re
+import shutil
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 import tomli
@@ -14,6 +17,7 @@ from projects import PRELUDE, launched
 from standin import Array
 from tilebuild.record.events import RecordedCall
 from tilebuild.record.file import Recorded
+from tilebuild.record.saving import save
 from tilebuild.spec.parser.values import argument, constant
 from tilebuild.spec.place import Place
 
@@ -242,3 +246,65 @@ def test_the_file_covers_just_what_was_launched_in_any_order(tmp_path):
         (tmp_path / "file").write_text(first.text())
         reread.read(tmp_path / "file")
         assert reread.kernels == first.kernels
+
+
+def test_a_call_with_no_round_extent_is_marked_and_built(pack):
+    pack.configure("", None, top="include = 'tile.recorded.toml'\nlayouts = 'packed'")
+    code = "outside.launch(0, (1,), outside.copy, (Array((1, 1023)), Array((1, 1023))))"
+    pack.under("record", code)
+    assert pack.recorded()["outside:copy"]["args"]["a"] == {"type": "T[:, :]", "seen": {}}
+    pack.build()
+    assert "1 variants hit, 0 hit on a slow layout" in pack.under("coverage", code)
+
+
+def test_what_no_file_can_hold_is_named_and_the_rest_builds(pack, tmp_path_factory):
+    pack.write("outside/__init__.py", LIBRARY + AWKWARD + "import enum\nF = enum.Flag('F', 'A')")
+    scratch = tmp_path_factory.mktemp("scratch")
+    code = f"""
+import importlib.util, os, struct, sys
+for value in outside.F(0), struct.unpack("d", b"\\1" + bytes(5) + b"\\xf8\\x7f")[0]:
+    outside.launch(0, (1,), outside.takes, (value,))
+sys.path.append({str(scratch)!r})
+for name, place in ("by_path", "odd-name.py"), ("lent", "{scratch}/lent.py"), ("gone", "gone.py"):
+    open(place, "w").write("import cuda.tile as ct\\n@ct.kernel\\ndef k(): pass")
+    importlib.invalidate_caches()
+    spec = importlib.util.spec_from_file_location(name, place)
+    spec.loader.exec_module(module := sys.modules.setdefault(name, importlib.util.module_from_spec(spec)))
+    outside.launch(0, (1,), module.k, ())
+os.remove("gone.py")
+"""  # noqa: E501
+    output = pack.under("record", code)
+    for text in (
+        "takes: tile.toml cannot spell",
+        "by_path:k: ",
+        "lent:k: it was loaded",
+        "gone:k: its",
+    ):
+        assert text in output
+    assert pack.recorded()["outside:takes"]["constants"] == {"C": {"enum": "outside:F.0"}}
+    assert list(pack.build().kernels) == ["outside:takes"]
+
+
+def test_a_run_is_kept_when_its_file_cannot_be_written(pack, tmp_path):
+    assert "cannot write" in pack.under("record", "print('RAN')", "-o", "absent/x.toml", status=1)
+    code = FILLS.format([7]) + "open('tile.recorded.toml', 'w').write('[')"
+    output = pack.under("record", code, status=1)
+    rescued = Path(re.search(r"calls are in (\S+)\. ", output)[1])
+    assert tomli.loads(rescued.read_text())["kernel"]["outside:fill"]["constants"]["N"] == 7
+    shutil.rmtree(rescued.parent)
+
+
+def test_no_launch_is_dropped_when_no_file_can_grow(pack):
+    code = """
+import resource
+outside.launch(0, (1,), outside.fill, (Array(3), 0, 16))
+resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+outside.launch(0, (1,), outside.fill, (Array(4), 0, 16))  # the same code, and another row
+"""
+    assert "2 calls of 1 kernels" in pack.under("record", code)
+
+
+def test_a_file_past_the_limit_of_tile_toml_is_read_again(tmp_path):
+    run = Recorded()
+    run.add("m:k", RecordedCall((("C", constant("x" * (9 << 20), Place())),)), ["sm_90"])
+    assert [save(tmp_path / "file.toml", run)[1] for _ in range(2)] == [1, 0]

@@ -1,4 +1,5 @@
 import pickle
+import shutil
 
 import pytest
 
@@ -44,3 +45,18 @@ def test_names(project):
 def test_what_is_no_package(name):
     with pytest.raises(tilebuild.BundleError, match="not an installed package"):
         tilebuild.load(name)
+
+
+def test_a_package_in_a_zip(project, tmp_path):
+    project.configure().build()
+    archive = shutil.make_archive(tmp_path / "app", "zip", project.root, project.name)
+    shutil.rmtree(project.directory)
+    script = f"""
+        import sys
+        sys.path.insert(0, {archive!r})
+        from PKG.kernels import fill
+        for kernel in tilebuild.load("PKG").fill, fill:
+            tilebuild.launch(0, (1,), kernel, (Array(16), 16))
+        assert driver.launches == 2
+    """
+    project.python(script, TILEBUILD_STRICT=1)

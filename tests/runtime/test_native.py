@@ -111,3 +111,10 @@ def test_a_million_launches_leave_memory_and_reference_counts_flat(driver, zoo):
     assert after[1] - before[1] < 10_000  # a bounded cache holds up to 4,096 strings and numbers
     assert after[2] == before[2]
     assert len(zoo.sum_rows._tilebuild[0]) == keys
+
+
+def test_an_empty_launch_gives_a_reference_to_none(zoo):
+    before = sys.getrefcount(None)
+    for _ in range(2000):
+        tilebuild.launch(0, (0,), zoo.copy, ())
+    assert abs(sys.getrefcount(None) - before) < 500

@@ -1,6 +1,7 @@
 """Every kind of parameter reaches the driver as the bytes that ct.launch sends."""
 
 import ctypes
+import dataclasses
 import enum
 import math
 import struct
@@ -8,6 +9,7 @@ import struct
 import cuda.tile as ct
 import numpy as np
 import pytest
+from cuda.bindings import driver as cuda
 
 import tilebuild
 from projects import launched
@@ -182,3 +184,54 @@ def test_the_dlpack_exchange_api(driver, zoo):
     args = Tensor((9,), (2,)), Tensor((9,))
     sent = driver.capture(V * 2, lambda: tilebuild.launch(0, (1,), zoo.copy, args))
     assert struct.unpack("=" + V * 2, sent) == (GPU0, 9, 2, GPU0, 9, 1)
+
+
+def test_a_list_on_a_gpu_without_memory_pools(driver, zoo, monkeypatch):
+    buffers, matrix = tilebuild.runtime.buffers, Array((16, 16), "int32")
+    buffers.memory_pool.cache_clear()
+    driver.fail_in, driver.fail_with = b"cuMemPoolCreate", 801
+
+    def address():
+        sent = driver.capture(
+            "Q", lambda: tilebuild.launch(0, (1,), zoo.sum_list, ([matrix], matrix))
+        )
+        assert driver.uploaded() == [GPU0, 16, 16, 16, 1]
+        return sent
+
+    try:
+        assert address() == address()
+        driver.fail_in, driver.fail_with = b"cuEventQuery", 600  # its kernel still runs
+        assert address() != address()
+    finally:
+        buffers.memory_pool.cache_clear()
+
+
+def test_a_list_while_another_stream_captures(driver, zoo):
+    driver.capturing, matrix = 2, Array((16, 16), "int32")
+    tilebuild.launch(STREAM0, (1,), zoo.sum_list, ([matrix], matrix))
+    assert cuda.cuMemAlloc(16)[0] == 900  # the thread's mode is as it was
+
+
+@pytest.mark.parametrize("typestr", ["<V2", "|V2"])
+def test_bfloat16_as_a_void_typestr(same, driver, typestr):
+    same("copy", V * 2, *[Array(32, "float16", typestr=typestr)] * 2)
+    assert launched(driver).params[0].dtype == "bfloat16"
+
+
+@pytest.mark.parametrize(("module", "stream"), [("library", -1), ("jaxlib._jax", None)])
+def test_a_dlpack_producer_is_asked_for_no_copy(driver, zoo, module, stream):
+    asked = []
+
+    def export(self, **keywords):
+        asked.append((keywords["stream"], keywords["copy"]))
+        return DLPackArray.__dlpack__(self)
+
+    array = type("Array", (DLPackArray,), {"__dlpack__": export, "__module__": module})((32,))
+    tilebuild.launch(0, (1,), zoo.copy, (array, Array(32)))
+    assert asked == [(stream, False)]
+
+
+def test_a_dataclass_may_have_any_name(zoo):
+    options = dataclasses.make_dataclass("MulticastOptions", ["n"], frozen=True)
+    with pytest.raises(tilebuild.NoVariantError, match="MulticastOptions"):
+        tilebuild.launch(0, (1,), zoo.symbol, (OUT, options(1)))

@@ -99,3 +99,13 @@ def test_the_getters_let_nothing_through(torch, driver, zoo, fields, error, mess
     for _ in range(2):
         with pytest.raises(error, match=message):
             tilebuild.launch(STREAM0, (1,), zoo.copy, args)
+
+
+@pytest.mark.parametrize("method", ["is_neg", "is_conj"])
+@pytest.mark.parametrize("version", ["2.11.0", "2.99.0"])
+def test_a_lazy_view_is_refused(torch, driver, zoo, method, version):
+    torch.__version__, lazy = version, torch.Tensor((9,), (2,))
+    setattr(torch.Tensor, method, lambda self: self is lazy)
+    tilebuild.launch(0, (1,), zoo.copy, (torch.Tensor((9,), (2,)),) * 2)
+    with pytest.raises(ValueError, match=f"pass tensor.resolve_{method[3:]}"):
+        tilebuild.launch(0, (1,), zoo.copy, (lazy, lazy))

@@ -76,12 +76,11 @@ int cuDeviceGetCount(int *out) RETURNS(out, standin.devices)
 int cuDevicePrimaryCtxRetain(Handle *out, int device) RETURNS(out, 0x100 + device)
 int cuCtxGetCurrent(Handle *out) RETURNS(out, current())
 int cuStreamGetId(Handle stream, uint64_t *out) RETURNS(out, stream)
-int cuStreamIsCapturing(Handle stream, int *out) RETURNS(out, standin.capturing)
+int cuStreamIsCapturing(Handle stream, int *out) RETURNS(out, standin.capturing == 1)
 int cuMemPoolCreate(Handle *out) RETURNS(out, 1)
 int cuEventCreate(Handle *out) RETURNS(out, 1)
 int cuGraphCreate(Handle *out) RETURNS(out, 1)
 int cuKernelGetAttribute(int *out) RETURNS(out, 0)
-int cuMemAlloc(void **out, size_t size) RETURNS(out, malloc(size))
 int cuMemAllocHost(void **out, size_t size) RETURNS(out, malloc(size))
 /* A launch "takes" a microsecond for each block along x, so that searches have a winner. */
 int cuEventElapsedTime(float *out) RETURNS(out, standin.grid[0] / 1000.0f)
@@ -167,8 +166,28 @@ int cuPointerGetAttributes(unsigned count, int *attributes, void **out, uint64_t
     return 0;
 }
 
+/* `capturing` is 1 for the launch's own stream, and 2 for another one. */
+static __thread int capture_mode;
+#define UNSAFE if (standin.capturing && capture_mode != 2) return 900
+
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+    ENTER;
+    int earlier = capture_mode;
+    capture_mode = *mode;
+    *mode = earlier;
+    return 0;
+}
+
+int cuMemAlloc(void **out, size_t size) {
+    ENTER;
+    UNSAFE;
+    *out = malloc(size);
+    return 0;
+}
+
 int cuMemAllocFromPoolAsync(void **out, size_t size) {
     ENTER;
+    UNSAFE;
     standin.allocations++;
     *out = malloc(size);
     return 0;

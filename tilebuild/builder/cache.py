@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -57,9 +58,10 @@ class Cache:
         """The least recently used first."""
         items = []
         for path in self.directory.glob("v1/??/*"):
-            with suppress(OSError):
-                status = path.stat()
-                items.append(Item(path, status.st_size, status.st_mtime))
+            if re.fullmatch(rf"[0-9a-f]{{64}}|{TEMPORARY}\w{{8}}", path.name):  # else not ours
+                with suppress(OSError):
+                    status = path.stat()
+                    items.append(Item(path, status.st_size, status.st_mtime))
         return sorted(items, key=lambda item: item.last_used)
 
     def prune(self, max_size: int | None, max_age: float | None) -> list[Item]:

@@ -10,8 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from tilebuild.builder.cache import Cache
+from tilebuild.builder.children.parallel import run_tasks
 from tilebuild.builder.compile.failures import compile_error
-from tilebuild.builder.compile.tasks import Compiler, run_tasks, tasks_of
+from tilebuild.builder.compile.tasks import Compiler, tasks_of
 from tilebuild.builder.compile.toolchain import Compiled, Job, compile_job
 from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.packing import Packer
@@ -20,7 +21,7 @@ from tilebuild.builder.reporter import Reporter
 from tilebuild.bundle.identity import KernelId
 from tilebuild.errors import CompileError, ConfigError
 from tilebuild.files import size_text
-from tilebuild.spec.rungs import LADDER, required, rung_named
+from tilebuild.spec.rungs import rung_named
 
 
 @dataclass(frozen=True)
@@ -93,10 +94,10 @@ def build(
     if not (optional := _optional_rungs(project)):
         raise _too_large(settings, settings.max_size, result.size, writer.sizes)
     reporter.warn(
-        f"to meet max-size, building again without the transposed layouts ({', '.join(optional)}). "
+        f"to meet max-size, building again without the optional layouts ({', '.join(optional)}). "
         "Calls that need them will be slow; raise max-size, or list `layouts`."
     )
-    leaner = replace(settings, layouts=required(LADDER))
+    leaner = replace(settings, optional_rungs=False)
     options = partial(build, built=built, jobs=jobs, cache=cache, scheduler=scheduler)
     return options(leaner, directory, reporter)
 
@@ -133,8 +134,8 @@ def _compile_all(
     outcomes = run_tasks(project.children, tasks, Compiler(project, cache, compile), threads)
     with reporter.progress(total) as advance, closing(outcomes):
         for task, outcome in outcomes:
-            if outcome.compiled:
-                packer.add(task, outcome.compiled)
+            if outcome.compiled and outcome.lowered:
+                packer.add(task, outcome.compiled, outcome.lowered)
             cached += outcome.cached * len(task.batch.signatures)
             failures += [(task, *failure) for failure in outcome.failures]
             advance(len(task.batch.signatures))
@@ -145,9 +146,10 @@ def _compile_all(
 
 def _optional_rungs(project: Project) -> list[str]:
     """Those that were built only because the file lists no layouts."""
-    if project.settings.layouts is not None:
+    if not project.settings.optional_rungs:
         return []
-    by_symbol = (variants for kernel in project.kernels for variants in kernel.variants.values())
+    unlisted = (kernel for kernel in project.kernels if kernel.listed.layouts is None)
+    by_symbol = (variants for kernel in unlisted for variants in kernel.variants.values())
     built = {variant.layout for variants in by_symbol for variant in variants.values()}
     return sorted(name for name in built if rung_named(name).optional)
 

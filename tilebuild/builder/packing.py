@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from tilebuild.builder.compile.tasks import Task
 from tilebuild.builder.compile.toolchain import Compiled
+from tilebuild.builder.plan.roles import side_arrays
 from tilebuild.builder.plan.variants import KernelPlan
 from tilebuild.builder.project import Project
 from tilebuild.bundle import codec
@@ -16,24 +17,37 @@ from tilebuild.bundle.model import (
     Manifest,
     ManifestKernel,
     Param,
-    Resources,
     Variant,
     leaves,
 )
 from tilebuild.bundle.writer import BundleWriter
-from tilebuild.spec.rungs import LADDER
+from tilebuild.cutile.model import Lowered
+from tilebuild.spec.rungs import LADDER, required
 from tilebuild.version import VERSION
 
 
 class Packer:
     def __init__(self, project: Project) -> None:
         self._project, self._writer = project, BundleWriter()
-        self._built: dict[tuple[str, str], tuple[FileRef, Resources]] = {}
+        self._built: dict[tuple[str, str], Variant] = {}
 
-    def add(self, task: Task, compiled: Compiled) -> None:
+    def add(self, task: Task, compiled: Compiled, lowered: Lowered) -> None:
         ref = self._writer.add_fatbin(task.kernel.name, task.arch, compiled.fatbin)
-        for signature in task.batch.signatures:
-            self._built[task.arch, signature.symbol] = ref, compiled.resources[signature.symbol]
+        for symbol, params, exact in task.batch.signatures:
+            planned = task.kernel.variants[task.arch][symbol]
+            self._built[task.arch, symbol] = Variant(
+                params=params,
+                hints=planned.hints,
+                layout=planned.layout,
+                priority=0,  # known once all are there
+                order=planned.order,
+                symbol=symbol,
+                fatbin=ref,
+                resources=compiled.resources[symbol],
+                bytecode=lowered.digests[symbol],
+                side_arrays=side_arrays(planned.point.specs, lowered.uses[symbol]),
+                exact=exact,
+            )
 
     def finish(self) -> BundleWriter:
         project, writer = self._project, self._writer
@@ -51,7 +65,10 @@ class Packer:
             },
             kernels={
                 kernel.name: ManifestKernel(
-                    writer.add_entry(self._entry(kernel)), kernel.listed.info.fingerprint
+                    file=writer.add_entry(self._entry(kernel)),
+                    fingerprint=kernel.listed.info.fingerprint,
+                    function=kernel.listed.info.function,
+                    plain=kernel.listed.info.plain,
                 )
                 for kernel in project.kernels
             },
@@ -76,7 +93,8 @@ class Packer:
             selectors=selectors,
             shards={arch: self._shards(kernel, arch, selectors) for arch in kernel.variants},
             classes=dict(sorted(kernel.listed.classes.items())),
-            layouts=kernel.listed.layouts or LADDER,
+            layouts=kernel.listed.layouts
+            or (LADDER if self._project.settings.optional_rungs else required(LADDER)),
             hint_names=tuple(sorted({*dict(declared), *(n for v in planned for n, _ in v.hints)})),
             table_key=kernel.listed.table_key,
         )
@@ -85,21 +103,10 @@ class Packer:
         self, kernel: KernelPlan, arch: str, selectors: tuple[int, ...]
     ) -> tuple[FileRef, ...]:
         planned = sorted(kernel.variants[arch].values(), key=lambda variant: variant.preference)
-        variants = []
-        for priority, variant in enumerate(planned):
-            fatbin, resources = self._built[arch, variant.signature.symbol]
-            variants.append(
-                Variant(
-                    params=variant.signature.params,
-                    hints=variant.hints,
-                    layout=variant.layout,
-                    priority=priority,
-                    order=variant.order,
-                    symbol=variant.signature.symbol,
-                    fatbin=fatbin,
-                    resources=resources,
-                )
-            )
+        variants = [
+            self._built[arch, variant.signature.symbol]._replace(priority=priority)
+            for priority, variant in enumerate(planned)
+        ]
         return self._writer.add_shards(kernel.name, arch, variants, selectors)
 
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tilebuild.builder.cache import Cache
-from tilebuild.builder.compile.tasks import Task, job_of, run_tasks, tasks_of
+from tilebuild.builder.children.parallel import run_tasks
+from tilebuild.builder.compile.tasks import Task, job_of, lowered_for, tasks_of
 from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.project import open_project
 from tilebuild.bundle.identity import KernelId
-from tilebuild.cutile.target import Rejected
+from tilebuild.cutile.model import Rejected
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,8 @@ def preview(settings: Settings, directory: Path, jobs: int | None, cache: Cache)
 
         def is_cached(task: Task) -> bool:
             try:
-                return cache.get(job_of(project, task).key(project.toolchain)) is not None
+                job = job_of(project, task, lowered_for(project, task))
+                return cache.get(job.key(project.toolchain)) is not None
             except Rejected as error:
                 errors.add(f"{task.kernel.name}: {error}")
                 return False

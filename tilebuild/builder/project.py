@@ -15,6 +15,7 @@ from tilebuild.builder.frontend import scan
 from tilebuild.builder.frontend.messages import SourceTree, Survey
 from tilebuild.builder.frontend.pool import Frontend
 from tilebuild.builder.plan.listing import listed_kernels
+from tilebuild.builder.plan.probing import Prober
 from tilebuild.builder.plan.variants import KernelPlan, make_plan
 from tilebuild.bundle.identity import KernelId
 from tilebuild.errors import CompileError, ConfigError
@@ -84,8 +85,9 @@ def open_project(
         if not settings.tables:
             first = survey.kernels[0].name if survey.kernels else "NAME"
             raise ConfigError(f"{settings.path}: no kernel is listed; add a [kernel.{first}] table")
+        prober = Prober(frontend, children, jobs, versions[-1], settings.timeout)
         plans = make_plan(
-            settings, listed_kernels(settings, survey.kernels, frontend), toolchain.archs
+            settings, listed_kernels(settings, survey.kernels, frontend), toolchain.archs, prober
         )
         yield Project(
             settings,
@@ -108,5 +110,3 @@ def _notes(settings: Settings, found: list[KernelId], plans: list[KernelPlan]) -
     for plan in plans:
         if absent := [arch for arch in settings.archs if arch not in plan.variants]:
             yield f"{plan.name} has no row for {', '.join(absent)}"
-        if why := plan.listed.info.why_no_fingerprint:
-            yield f"{plan.name} will launch only from tilebuild.load, not as a live kernel: {why}"

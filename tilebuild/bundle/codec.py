@@ -50,6 +50,7 @@ def encode_manifest(manifest: Manifest) -> bytes:
         "toolchain": manifest.toolchain,
         "kernels": {
             name: {"fingerprint": kernel.fingerprint, "file": _encode_ref(kernel.file)}
+            | _given(function=kernel.function, plain=kernel.plain)
             for name, kernel in manifest.kernels.items()
         },
     }
@@ -66,7 +67,10 @@ def decode_manifest(data: Any) -> Manifest:
         toolchain=dict(data["toolchain"]),
         kernels={
             KernelId(name): ManifestKernel(
-                file=_decode_ref(kernel["file"]), fingerprint=kernel["fingerprint"]
+                file=_decode_ref(kernel["file"]),
+                fingerprint=kernel["fingerprint"],
+                function=kernel.get("function"),
+                plain=kernel.get("plain", False),
             )
             for name, kernel in data["kernels"].items()
         },
@@ -118,8 +122,9 @@ def encode_shard(variants: Sequence[Variant]) -> bytes:
             "order": variant.order,
             "symbol": variant.symbol,
             "fatbin": _encode_ref(variant.fatbin),
-            "resources": encode_resources(variant.resources),
+            "resources": _encode_resources(variant.resources),
         }
+        | _given(bytecode=variant.bytecode, side=variant.side_arrays, exact=variant.exact)
         for variant in variants
     ]
     return _compact({"params": [_encode_param(param) for param in pool], "variants": rows})
@@ -136,18 +141,26 @@ def decode_shard(data: Any) -> list[Variant]:
             order=int(row["order"]),
             symbol=row["symbol"],
             fatbin=_decode_ref(row["fatbin"]),
-            resources=decode_resources(row["resources"]),
+            resources=_decode_resources(row["resources"]),
+            bytecode=row.get("bytecode"),
+            side_arrays=tuple(row.get("side", ())),
+            exact=row.get("exact", False),
         )
         for row in data["variants"]
     ]
 
 
-def encode_resources(used: Resources) -> dict[str, int]:
+def _encode_resources(used: Resources) -> dict[str, int]:
     return {"registers": used.registers, "shared": used.shared, "stack": used.stack}
 
 
-def decode_resources(data: Any) -> Resources:
+def _decode_resources(data: Any) -> Resources:
     return Resources(registers=data["registers"], shared=data["shared"], stack=data["stack"])
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    """Keys that are left out while they are empty or false."""
+    return {key: value for key, value in values.items() if value}
 
 
 def _compact(data: Any) -> bytes:
@@ -170,14 +183,13 @@ def _decode_ref(data: Any) -> FileRef:
 
 
 def _encode_annotation(note: Annotation) -> dict[str, Any]:
-    data = {
-        "constant": note.constant,
-        "wide": note.wide,
-        "static_shape": note.static_shape,
-        "static_strides": note.static_strides,
-        "items": [_encode_annotation(item) for item in note.items],
-    }
-    return {key: value for key, value in data.items() if value}
+    return _given(
+        constant=note.constant,
+        wide=note.wide,
+        static_shape=note.static_shape,
+        static_strides=note.static_strides,
+        items=[_encode_annotation(item) for item in note.items],
+    )
 
 
 def _decode_annotation(data: Any) -> Annotation:

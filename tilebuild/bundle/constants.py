@@ -42,7 +42,7 @@ class Constant(NamedTuple):
                 return import_name(self.text)
             case "enum":
                 cls, _, members = self.text.rpartition(".")
-                return reduce(or_, (import_name(f"{cls}.{name}") for name in members.split("|")))
+                return enum_member(import_name(cls), members)
         return self.text if self.kind == "str" else None
 
 
@@ -59,11 +59,17 @@ def constant_of(value: object) -> Constant | None:
     if value is None:
         return Constant("none", "")
     if isinstance(value, Enum):
-        return Constant("enum", f"{name_of(type(value))}.{value.name}")
+        return Constant("enum", f"{name_of(type(value))}.{value.name or value.value}")
     if type(value) is str:
         return Constant("str", value)
     dtype = foreign_dtype(value)
     return Constant("dtype", dtype) if dtype else None
+
+
+def enum_member(cls: Any, names: str) -> Any:
+    """`A`, or flags such as `A|B`. A number stands for bits that have no name, or for none."""
+    parts = names.split("|")
+    return reduce(or_, (cls(int(p, 0)) if p[:1].isdigit() else getattr(cls, p) for p in parts))
 
 
 def name_of(thing: Any) -> str:

@@ -21,7 +21,8 @@ def hints_for(arch: str, hints: Mapping[str, HintValue]) -> Hints:
     for name, value in sorted(hints.items()):
         if isinstance(value, tuple):
             targets = dict(value)
-            value = targets.get(arch, targets.get("default"))
+            value = targets.get(arch)
+            value = targets.get("default") if value is None else value  # as the compiler reads it
         if value is not None and (name, value) != ("opt_level", DEFAULT_OPT_LEVEL):
             resolved.append((name, value))
     return tuple(resolved)

@@ -93,6 +93,9 @@ class Variant(NamedTuple):
     symbol: str
     fatbin: FileRef
     resources: Resources
+    bytecode: str | None = None  # its digest; release 0.1 wrote none
+    side_arrays: tuple[int, ...] = ()  # places, among its arrays, of those that need no alignment
+    exact: bool = False  # a recorded call's own code, with loads whose padding is undetermined
 
 
 class KernelEntry(NamedTuple):
@@ -113,6 +116,8 @@ class KernelEntry(NamedTuple):
 class ManifestKernel(NamedTuple):
     file: FileRef
     fingerprint: str | None
+    function: str | None = None  # module:qualified.name; with it, each variant has a `bytecode`
+    plain: bool = False  # whether an equal fingerprint proves equal code
 
 
 class Manifest(NamedTuple):
@@ -156,3 +161,19 @@ def value_of(param: Any, dtype: Callable[[str], Any] = DType) -> Any:
 
 def arch_number(arch: str) -> int:
     return int(arch.removeprefix("sm_"))
+
+
+def strength(params: Iterable[Param]) -> int:
+    """Grows with each assumption, so a variant that implies another is the stronger."""
+    return sum(
+        (array.base > 1)
+        + array.distinct
+        + sum(5 if d.value is not None else d.divisor.bit_length() for d in array.strides)
+        + sum(d.divisor.bit_length() for d in array.shape)
+        for array in leaves(params)
+        if isinstance(array, Array)
+    )
+
+
+def fixed_values(params: Iterable[Param]) -> int:
+    return sum(isinstance(leaf, Constant) for leaf in leaves(params))

@@ -12,9 +12,11 @@ from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Dim, Group, Hints, Param, Scalar
 
 
-def symbol_of(kernel: KernelId, params: tuple[Param, ...], hints: Hints) -> str:
+def symbol_of(
+    kernel: KernelId, params: tuple[Param, ...], hints: Hints, exact: bool = False
+) -> str:
     """Profilers show the symbol, so it starts with the kernel's name."""
-    text = f"({str(kernel)!r}, {_tuple(map(_param, params))}, {hints!r})"
+    text = f"({str(kernel)!r}, {_tuple(map(_param, params))}, {hints!r})" + " exact" * exact
     return f"{kernel.file_stem}_{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 

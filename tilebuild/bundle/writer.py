@@ -1,7 +1,7 @@
 """Makes the files of a bundle, and puts them in a directory."""
 
 import hashlib
-import shutil
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,9 +10,10 @@ from tilebuild.bundle import codec
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import FileRef, KernelEntry, Manifest, Variant
 from tilebuild.errors import CompileError
-from tilebuild.files import locked, write_whole
+from tilebuild.files import TEMPORARY, locked, write_whole
 
 _VARIANTS_A_SHARD = 48  # on average; a launch reads one shard
+_OWN_NAME = re.compile(rf"\w+\.(sm_\d+\.)?[0-9a-f]{{16}}\.(json|fatbin)|{TEMPORARY}\w{{8}}")
 
 
 class BundleWriter:
@@ -50,16 +51,25 @@ class BundleWriter:
 
 
 def write_bundle(directory: Path, files: Mapping[str, bytes]) -> None:
-    """The manifest goes last, so the old bundle is whole until the new one is."""
+    """Replaces the bundle there, and touches no other file.
+
+    The manifest goes last, so the old bundle is whole until the new one is.
+    """
     try:
         directory.mkdir(parents=True, exist_ok=True)
         with locked(directory):
+            old = [path for path in directory.iterdir() if _is_ours(path)]
+            manifest = directory / codec.MANIFEST
+            if not old and manifest.exists() and b'"toolchain"' not in manifest.read_bytes():
+                raise CompileError(f"{manifest} is not a bundle's; move it away, and build again")
             for name in sorted(files, key=lambda name: name == codec.MANIFEST):
                 write_whole(directory / name, files[name])
-            for path in directory.iterdir():
-                if path.is_dir() and not path.is_symlink():
-                    shutil.rmtree(path)
-                elif path.name not in files:
+            for path in old:
+                if path.name not in files:
                     path.unlink()
     except OSError as error:
         raise CompileError(f"cannot write the bundle to {directory}: {error}") from None
+
+
+def _is_ours(path: Path) -> bool:
+    return bool(_OWN_NAME.fullmatch(path.name)) and not path.is_dir()

@@ -4,9 +4,11 @@ import argparse
 import errno
 import importlib.metadata
 import importlib.util
+import lzma
 import os
 import zipfile
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from email import message_from_bytes, message_from_string
 from pathlib import Path
@@ -18,6 +20,9 @@ from tilebuild.bundle.reader import Bundle
 from tilebuild.errors import BundleError
 from tilebuild.runtime import packages
 
+# What zipfile raises for bytes that are not what its directory says.
+_DAMAGE = zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError
+
 
 @dataclass(frozen=True)
 class Target:
@@ -26,6 +31,7 @@ class Target:
     # Of the distribution; None where there is none, as in a checkout.
     platforms: set[str] | None = None
     requirements: list[str] | None = None
+    read_others: Callable[[], object] = object  # reads a wheel's other files, checking each CRC
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
@@ -66,7 +72,7 @@ def _first_bundle(places: list[Path]) -> Path | None:
 def _wheel(path: Path) -> Target:
     try:
         archive = zipfile.ZipFile(path)
-    except (OSError, zipfile.BadZipFile) as error:
+    except (OSError, *_DAMAGE) as error:
         raise BundleError(f"cannot open {path} as a wheel: {error}") from None
     members = archive.namelist()
 
@@ -75,8 +81,10 @@ def _wheel(path: Path) -> Target:
             return archive.read(member)
         except KeyError:
             raise OSError(errno.ENOENT, "it is not in the wheel") from None
-        except (zipfile.BadZipFile, zlib.error, EOFError) as error:
-            raise OSError(errno.EIO, f"the wheel is damaged ({error})") from None
+        except (OSError, *_DAMAGE) as error:
+            raise BundleError(
+                f"{path} is damaged at {member} ({error}); build or fetch it again"
+            ) from None
 
     def header(file: str, field: str) -> list[str]:
         found = [m for m in members if m.endswith(f".dist-info/{file}") and m.count("/") == 1]
@@ -98,6 +106,7 @@ def _wheel(path: Path) -> Target:
         ],
         _platforms([*header("WHEEL", "Tag"), path.stem]),  # installers go by the file's name
         header("METADATA", "Requires-Dist"),
+        lambda: [len(read(member)) for member in members if not member.startswith(prefix)],
     )
 
 

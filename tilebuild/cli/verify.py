@@ -31,6 +31,7 @@ def run(args: argparse.Namespace) -> int:
     loaded = 0
     try:
         target = open_target(args.target)
+        target.read_others()
     except BundleError as error:
         problems.append(str(error))
     else:

@@ -6,6 +6,7 @@ from types import FunctionType
 from typing import Any
 
 from tilebuild.bundle.hints import HINT_VALUES, HintValue
+from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Annotation
 
 
@@ -29,6 +30,12 @@ def kernel_in(thing: Any) -> Any:
 
 def function_of(kernel: Any) -> FunctionType:
     return typing.cast(FunctionType, kernel._pyfunc)
+
+
+def origin_of(kernel: Any) -> KernelId:
+    """Where the kernel's function is defined, whatever name holds the kernel."""
+    function = function_of(kernel)
+    return KernelId.of(function.__globals__.get("__name__", ""), function.__code__.co_qualname)
 
 
 def unwrap_helper(function: FunctionType) -> FunctionType:

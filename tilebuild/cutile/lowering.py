@@ -1,41 +1,56 @@
-"""From a kernel's signatures to Tile IR bytecode."""
+"""Runs cuda-tile's front end: from a kernel's signatures to Tile IR bytecode. No compiler runs."""
 
-import io
+import base64
+import hashlib
 import typing
-from collections.abc import Mapping, Sequence
-from types import FunctionType
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import cuda.tile as ct
-from cuda.tile import compilation as cc
+from cuda.tile import _compile
+from cuda.tile._passes import ast2hir
 
-from tilebuild.bundle.constants import Constant, import_name
-from tilebuild.bundle.dtypes import per_16_bytes
-from tilebuild.bundle.model import Array, Group, Hints, Param, Scalar, value_of
-from tilebuild.cutile import kernels as cutile
-from tilebuild.cutile.target import Rejected, Target
+from tilebuild.bundle.model import Hints
+from tilebuild.cutile import kernels, memory
+from tilebuild.cutile.model import Lowered, Rejected, Signature, Target, Use
+from tilebuild.cutile.signatures import signature_of
 
 
 def lower(
     kernel: Any,
-    signatures: Mapping[str, Sequence[Param]],
+    signatures: Sequence[Signature],
     hints: Hints,
     runtime: frozenset[str],
     target: Target,
-) -> bytes:
-    """`signatures` is by symbol, and `runtime` names the constants that are passed at run time."""
-    output = io.BytesIO()
+) -> Lowered:
+    """`runtime` names the ct.Constant parameters that are passed at run time."""
+    with front_end(kernel, runtime, hints) as made:
+        keeper = translate(made, signatures, target)
+        uses = {s.symbol: _use(keeper, index, s) for index, s in enumerate(signatures)}
+        for index, signature in enumerate(signatures):
+            if not signature.exact:
+                memory.pad_with_zeros(keeper.get_final_ir(index))
+        options = made._compiler_options
+        digests = {s.symbol: _digest(keeper, i, options) for i, s in enumerate(signatures)}
+        whole = _compile._get_bytecode(keeper, options, anonymize_debug_info=not target.line_info)
+    return Lowered(bytes(whole.bytecode), digests, uses)
+
+
+def use_of(kernel: Any, signature: Signature, runtime: frozenset[str], target: Target) -> Use:
+    with front_end(kernel, runtime) as made:
+        return _use(translate(made, [signature], target), 0, signature)
+
+
+@contextmanager
+def front_end(kernel: Any, runtime: frozenset[str], hints: Hints = ()) -> Iterator[Any]:
+    """Gives the kernel to translate. Whatever fails in the block becomes `Rejected`."""
     try:
-        function = _without_constants(cutile.function_of(kernel), runtime)
-        cc.export_kernel(
-            ct.kernel(function, **dict(hints)),
-            [signature_of(symbol, params) for symbol, params in signatures.items()],
-            output,
-            gpu_code=target.arch,
-            output_format="tileir_bytecode",
-            bytecode_version=target.bytecode_version,
-            debug_info="line" if target.line_info else "none",
-        )
+        with _compile._compiler_lock:
+            # cuda-tile keeps each function's globals as they were when it first met the function.
+            ast2hir.get_function_hir.cache_clear()
+            yield ct.kernel(_without_constants(kernels.function_of(kernel), runtime), **dict(hints))
     except Exception as error:
         place = getattr(error, "loc", None)
         where = f"{place.filename}:{place.line}: " if place and place.filename else ""
@@ -43,7 +58,41 @@ def lower(
         if not isinstance(error, ct.TileError | TypeError | ValueError):  # a crash, not a verdict
             text = f"cuda-tile failed with {type(error).__name__}: {text}"
         raise Rejected(where + text) from None
-    return output.getvalue()
+
+
+def translate(kernel: Any, signatures: Sequence[Signature], target: Target) -> Any:
+    """cuda-tile's keeper of each signature's IR, as `export_kernel` would make it."""
+    keeper = _compile._IrKeeper(
+        ann_func=kernel._annotated_function,
+        func_hir=ast2hir.get_function_hir(kernel._pyfunc, mode=ast2hir.HirMode.ENTRY_POINT),
+        signatures=[signature_of(signature.symbol, signature.params) for signature in signatures],
+        bytecode_version=_compile.parse_bytecode_version(target.bytecode_version),
+        sm_arch=target.arch,
+        log_cutile_ir=False,
+        keep_all=True,
+    )
+    for index in range(len(signatures)):
+        keeper.get_final_ir(index)
+    return keeper
+
+
+def _use(keeper: Any, index: int, signature: Signature) -> Use:
+    body, dataflow = keeper.get_final_ir(index), keeper.get_dataflow_result(index)
+    return memory.use_in(body, dataflow, signature.params)
+
+
+def _digest(keeper: Any, index: int, options: Any) -> str:
+    """Of one signature's bytecode, without its symbol and its source lines."""
+    alone = SimpleNamespace(
+        num_signatures=1,
+        signatures=[SimpleNamespace(symbol="kernel")],
+        get_final_ir=lambda _: keeper.get_final_ir(index),
+        get_dataflow_result=lambda _: keeper.get_dataflow_result(index),
+        bytecode_version=keeper.bytecode_version,
+        sm_arch=keeper.sm_arch,
+    )
+    bytecode = _compile._get_bytecode(alone, options, anonymize_debug_info=True).bytecode
+    return base64.b64encode(hashlib.sha256(bytecode).digest()[:15]).decode()
 
 
 def _without_constants(function: FunctionType, names: frozenset[str]) -> FunctionType:
@@ -56,44 +105,3 @@ def _without_constants(function: FunctionType, names: frozenset[str]) -> Functio
     hints = typing.get_type_hints(function, include_extras=True)
     copy.__annotations__ = {name: hint for name, hint in hints.items() if name not in names}
     return copy
-
-
-def signature_of(symbol: str, params: Sequence[Param]) -> Any:
-    made = cc.KernelSignature((), cc.CallingConvention.cutile_python_v3(), symbol)
-    # Set afterwards: the constructor misses the alias groups inside dataclasses, and then
-    # rejects a group as having one member. The plan has checked the groups.
-    object.__setattr__(made, "parameters", tuple(map(_constraint, params)))
-    return made
-
-
-def _constraint(param: Param) -> Any:
-    if isinstance(param, Scalar):
-        return cc.ScalarConstraint(cutile.dtype(param.dtype))
-    if isinstance(param, Constant):
-        return cc.ConstantConstraint(value_of(param, cutile.dtype))
-    if isinstance(param, Group):
-        items = [_constraint(item) for item in param.items]
-        if param.cls:
-            return cc.DataclassConstraint(import_name(param.cls), items)
-        return cc.TupleConstraint(items)
-    if param.is_list:
-        return cc.ListConstraint(_array(param), alias_groups=(), elements_may_alias=True)
-    return _array(param)
-
-
-def _array(array: Array) -> Any:
-    return cc.ArrayConstraint(
-        cutile.dtype(array.dtype),
-        len(array.shape),
-        index_dtype=ct.int64 if array.wide else ct.int32,
-        stride_lower_bound_incl=0,
-        alias_groups=[f"group{number}" for number in array.alias_groups],
-        may_alias_internally=not array.distinct,
-        shape_constant=[dim.value for dim in array.shape],
-        shape_divisible_by=[dim.divisor for dim in array.shape],
-        stride_constant=[dim.value for dim in array.strides],
-        stride_divisible_by=[dim.divisor for dim in array.strides],
-        # A launch always checks for whole elements, but the compiler has to be told: it scatters
-        # a warp's accesses otherwise, which makes a transpose six times slower.
-        base_addr_divisible_by=max(array.base, 16 // per_16_bytes(array.dtype)),
-    )

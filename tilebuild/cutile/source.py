@@ -15,6 +15,7 @@ class FunctionText(NamedTuple):
     digest: str
     reads: tuple[tuple[str, ...], ...]  # a global or closure name, then the attributes taken of it
     multiplies_matrices: bool
+    introspects: bool  # it reads a `__special__` attribute, or rebinds an outer name
 
 
 def source_of(code: CodeType) -> FunctionText:
@@ -51,7 +52,12 @@ def _source_of(code: CodeType, filename: str) -> FunctionText:
     multiplies = any(isinstance(node, ast.MatMult) for node in nodes) or any(
         read[-1] in ("mma", "mma_scaled", "matmul") for read in reads
     )
-    return FunctionText(hashlib.sha256(text.strip().encode()).hexdigest(), reads, multiplies)
+    introspects = any(
+        isinstance(node, ast.Global | ast.Nonlocal) or getattr(node, "attr", "").startswith("__")
+        for node in nodes
+    )
+    digest = hashlib.sha256(text.strip().encode()).hexdigest()
+    return FunctionText(digest, reads, multiplies, introspects)
 
 
 def _which_lambda(code: CodeType, nodes: list[ast.AST], first: int) -> int:

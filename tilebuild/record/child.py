@@ -10,7 +10,10 @@ from types import ModuleType
 from typing import Any
 
 from tilebuild.errors import BundleError
-from tilebuild.record import events
+from tilebuild.record import (
+    events,
+    importable,  # noqa: F401 (it notes the path as it is at start-up)
+)
 from tilebuild.runtime import dispatch, entry
 
 VARIABLE = "_TILEBUILD_TRACE"

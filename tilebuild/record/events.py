@@ -30,6 +30,7 @@ class Launched(NamedTuple):
     kernel: KernelId
     arch: str
     call: RecordedCall
+    file: str | None  # of the kernel's module
 
 
 class NotRecorded(NamedTuple):

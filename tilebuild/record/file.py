@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 from tilebuild.bundle.dtypes import ARRAY_DTYPES
 from tilebuild.bundle.model import Scalar, arch_number, is_constant, map_leaves
 from tilebuild.record.events import RecordedCall
-from tilebuild.spec.model import ArraySpec, Axis, Row, Spec, SpecLeaf, Table
+from tilebuild.spec.model import ArraySpec, Axis, Row, Spec, SpecLeaf, Table, as_recorded
 from tilebuild.spec.parser import names
-from tilebuild.spec.parser.tables import read_tables
+from tilebuild.spec.parser.tables import RECORDED_BY, read_tables
 from tilebuild.spec.rungs import arrays_in
 from tilebuild.spec.writer import header, row_lines
 
@@ -21,8 +21,8 @@ T = TypeVar("T")
 ALL_ARCHS = "all"
 
 _WIDTH = 100
-_HEADER = """\
-# What `tilebuild record` saw launched. It adds to this file on each run, and keeps no comments.
+_HEADER = f"""\
+{RECORDED_BY} It adds to this file on each run, and keeps no comments.
 # `16n` marks an extent that was a multiple of 16; other extents find a variant too.
 """
 
@@ -42,7 +42,15 @@ class Recorded:
         self.kernels: dict[str, dict[RecordedCall, set[str]]] = {}  # each call's archs
 
     def add(self, kernel: str, call: RecordedCall, archs: Iterable[str]) -> None:
+        names = (name for name, _ in call.params)
+        specs = as_recorded(spec for _, spec in call.params)
+        call = call._replace(params=tuple(zip(names, specs, strict=True)))
         self.kernels.setdefault(kernel, {}).setdefault(call, set()).update(archs)
+
+    def update(self, other: "Recorded") -> None:
+        for kernel, calls in other.kernels.items():
+            for call, archs in calls.items():
+                self.add(kernel, call, archs)
 
     def count(self) -> int:
         return sum(map(len, self.kernels.values()))
@@ -110,7 +118,7 @@ def _axes_of(call: RecordedCall, archs: set[str]) -> _Axes:
         values[_Key("constants" if is_constant(spec) else "args", name)] = map_leaves(spec, named)
     values |= {_Key("hints", name): value for name, value in call.hints}
     if call.factory is not None:
-        values |= {_Key("factory", n): v for n, v in call.factory} or {_Key("factory"): None}
+        values |= {_Key("factory", n): v for n, v in call.factory or [("", None)]}
     axes: _Axes = {key: frozenset([value]) for key, value in values.items()}
     return axes if ALL_ARCHS in archs else {**axes, _Key("archs"): frozenset(archs)}
 

@@ -1,6 +1,7 @@
 """Runs inside a recorded process: logs each launch under the JIT as a RecordedCall."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -8,11 +9,14 @@ from tilebuild.bundle.constants import name_of
 from tilebuild.cutile import jit
 from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import Error
+from tilebuild.record import importable
 from tilebuild.record.events import Event, Launched, NotRecorded, RecordedCall
 from tilebuild.runtime import _native, driver, facts
 from tilebuild.runtime.explain.describe import spec_of
 from tilebuild.runtime.live import naming
 from tilebuild.runtime.live.search import hinted
+
+_why_not_importable = cache(importable.why_not_importable)
 
 
 class Recorder:
@@ -49,28 +53,21 @@ class Recorder:
         jit.wrap_jit_launch(launch)  # for live kernels that go through tilebuild.launch
 
     def _note(self, stream: Any, kernel: Any, args: tuple[Any, ...]) -> None:
-        function, parameters = cutile.function_of(kernel), cutile.parameters_of(kernel)
-        if function not in self._names:
-            found = naming.name_of_kernel(kernel)
-            if found.factory is not None and not naming.remakes(found, kernel):
-                found = found._replace(
-                    problem="calling its factory again does not give this kernel"
-                )
-            declared = cutile.hints_of(found.declared) if found.declared else {}
-            self._names[function] = found._replace(declared=None), declared
-        (name, _, factory, problem), declared = self._names[function]
+        (name, _, factory, problem), declared = self._name_of(kernel)
+        parameters = cutile.parameters_of(kernel)
         names = tuple(parameters)
         try:
             reading, _ = _native.read(_native.Table(name, names, (b"",) * len(names)), stream, args)
             call = facts.decode(reading, name, names)
-            for cls in map(name_of, call.classes):
-                if cls.startswith("__main__:") or "<" in cls:
-                    problem = f"a build cannot import its argument's class {cls}"
         except (TypeError, ValueError, OverflowError, Error) as error:
-            problem = str(error)  # the command goes on, since the JIT took the call
+            return self._log(
+                NotRecorded(name, str(error))
+            )  # the JIT took it, so the command goes on
+        for cls in map(name_of, call.classes):
+            if "<" in cls or _why_not_importable(cls.partition(":")[0]):
+                problem = f"a build cannot import its argument's class {cls}"
         if problem:
-            self._log(NotRecorded(name, problem))
-            return
+            return self._log(NotRecorded(name, problem))
 
         specs = (
             spec_of(*pair, seen=True) for pair in zip(call.args, parameters.values(), strict=True)
@@ -81,4 +78,17 @@ class Recorder:
             hints=tuple(sorted(hints.items())),
             factory=None if factory is None else tuple(sorted(factory.items())),
         )
-        self._log(Launched(name, driver.device(call.device).arch, recorded))
+        arch = driver.device(call.device).arch
+        self._log(Launched(name, arch, recorded, importable.source_file(name.module)))
+
+    def _name_of(self, kernel: Any) -> tuple[naming.Name, dict[str, Any]]:
+        """With the hints of the kernel that a build gets by that name."""
+        function = cutile.function_of(kernel)
+        if function not in self._names:
+            found = naming.name_of_kernel(kernel)
+            problem = found.problem or _why_not_importable(found.name.module)
+            if not problem and found.factory is not None and not naming.remakes(found, kernel):
+                problem = "calling its factory again does not give this kernel"
+            declared = cutile.hints_of(found.declared) if found.declared else {}
+            self._names[function] = found._replace(declared=None, problem=problem or ""), declared
+        return self._names[function]

@@ -33,8 +33,10 @@ def holds(guards: list[tuple[Any, Any, Any]], /) -> bool:
 def exchanges(capsule: object, /) -> bool:
     """Whether this is a DLPack exchange API that `launch` can use."""
 
-def torch_exchange(capsule: object, tensor: Any, cdata: int, getters: bytes, /) -> object:
-    """An exchange API over torch's getters, if `tensor` starts with `cdata`; else `capsule`."""
+def torch_exchange(
+    capsule: object, tensor: Any, cdata: int, getters: bytes, keys_word: int, lazy_keys: int, /
+) -> object:
+    """An exchange API over torch's getters if `tensor` starts with `cdata`, or over `capsule`."""
 
 def set_hooks(hooks: object, /) -> None:
     """Name the object whose functions the extension calls; see entry.py."""

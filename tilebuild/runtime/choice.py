@@ -1,12 +1,21 @@
 """Chooses, among the variants that were shipped for a kernel, the best valid one for a call."""
 
+import heapq
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tilebuild.bundle.constants import name_of
 from tilebuild.bundle.hints import HintValue, hints_for
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import Annotation, Hints, KernelEntry, Variant
+from tilebuild.bundle.model import (
+    Annotation,
+    Hints,
+    KernelEntry,
+    ManifestKernel,
+    Variant,
+    fixed_values,
+    strength,
+)
 from tilebuild.bundle.reader import Bundle
 from tilebuild.runtime import match
 from tilebuild.runtime.facts import Call, ValueFacts
@@ -17,6 +26,10 @@ class Shipped(NamedTuple):
 
     bundle: Bundle
     entry: KernelEntry
+
+    @property
+    def listing(self) -> ManifestKernel:
+        return self.bundle.kernels[self.entry.name]
 
 
 class Chooser:
@@ -36,12 +49,23 @@ class Chooser:
         self._class_guards: list[Any] = []
 
     def choose(self, call: Call, arch: str) -> tuple[Shipped, Variant] | None:
-        valid = (
-            pair
-            for pair in self.candidates(call, arch)
-            if match.is_valid(self.names, pair[1].params, call.args)
-        )
-        return min(valid, key=lambda pair: pair[1].priority, default=None)
+        return next(self.valid(call, arch), None)
+
+    def valid(self, call: Call, arch: str) -> Iterator[tuple[Shipped, Variant]]:
+        """The best first. A priority orders one kernel of one bundle, so several are merged by
+        what their variants assume."""
+
+        def ordered(source: Shipped) -> Iterator[tuple[Shipped, Variant]]:
+            variants = sorted(self.candidates(source, call, arch), key=lambda v: v.priority)
+            return ((source, v) for v in variants if not match.objections_to(self.names, v, call))
+
+        def weakness(pair: tuple[Shipped, Variant]) -> tuple[int, ...]:
+            params, short = pair[1].params, match.shortfalls(self.names, pair[1], call)
+            return len([*short]), -fixed_values(params), -strength(params)
+
+        if len(self.shipped) == 1:
+            return ordered(self.shipped[0])
+        return heapq.merge(*map(ordered, self.shipped), key=weakness)
 
     def has_hints(self, variant: Variant, arch: str) -> bool:
         return self.asked_of(variant.hints) == hints_for(arch, self.hints)
@@ -68,13 +92,15 @@ class Chooser:
         # A loaded kernel needs no source at run time, so a class without one goes by its name.
         return built is None or now is None or built == now
 
-    def candidates(self, call: Call, arch: str) -> Iterator[tuple[Shipped, Variant]]:
+    def accepts_classes(self, source: Shipped, call: Call) -> bool:
+        return self.changed_class(source, call) is None
+
+    def candidates(self, source: Shipped, call: Call, arch: str) -> list[Variant]:
+        """Those with the right hints, in the one shard that can have the call's constants."""
+        given = [call.args[index] for index in source.entry.selectors]
+        selectors = [arg.constant if isinstance(arg, ValueFacts) else None for arg in given]
+        if None in selectors or not self.accepts_classes(source, call):
+            return []
         wanted = hints_for(arch, self.hints)
-        for source in self.shipped:
-            given = [call.args[index] for index in source.entry.selectors]
-            selectors = [arg.constant if isinstance(arg, ValueFacts) else None for arg in given]
-            if None in selectors or self.changed_class(source, call):
-                continue
-            for variant in source.bundle.candidates(source.entry, arch, selectors):
-                if self.asked_of(variant.hints) == wanted:
-                    yield source, variant
+        shard = source.bundle.candidates(source.entry, arch, selectors)
+        return [variant for variant in shard if self.asked_of(variant.hints) == wanted]

@@ -16,8 +16,9 @@ from tilebuild.spec.rungs import rung_named
 
 # A CUfunction, the GPU's grid limits, and what match.recipe gives.
 Choice = tuple[int, tuple[int, ...], bytes, bytes]
-# The table and its dispatcher; the guards of the kernel, and those of its arguments' classes.
-Binding = tuple[_native.Table, "Dispatcher", list[Any], list[Any]]
+# The table and its dispatcher; the guards of the kernel and of its arguments' classes, which each
+# launch checks; and the guards that are checked before each new choice.
+Binding = tuple[_native.Table, "Dispatcher", list[Any], list[Any], list[Any]]
 
 
 class Chosen(NamedTuple):
@@ -58,30 +59,30 @@ class Dispatcher(Chooser):
         packed = tuple(struct.pack(f"{len(words)}Q", *words) for words in watched)
         self.table = _native.Table(name.name, self.names, packed)
 
-    def binding(self, guards: list[Any]) -> Binding:
+    def binding(self, guards: list[Any], later_guards: list[Any]) -> Binding:
         if not _native.holds(self._class_guards):
             self.table.clear()
             self._class_marks.clear()
             self._class_guards.clear()
-        return self.table, self, guards, self._class_guards
+        return self.table, self, guards, self._class_guards, later_guards
 
-    def resolve(self, reading: Reading) -> Choice:
-        call = self.decode(reading)
+    def resolve(self, reading: Reading, kernel: Any) -> Choice:
+        call = self.decode(reading, kernel)
         arch, grid_limit = driver.device(call.device)
         best = self.choose(call, arch)
         if best is None:
             return self.miss(call, arch)
         source, variant = best
         handle = driver.load_function(source.bundle, variant)
-        slow = self._why_slow(call, arch, variant) if rung_named(variant.layout).slow else None
+        slow = self._why_slow(call, arch, source, variant)
         if listener:
             listener(Chosen(source.bundle.package, source.entry.name, arch, variant.symbol, slow))
         if slow:
             warn_once(self.name, "slow", slow)
         return handle, grid_limit, *match.recipe(variant.params, call)
 
-    def decode(self, reading: Reading) -> Call:
-        return facts.decode(reading, self.name.name, self.names)
+    def decode(self, reading: Reading, kernel: Any) -> Call:
+        return facts.decode(reading, self.name.name, self.names, kernel)
 
     def miss(self, call: Call, arch: str) -> Choice:
         from tilebuild.runtime.explain import misses
@@ -93,11 +94,14 @@ class Dispatcher(Chooser):
             listener(Missed(self.name, arch, str(error)))
         return error
 
-    def _why_slow(self, call: Call, arch: str, chosen: Variant) -> str | None:
-        from tilebuild.runtime.explain import misses
+    def _why_slow(self, call: Call, arch: str, source: Shipped, chosen: Variant) -> str | None:
+        shortfall = next(match.shortfalls(self.names, chosen, call), None)
+        if shortfall is None and not rung_named(chosen.layout).slow:
+            return None
+        from tilebuild.runtime.explain import slowness
 
-        faster = (v for _, v in self.candidates(call, arch) if v.priority < chosen.priority)
-        return misses.slow_layout(self, call, chosen, faster)
+        faster = (v for v in self.candidates(source, call, arch) if v.priority < chosen.priority)
+        return slowness.why_slow(self, call, chosen, faster, shortfall)
 
 
 def warn_once(kernel: str, about: str, message: str) -> None:

@@ -113,20 +113,6 @@ def context(ordinal: int, stream: int = 0) -> Iterator[None]:
         call("cuCtxPopCurrent")
 
 
-@cache
-def memory_pool(ordinal: int) -> int:
-    """Where lists of arrays go. The default pool would give its memory back at each sync."""
-    cuda = api()
-    properties = cuda.CUmemPoolProps()
-    properties.allocType = cuda.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
-    properties.location.type = cuda.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-    properties.location.id = ordinal
-    pool = call("cuMemPoolCreate", properties)
-    threshold = cuda.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
-    call("cuMemPoolSetAttribute", pool, threshold, cuda.cuuint64_t(2**64 - 1))
-    return int(pool)
-
-
 def load_function(bundle: Bundle, variant: Variant) -> int:
     """The variant's CUfunction in the current context, which launches faster than a CUkernel."""
     digest = variant.fatbin.sha256

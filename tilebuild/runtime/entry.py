@@ -1,14 +1,19 @@
 """`launch` and `activate`, and the Python functions that the C extension calls back."""
 
+import sys
 from types import SimpleNamespace
 from typing import Any
 
 from tilebuild.cutile import kernels as cutile
-from tilebuild.runtime import _native, driver, kinds, packages
+from tilebuild.runtime import _native, buffers, driver, kinds, packages
 from tilebuild.runtime.dispatch import Binding
 from tilebuild.runtime.kernels import Kernel
 
 launch = _native.launch
+
+# A free-threaded Python turns its GIL on when it imports the extension, unless it is forbidden to.
+if not getattr(sys, "_is_gil_enabled", lambda: True)():
+    raise ImportError("tilebuild needs the GIL; run Python without PYTHON_GIL=0 or -X gil=0")
 
 
 def activate(package: str) -> None:
@@ -27,7 +32,7 @@ def activate(package: str) -> None:
 def bind(kernel: Any) -> Binding:
     """What `launch` needs of a kernel. It stays on the kernel for as long as its guards hold."""
     if isinstance(kernel, Kernel):
-        binding = kernel._dispatcher().binding([])
+        binding = kernel._dispatcher().binding([], [])
     elif cutile.is_kernel(kernel):
         from tilebuild.runtime.live import matching
 
@@ -45,7 +50,9 @@ _native.set_hooks(
         stream_kind=kinds.stream_kind,
         address_of=driver.address_of,
         primary_context=driver.primary_context,
-        memory_pool=driver.memory_pool,
+        memory_pool=buffers.memory_pool,
+        lend=buffers.lend,
+        take_back=buffers.take_back,
         fail=driver.fail,
     )
 )

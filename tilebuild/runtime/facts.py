@@ -51,9 +51,10 @@ class Call(NamedTuple):
     args: tuple[Facts, ...]
     classes: frozenset[type]  # of its enums and dataclasses
     key_size: int
+    kernel: Any = None  # the object that was launched
 
 
-def decode(reading: Reading, label: str, names: tuple[str, ...]) -> Call:
+def decode(reading: Reading, label: str, names: tuple[str, ...], kernel: Any = None) -> Call:
     decoder = _Decoder(*(memoryview(words).cast("q").tolist() for words in reading[:3]))
     args = []
     for name, argument in zip(names, reading[3], strict=True):
@@ -62,7 +63,7 @@ def decode(reading: Reading, label: str, names: tuple[str, ...]) -> Call:
         except TypeError as error:
             raise TypeError(f"argument '{name}' of {label} {error}") from None
     key = decoder.key
-    return Call(key[native.KEY_DEVICE], tuple(args), frozenset(decoder.classes), len(key))
+    return Call(key[native.KEY_DEVICE], tuple(args), frozenset(decoder.classes), len(key), kernel)
 
 
 class _Decoder:

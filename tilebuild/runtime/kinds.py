@@ -77,38 +77,51 @@ def _argument_kind(argument: Any) -> Kind | str:
         return (native.KIND_TUPLE, None) if cls is tuple else "must be a plain tuple"
     if isinstance(argument, list):
         return native.KIND_LIST, None
-    if "Multicast" in cls.__name__:
-        return "is a multicast array, which tilebuild does not support"
-    if native.exchanges(api := getattr(cls, "__dlpack_c_exchange_api__", None)):
-        if _is_a(argument, "torch", "Tensor"):
-            from tilebuild.runtime import torch_getters
-
-            api = torch_getters.exchange_api(argument, api)
-        return native.KIND_EXCHANGE, api
+    api = getattr(cls, "__dlpack_c_exchange_api__", None)
     if _is_a(argument, "torch", "Tensor"):
-        # Unlike Tensor.__dlpack__, this takes a tensor that requires grad.
-        return native.KIND_DLPACK, sys.modules["torch.utils.dlpack"].to_dlpack
+        from tilebuild.runtime import torch_getters
+
+        if native.exchanges(api):
+            return native.KIND_EXCHANGE, torch_getters.exchange_api(argument, api)
+        return native.KIND_DLPACK, torch_getters.to_dlpack
+    if native.exchanges(api):
+        return native.KIND_EXCHANGE, api
     if _is_a(argument, "cupy", "ndarray"):
         return native.KIND_CUPY, _CupyCodes()
     if hasattr(argument, "__dlpack__"):
-        return native.KIND_DLPACK, _export
+        return native.KIND_DLPACK, _Exporter(argument)
     if hasattr(cls, "__cuda_array_interface__") or hasattr(argument, "__cuda_array_interface__"):
         return native.KIND_INTERFACE, None
     if hasattr(cls, "__dataclass_fields__"):
         if not argument.__dataclass_params__.frozen:
             return "is a dataclass that is not frozen"
         return native.KIND_CLASS, (next(_serials), *field_names(cls))
+    if cls.__name__ == "MulticastArray":
+        return "is a multicast array, which tilebuild does not support"
     return (
         f"is a {cls.__module__}.{cls.__qualname__}, which a kernel cannot take; pass a GPU array, "
         "or a Python int, float or bool"
     )
 
 
-def _export(array: Any) -> Any:
-    """A DLPack capsule, or None for an array that says that it is in host memory."""
-    if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] not in (2, 13):
-        return None
-    return array.__dlpack__(stream=-1)  # no synchronisation, as in ct.launch
+class _Exporter:
+    """Gives a DLPack capsule of an array itself, or None for one that is in host memory."""
+
+    def __init__(self, example: Any) -> None:
+        # -1 asks for no synchronisation, as in ct.launch. JAX takes any number for a handle.
+        is_jax = type(example).__module__.startswith("jax")
+        self._old: dict[str, Any] = {"stream": None if is_jax else -1}
+        self._keywords = {**self._old, "max_version": (1, 0), "copy": False}
+
+    def __call__(self, array: Any) -> Any:
+        if hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] not in (2, 13):
+            return None
+        try:
+            return array.__dlpack__(**self._keywords)
+        except TypeError:  # the protocol's first version has no other keyword, and never copies
+            capsule = array.__dlpack__(**self._old)
+            self._keywords = self._old
+            return capsule
 
 
 def _is_a(thing: object, module: str, name: str) -> bool:

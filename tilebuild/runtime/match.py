@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tilebuild.bundle.constants import Constant
-from tilebuild.bundle.model import Array, Dim, Group, Param, Scalar, leaves
+from tilebuild.bundle.dtypes import per_16_bytes
+from tilebuild.bundle.model import Array, Dim, Group, Param, Scalar, Variant, leaves
 from tilebuild.runtime.facts import ArrayFacts, Call, Facts, ValueFacts
 
 
@@ -13,7 +14,7 @@ class Objection(NamedTuple):
     """An assumption of a variant that does not hold for a call."""
 
     path: str
-    about: str  # type, value, width, empty, base, distinct, extent or stride
+    about: str  # type, value, width, empty, base, distinct, extent, stride or padding
     facts: Any
     wanted: Any
     axis: int = -1
@@ -24,7 +25,7 @@ class Objection(NamedTuple):
             return self.wanted.value is None
         if self.about == "stride":
             return self.wanted.value in (None, 1)
-        return self.about in ("base", "distinct", "empty")
+        return self.about in ("base", "distinct", "empty", "padding")
 
     def is_about_axis(self) -> bool:
         """Whether the array is not contiguous where the variant is."""
@@ -54,8 +55,39 @@ def objections(
             yield Objection(path, "width" if narrow else "type", facts, param)
 
 
-def is_valid(names: Sequence[str], params: Sequence[Param], args: Sequence[Facts]) -> bool:
-    return next(objections(names, params, args), None) is None
+def objections_to(names: Sequence[str], variant: Variant, call: Call) -> list[Objection]:
+    """Empty if the variant is valid for the call."""
+    found = list(objections(names, variant.params, call.args))
+    if variant.exact and not found:
+        # Its padding is the JIT's only for a call that the JIT would compile in the same way.
+        return [unused._replace(about="padding") for unused in shortfalls(names, variant, call)]
+    return found
+
+
+def shortfalls(names: Sequence[str], variant: Variant, call: Call) -> Iterator[Objection]:
+    """What the JIT would assume of the call's operands, and this valid variant does not."""
+    arrays = (
+        (name, array, facts)
+        for name, param, arg in zip(names, variant.params, call.args, strict=True)
+        for array, facts in zip(leaves([param]), leaves([arg]), strict=True)
+        if isinstance(array, Array) and isinstance(facts, ArrayFacts)
+    )
+    for place, (name, array, facts) in enumerate(arrays):
+        if place in variant.side_arrays or facts.empty:
+            continue
+        vector = Dim(None, per_16_bytes(array.dtype))
+        for axis, (known, assumed) in enumerate(zip(facts.strides, array.strides, strict=True)):
+            best = Dim(1) if known and known.value == 1 else vector
+            if known and known.implies(best) and not assumed.implies(best):
+                yield Objection(name, "stride", facts, best, axis)
+            # The JIT tests extents for 16 elements, and it is 16 bytes that make code fast.
+            is_round = best.value and facts.shape[axis].divisor == 16
+            if is_round and not array.shape[axis].implies(vector):
+                yield Objection(name, "extent", facts, vector, axis)
+        if facts.base > array.base:
+            yield Objection(name, "base", facts, array)
+        if facts.distinct and not array.distinct and array.shape:
+            yield Objection(name, "distinct", facts, array)
 
 
 def recipe(params: Sequence[Param], call: Call) -> tuple[bytes, bytes]:

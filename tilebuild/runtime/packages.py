@@ -3,6 +3,8 @@
 import importlib.util
 import os
 import sys
+from contextlib import suppress
+from zipimport import zipimporter
 
 from tilebuild.bundle import codec
 from tilebuild.bundle.reader import Bundle
@@ -51,6 +53,10 @@ def place_of(package: str) -> str | None:
             # A strict editable install links file by file, and a later build names them anew.
             target = os.path.dirname(os.path.realpath(manifest))
             return target if os.path.basename(target) == codec.DIRECTORY else place
+        if not os.path.isdir(directory):
+            with suppress(ImportError, OSError):
+                zipimporter(directory).get_data(manifest)
+                return place
     return None
 
 
@@ -59,11 +65,13 @@ def find(package: str) -> Bundle | None:
     place = place_of(package)
     if place is None:
         return None
+    archive = None if os.path.isdir(place) else zipimporter(place)
     # A build in place replaces the manifest, and a later `load` must not give the old kernels.
-    status = os.stat(os.path.join(place, codec.MANIFEST))
+    status = os.stat(archive.archive if archive else os.path.join(place, codec.MANIFEST))
     key = place, status.st_ino, status.st_mtime_ns
     if key not in _bundles:
-        bundle = Bundle(place)
+        read = (lambda name: archive.get_data(os.path.join(place, name))) if archive else None
+        bundle = Bundle(place, read)
         check_host(bundle)
         _bundles.setdefault(key, bundle)
     return _bundles[key]

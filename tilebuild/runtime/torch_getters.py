@@ -10,6 +10,7 @@ from tilebuild.runtime import _native
 _GETTERS = ("data_ptr", "device_index", "device_type", "dim", "dtype", "sizes", "strides")
 # The getters are stable, but not that they take the C++ handle inside a Python tensor.
 _VERSIONS = tuple(f"2.{minor}." for minor in range(11, 15))
+_OBJECT_WORDS = 22  # the size of a c10::TensorImpl in those versions
 
 
 def exchange_api(tensor: Any, own: object) -> object:
@@ -17,13 +18,42 @@ def exchange_api(tensor: Any, own: object) -> object:
     torch = sys.modules["torch"]
     # A subclass can answer the getters with Python code.
     plain = type(tensor) in (torch.Tensor, torch.nn.Parameter)
-    if not plain or not torch.__version__.startswith(_VERSIONS):
-        return own
+    getters = _getters(torch) if plain and torch.__version__.startswith(_VERSIONS) else b""
+    if not getters:
+        return _native.torch_exchange(own, tensor, 0, b"", 0, 0)
+    return _native.torch_exchange(own, tensor, tensor._cdata, getters, *_lazy_keys(torch, tensor))
+
+
+def to_dlpack(tensor: Any) -> Any:
+    """For a torch with no exchange API. Unlike `__dlpack__`, it takes a tensor that needs grad."""
+    if tensor.is_neg() or tensor.is_conj():
+        raise ValueError(
+            "a tensor argument is a lazy view, so its memory does not hold its values; "
+            "pass tensor.resolve_neg().resolve_conj()"
+        )
+    return sys.modules["torch.utils.dlpack"].to_dlpack(tensor)
+
+
+def _getters(torch: Any) -> bytes:
     try:
         library = ctypes.CDLL(torch._C.__file__)
         getters = [library[f"aoti_torch_get_{name}"] for name in _GETTERS]
     except (OSError, AttributeError):
-        return own
+        return b""
     addresses = (ctypes.cast(getter, ctypes.c_void_p).value for getter in getters)
-    packed = struct.pack(f"{len(getters)}P", *addresses)
-    return _native.torch_exchange(own, tensor, tensor._cdata, packed)
+    return struct.pack(f"{len(getters)}P", *addresses)
+
+
+def _lazy_keys(torch: Any, tensor: Any) -> tuple[int, int]:
+    """Which word of a tensor's C++ object has its dispatch keys, and the keys of lazy views.
+
+    No getter tells, and asking Python would take as long as the rest of a launch's checks.
+    """
+    try:
+        keys, named = torch._C._dispatch_keys(tensor).raw_repr(), torch._C.DispatchKey
+        negative, conjugate = map(torch._C.DispatchKeySet, (named.Negative, named.Conjugate))
+    except AttributeError:
+        return 0, 0
+    words = (ctypes.c_uint64 * _OBJECT_WORDS).from_address(tensor._cdata)
+    places = [place for place, word in enumerate(words) if word == keys]
+    return (places[0], (negative | conjugate).raw_repr()) if len(places) == 1 else (0, 0)

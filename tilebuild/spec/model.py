@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeAlias, TypeVar
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import Dim, Group, Scalar, Value
+from tilebuild.bundle.model import Dim, Group, Scalar, Value, leaves, map_leaves
 from tilebuild.spec.place import Place
 
 T = TypeVar("T", covariant=True)
@@ -35,6 +35,7 @@ class ArraySpec(NamedTuple):
     alias_groups: tuple[int, ...] = ()
 
     def marked(self) -> bool:
+        """Whether it comes from a recorded call."""
         return self.seen is not None or any(dim.divisor > 1 for dim in self.shape)
 
     def transposed(self) -> "ArraySpec":
@@ -67,6 +68,7 @@ class Row(NamedTuple):
     runtime: Mapping[str, Axis[str]] = MappingProxyType({})
     archs: tuple[str, ...] | None = None
     layouts: tuple[str, ...] | None = None
+    recorded: bool = False  # its calls were recorded, whether or not they carry a mark
 
     def over(self, base: "Row") -> "Row":
         """This config row with its table's axes, except those that it names itself."""
@@ -80,6 +82,7 @@ class Row(NamedTuple):
             hints={**base.hints, **self.hints},
             factory={**(base.factory or {}), **(self.factory or {})} if is_factory else None,
             archs=archs,
+            recorded=base.recorded,
         )
 
 
@@ -105,3 +108,18 @@ _V = TypeVar("_V")
 def single(values: Iterable[tuple[str, _V]]) -> dict[str, Axis[_V]]:
     """An axis of one value for each name."""
     return {name: Axis((value,)) for name, value in values}
+
+
+def as_recorded(specs: Iterable[Spec]) -> tuple[Spec, ...]:
+    """The same call, with an empty mark on its first array if no array has a mark."""
+    specs = tuple(specs)
+    done = any(isinstance(leaf, ArraySpec) and leaf.marked() for leaf in leaves(specs))
+
+    def mark(leaf: SpecLeaf) -> SpecLeaf:
+        nonlocal done
+        if done or not isinstance(leaf, ArraySpec):
+            return leaf
+        done = True
+        return leaf._replace(seen=Seen())
+
+    return tuple(map_leaves(spec, mark) for spec in specs)

@@ -1,6 +1,7 @@
 """The layout ladder: from the arrays that tile.toml describes to what a variant assumes of them."""
 
 from collections.abc import Iterable, Sequence
+from enum import Enum, auto
 from itertools import count
 from typing import NamedTuple
 
@@ -16,11 +17,22 @@ _UNALIGNED = PINNABLE[2:]
 SEEN = "seen"
 
 
+class Role(Enum):
+    """What an array is to its kernel."""
+
+    MAIN = auto()  # a main operand
+    MINOR = auto()  # any other that is loaded or stored as tiles, such as a weight vector
+    GATHERED = auto()  # many elements at a time, through pointers
+    SIDE = auto()  # a few elements, or none
+
+
 class Rung(NamedTuple):
     name: str
     position: int  # of the valid variants, a launch takes one with the lowest
-    layout: str = "contiguous"  # of the arrays that `packed` does not select
-    packed: slice = slice(0)  # selects among the main operands, which have the highest rank
+    layout: str = "contiguous"  # of the main and minor arrays that `packed` does not select
+    packed: slice = slice(0)  # selects among the main operands
+    gathered: str = "strided"
+    side: str = "strided"
     turned: int | None = None  # the main operand that is transposed
     matrices: int = 0  # it is built only for kernels with this many arrays of rank 2 and up
     slow: bool = False
@@ -33,34 +45,42 @@ _ALL = slice(None)
 RUNGS = {
     rung.name: rung
     for rung in (
-        Rung("packed", 0, "packed"),
-        Rung("mixed", 1, packed=_ALL),
-        Rung("aligned", 2, "aligned"),
-        Rung("first-transposed", 3, packed=_ALL, turned=0, matrices=1, optional=True),
+        Rung("packed", 0, "packed", gathered="packed", side="packed"),
+        Rung("operands", 1, "packed", gathered="packed", optional=True),
+        Rung("tiles", 2, "packed", optional=True),
+        Rung("mixed", 3, packed=_ALL),
+        Rung("aligned", 4, "aligned"),
+        Rung("first-transposed", 5, packed=_ALL, turned=0, matrices=1, optional=True),
         # The second of two matrices is most often the output, which is seldom transposed.
-        Rung("second-transposed", 3, packed=_ALL, turned=1, matrices=3, optional=True),
-        Rung("trailing", 4, packed=slice(1, None), matrices=2, slow=True),
-        Rung("leading", 5, packed=slice(-1), matrices=2, slow=True),
-        Rung("first", 6, packed=slice(1), matrices=2, slow=True),
-        Rung("contiguous", 7, "contiguous", slow=True),
-        Rung("strided", 8, "strided", slow=True),
+        Rung("second-transposed", 5, packed=_ALL, turned=1, matrices=3, optional=True),
+        Rung("trailing", 6, packed=slice(1, None), matrices=2, slow=True),
+        Rung("leading", 7, packed=slice(-1), matrices=2, slow=True),
+        Rung("first", 8, packed=slice(1), matrices=2, slow=True),
+        Rung("contiguous", 9, "contiguous", slow=True),
+        Rung("strided", 11, "strided", slow=True),
     )
 }
-LADDER = tuple(RUNGS)
+YIELDED = 10  # the position of an optional rung that has yielded
+DEFAULT_LADDER = tuple(RUNGS)
+# Those that a file can list. There the roles go by rank, so two rungs would equal `packed`.
+LADDER = tuple(name for name in RUNGS if name not in ("operands", "tiles"))
+
+Roles = Sequence[Role] | None  # for each array; None makes those of the highest rank main
 
 
 def rung_named(name: str) -> Rung:
     """Also `seen`, and a rung of a later release, which a bundle may name."""
-    return RUNGS.get(name) or Rung(name, 0, SEEN)
+    return RUNGS.get(name) or Rung(name, 0, SEEN, gathered=SEEN, side=SEEN)
 
 
 def required(rungs: Iterable[str]) -> tuple[str, ...]:
     return tuple(name for name in rungs if not rung_named(name).optional)
 
 
-def rungs_for(specs: Sequence[Spec], rungs: Sequence[str]) -> list[str]:
+def rungs_for(specs: Sequence[Spec], rungs: Sequence[str], roles: Roles = None) -> list[str]:
     """The rungs that apply to a kernel with this many matrices."""
-    matrices = sum(len(array.shape) > 1 for array in arrays_in(specs))
+    arrays = (a for i, a in enumerate(arrays_in(specs)) if not roles or roles[i] is Role.MAIN)
+    matrices = sum(len(array.shape) > 1 for array in arrays)
     return [name for name in rungs if matrices >= rung_named(name).matrices] or list(rungs)
 
 
@@ -68,18 +88,20 @@ def arrays_in(specs: Iterable[Spec]) -> list[ArraySpec]:
     return [leaf for leaf in leaves(specs) if isinstance(leaf, ArraySpec)]
 
 
-def on_rung(specs: Sequence[Spec], name: str) -> tuple[Param, ...]:
+def on_rung(specs: Sequence[Spec], name: str, roles: Roles = None) -> tuple[Param, ...]:
     """A call's parameters, each ArraySpec replaced by the assumptions of the rung."""
     rung, ranks, places = rung_named(name), [len(a.shape) for a in arrays_in(specs)], count()
-    main = [place for place, rank in enumerate(ranks) if rank == max(ranks)]
+    parts = roles or [Role.MAIN if rank == max(ranks) else Role.MINOR for rank in ranks]
+    main = [place for place, role in enumerate(parts) if role is Role.MAIN]
     turned = [] if rung.turned is None else main[rung.turned :][:1]
+    by_role = {Role.GATHERED: rung.gathered, Role.SIDE: rung.side}
 
     def assume(spec: SpecLeaf) -> ParamLeaf:
         if not isinstance(spec, ArraySpec):
             return spec
         place = next(places)
-        layout = spec.layout or ("packed" if place in main[rung.packed] else rung.layout)
-        return assumptions(spec.transposed() if place in turned else spec, layout)
+        layout = "packed" if place in main[rung.packed] else by_role.get(parts[place], rung.layout)
+        return assumptions(spec.transposed() if place in turned else spec, spec.layout or layout)
 
     return tuple(map_leaves(spec, assume) for spec in specs)
 
@@ -114,7 +136,7 @@ def assumptions(spec: ArraySpec, layout: str) -> Array:
     )
 
 
-def position(specs: Sequence[Spec], name: str) -> int:
+def position(specs: Sequence[Spec], name: str, roles: Roles = None) -> int:
     """A rung's place on the ladder. `seen` stands with the best rung that it implies."""
     if name != SEEN:
         return RUNGS[name].position
@@ -122,18 +144,7 @@ def position(specs: Sequence[Spec], name: str) -> int:
     return next(
         rung.position
         for rung in RUNGS.values()
-        if all(map(_implies, seen, _arrays(on_rung(specs, rung.name))))
-    )
-
-
-def strength(params: Sequence[Param]) -> int:
-    """Grows with each assumption, so a variant that implies another is the stronger."""
-    return sum(
-        (array.base > 1)
-        + array.distinct
-        + sum(5 if d.value is not None else d.divisor.bit_length() for d in array.strides)
-        + sum(d.divisor.bit_length() for d in array.shape)
-        for array in _arrays(params)
+        if all(map(_implies, seen, _arrays(on_rung(specs, rung.name, roles))))
     )
 
 

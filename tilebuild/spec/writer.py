@@ -146,7 +146,7 @@ def _array(spec: ArraySpec) -> Data:
         table["index"] = "int64"
     if spec.layout:
         table["layout"] = spec.layout
-    if spec.seen:
+    if spec.seen is not None:
         strides = None if spec.seen.strides is None else [*map(_dim, spec.seen.strides)]
         seen = {"base": spec.seen.base, "distinct": spec.seen.distinct, "strides": strides}
         table["seen"] = {key: value for key, value in seen.items() if value is not None}

@@ -2,7 +2,7 @@
 
 PRELUDE = """
 import signal, sys, threading, time
-from tilebuild.builder.compile.tasks import run_tasks
+from tilebuild.builder.children.parallel import run_tasks
 from tilebuild.builder.children.stopping import stoppable_children
 
 signal.signal(signal.SIGINT, signal.default_int_handler)

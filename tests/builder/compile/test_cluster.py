@@ -1,19 +1,23 @@
 """A real Dask scheduler and workers, on loopback."""
 
+import asyncio
 import json
 import os
 import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
 import pytest
 
 from projects import FILL_TABLE
 from tilebuild.builder import project as project_module
-from tilebuild.builder.compile.toolchain import find_toolchain
+from tilebuild.builder.children.processes import Children
+from tilebuild.builder.compile.cluster import Cluster
+from tilebuild.builder.compile.toolchain import Job, find_toolchain
+from tilebuild.cutile.model import Rejected
 
 distributed = pytest.importorskip("distributed")
 
@@ -76,3 +80,17 @@ def test_no_scheduler_at_the_address(project, capfd):
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
         message = project.configure().failure(capfd, "--scheduler", address)
     assert f"cannot reach a Dask scheduler at {address}" in message
+
+
+def test_a_slow_download_is_waited_for(cluster, monkeypatch):
+    address, _, _ = cluster
+    gather = distributed.Client._gather
+
+    async def slowly(*args, **keywords):
+        await asyncio.sleep(1.5)
+        return await gather(*args, **keywords)
+
+    monkeypatch.setattr(distributed.Client, "_gather", slowly)
+    toolchain = find_toolchain()
+    with closing(Cluster(address, toolchain, Children())) as remote, pytest.raises(Rejected):
+        remote.compile(Job(b"no bytecode", "sm_90", 3, os.uname().machine, False), 60)

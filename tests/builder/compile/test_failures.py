@@ -130,3 +130,10 @@ def test_a_stopped_build_keeps_its_work_and_the_old_bundle(project, tmp_path, ca
     assert project.files() == before
     project.configure(wider, SLOW).build("--cache-dir", str(cache))
     assert "1 from the cache, 0 compiled" in capfd.readouterr().err
+
+
+def test_a_new_hard_link_is_no_edit(project, monkeypatch, tmp_path):
+    links = (tmp_path / str(number) for number in range(9))
+    source = project.configure().directory / "kernels.py"
+    monkeypatch.setattr("tilebuild.console.say", lambda _: os.link(source, next(links)))
+    assert project.build().kernels and source.stat().st_nlink > 1

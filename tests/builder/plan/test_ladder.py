@@ -13,6 +13,8 @@ from tilebuild.builder.compile.cubin import resources_in
 pytestmark = pytest.mark.filterwarnings("ignore:tilebuild:RuntimeWarning")
 
 SAMPLE = (REPOSITORY / "sample_pkg/src/sample_pkg/kernels.py").read_text()
+# The ladder pads with zeros, so the JIT must too.
+SAMPLE = SAMPLE.replace("(TILE, TILE))))", "(TILE, TILE), padding_mode=ZERO)))")
 TABLES = """
 [kernel.transpose]
 args = { x = "float16[:, :]", out = "float16[:, :]" }

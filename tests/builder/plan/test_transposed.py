@@ -62,7 +62,7 @@ def test_they_give_way_to_max_size(project, capfd):
 
     lean = size_and_layouts(f"layouts = {[rung for rung in LADDER if rung not in TRANSPOSED]}")
     assert size_and_layouts(f"max-size = {lean[0]}") == lean
-    assert "warning: to meet max-size, building again without the transposed layouts" in (
+    assert "warning: to meet max-size, building again without the optional layouts" in (
         capfd.readouterr().err
     )
     assert size_and_layouts("max-size = '1 MB'")[1] == {*lean[1], *TRANSPOSED}

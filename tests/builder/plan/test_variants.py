@@ -74,3 +74,20 @@ def test_every_arch_that_the_compiler_offers(project):
     assert [(a, archs_in(bundle.read(v.fatbin))) for _, a, v in variants_of(bundle)] == [
         (a, {a}) for a in offered
     ]
+
+
+def test_rows_that_come_out_alike_count_once(project, capfd):
+    rows = ", ".join(f"{{ constants.N = {n} }}" for n in range(50))
+    table = (
+        f"[kernel.k]\nargs.a = 'int8[16n]'\nconstants.M = 1\nconfig = [{rows}]\nruntime.N = 'int32'"  # noqa: E501
+    )
+    assert len([*variants_of(project.configure(table, TWO, top="max-variants = 4").build())]) == 4
+    assert "`max-variants` is 3" in project.configure(table, TWO, top="max-variants = 3").failure(
+        capfd
+    )
+
+
+def test_a_hint_that_is_none_for_an_arch_takes_the_default(project):
+    source = FILL.replace("kernel", "kernel(num_ctas=ct.ByTarget(sm_90=None, default=2))")
+    [(*_, variant)] = variants_of(project.configure(kernels=source).build())
+    assert variant.hints == (("num_ctas", 2),)

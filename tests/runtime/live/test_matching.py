@@ -97,7 +97,7 @@ def test_other_hints_and_closures_miss(library, ran):
 
 @pytest.mark.parametrize(
     ("owner", "name", "value"),
-    [("kernels", "OFFSET", 1.0), ("settings", "BIAS", 4), ("kernels", "helper", lambda x: x)],
+    [("kernels", "OFFSET", 1.5), ("settings", "BIAS", 4), ("kernels", "helper", lambda x: x)],
 )
 def test_a_value_that_changes_after_a_launch_is_a_miss(library, ran, owner, name, value):
     kernel = library.module().fill
@@ -116,7 +116,7 @@ def test_a_value_that_changes_after_a_launch_is_a_miss(library, ran, owner, name
         ("helper(OFFSET)", "helper(OFFSET + 1)"),
         ("x * scale", "x - scale"),
         ("scale=2", "scale=3"),
-        ("OFFSET = 1", "OFFSET = True"),
+        ("OFFSET = 1", "OFFSET = False"),
         ("def fill(out,", "def fill(out: ct.IndexedWithInt64,"),
     ],
 )
@@ -126,8 +126,16 @@ def test_an_edit_after_the_build_is_a_miss(library, ran, old, new):
         ran(library.module().fill)
 
 
-def test_edits_elsewhere_in_the_file_are_no_miss(library, ran):
-    library.write("PKG/kernels.py", f"UNUSED = object()\n\n{KERNELS}")
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("OFFSET = 1", "OFFSET = 1; UNUSED = object()"),
+        ("BIAS\n", "BIAS  # new\n"),
+        ("T = 1", "T = 1.0"),
+    ],
+)
+def test_an_edit_that_leaves_the_bytecode_is_no_miss(library, ran, old, new):
+    library.write("PKG/kernels.py", KERNELS.replace(old, new))
     assert ran(library.module().fill)[0] == "fill"
 
 
@@ -256,10 +264,19 @@ import outsider
 
 found = outsider.run(Array(1024), 5, [16, 32, 64, 128])
 assert (found.best.config, [f[0] for f in found.failures]) == (64, [32, 128]), found
+import gc, pickle, weakref
+out = Array(1024)
+lone, alive = outsider.run(out, 6, [16, 32]), weakref.ref(out)
 before = driver.launches
-lone = outsider.run(Array(1024), 6, [16, 32])
-assert (lone.best.config, driver.launches) == (16, before + 1)
-assert round(lone.best.mean_us) == 64 and "1 succeeded" in str(lone)
+assert lone.best.config == 16 and isinstance(lone.best, ct.tune.Measurement)
+assert round(lone.best.mean_us) == 64 and "1 succeeded" in str(pickle.loads(pickle.dumps(lone)))
+del out
+gc.collect()
+assert (driver.launches, alive()) == (before, None)
+
+grid = lambda tile: (1, 70000 if tile == 64 else 1)
+found = ct.tune.exhaustive_search([16, 64], 0, grid, outsider.fill, lambda t: (Array(16), 1, t))
+assert (found.best.config, [f[:2] for f in found.failures]) == (16, [(64, ValueError)])
 try:
     outsider.run(Array(1024), 7, [32])
 except tilebuild.NoVariantError as error:

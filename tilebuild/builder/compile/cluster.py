@@ -1,5 +1,6 @@
 """Runs compile jobs on a Dask cluster."""
 
+import threading
 import time
 from functools import cache
 from typing import Any
@@ -12,7 +13,7 @@ from tilebuild.builder.compile.toolchain import (
     compile_job,
     find_toolchain,
 )
-from tilebuild.cutile.target import Rejected
+from tilebuild.cutile.model import Rejected
 from tilebuild.errors import CompileError, ConfigError
 
 _PATIENCE = 60  # seconds that a cluster may be without workers
@@ -43,14 +44,15 @@ class Cluster:
     def compile(self, job: Job, timeout: float) -> Compiled:
         identity = self._toolchain.identity
         future = self._client.submit(_compile, identity, job, timeout, pure=False)
-        while True:
-            try:
-                result: Compiled | Rejected = future.result(timeout=1)
-                break
-            except TimeoutError:
-                self._wait_for_a_worker()  # the scheduler itself moves a dead worker's jobs
-            except Exception as error:
-                raise self._lost(error) from None
+        # Waited for apart, since a time limit on `result` would also cancel the download.
+        done = threading.Event()
+        future.add_done_callback(lambda _: done.set())
+        while not done.wait(1):
+            self._wait_for_a_worker()  # the scheduler itself moves a dead worker's jobs
+        try:
+            result: Compiled | Rejected = future.result()
+        except Exception as error:
+            raise self._lost(error) from None
         if isinstance(result, Rejected):
             raise result
         return result

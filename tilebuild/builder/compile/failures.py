@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 
 from tilebuild.builder.compile.tasks import Task
-from tilebuild.builder.frontend.messages import Signature
 from tilebuild.builder.plan.points import Point
 from tilebuild.bundle.model import arch_number
+from tilebuild.cutile.model import Signature
 from tilebuild.errors import CompileError
 from tilebuild.spec.model import Row, single
-from tilebuild.spec.rungs import LADDER, SEEN
+from tilebuild.spec.rungs import DEFAULT_LADDER, SEEN
 from tilebuild.spec.writer import row_lines
 
 _MOST_VARIANTS = 8
@@ -40,7 +40,7 @@ def compile_error(failures: Iterable[tuple[Task, Signature, str]]) -> CompileErr
                 params=single(zip(parameters[name], point.specs, strict=True)),
                 hints=single(point.hints),
                 archs=tuple(sorted(archs, key=arch_number)),
-                layouts=tuple(sorted(layouts, key=(SEEN, *LADDER).index)),
+                layouts=tuple(sorted(layouts, key=(SEEN, *DEFAULT_LADDER).index)),
             )
             rows.append("  - " + "\n    ".join(row_lines(row)))
         text += sorted(rows)[:_MOST_VARIANTS]

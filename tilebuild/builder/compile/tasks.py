@@ -1,23 +1,16 @@
 """Takes each batch of a plan through the front end, the cache and the compiler."""
 
 import threading
-from collections.abc import Callable, Generator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from queue import Empty, SimpleQueue
-from typing import TypeVar
 
 from tilebuild.builder.cache import Cache
-from tilebuild.builder.children.processes import Children
 from tilebuild.builder.compile.toolchain import Compiled, Job, TimedOut
-from tilebuild.builder.frontend.messages import Batch, Signature
+from tilebuild.builder.frontend.messages import Batch
 from tilebuild.builder.plan.variants import KernelPlan
 from tilebuild.builder.project import Project
 from tilebuild.bundle.hints import DEFAULT_OPT_LEVEL
-from tilebuild.cutile.target import Rejected, Target
-
-T = TypeVar("T")
+from tilebuild.cutile.model import Lowered, Rejected, Signature, Target
 
 
 @dataclass
@@ -25,7 +18,7 @@ class _Bytecode:
     """A batch's bytecode, which its archs share."""
 
     lock: threading.Lock = field(default_factory=threading.Lock)
-    data: bytes | None = None
+    data: Lowered | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +32,7 @@ class Task:
 @dataclass(frozen=True)
 class Outcome:
     compiled: Compiled | None = None
+    lowered: Lowered | None = None
     cached: bool = False
     failures: tuple[tuple[Signature, str], ...] = ()
 
@@ -54,53 +48,28 @@ def tasks_of(project: Project) -> list[Task]:
     return tasks
 
 
-def run_tasks(
-    children: Children, tasks: list[Task], work: Callable[[Task], T], threads: int
-) -> Generator[tuple[Task, T], None, None]:
-    """Results as they come. However the loop over them ends, no child process is left."""
-    done: SimpleQueue[Future[T]] = SimpleQueue()
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            futures = {pool.submit(work, task): task for task in tasks}
-            for future in futures:
-                future.add_done_callback(done.put)
-            while futures:
-                future = _next(done, children)
-                yield futures.pop(future), future.result()
-        except BaseException:
-            children.cancel()
-            pool.shutdown(cancel_futures=True)
-            raise
-
-
-def _next(queue: SimpleQueue[T], children: Children) -> T:
-    """Wakes now and then: a signal that lands on another thread is handled only by this one."""
-    while True:
-        children.check()
-        with suppress(Empty):
-            return queue.get(timeout=0.2)
-
-
-def job_of(project: Project, task: Task) -> Job:
+def lowered_for(project: Project, task: Task) -> Lowered:
     if tuple(map(int, project.bytecode_version.split("."))) < (13, 3):  # it differs by arch
-        return _job(project, task, _lower(project, task.batch, task.arch))
+        return _lower(project, task.batch, task.arch)
     with task.shared.lock:
         if task.shared.data is None:
             # The front end checks dtypes against an arch, and the oldest is the strictest.
             task.shared.data = _lower(project, task.batch, task.kernel.batches[task.batch][0])
-    return _job(project, task, task.shared.data)
+    return task.shared.data
 
 
-def _lower(project: Project, batch: Batch, arch: str, line_info: bool = False) -> bytes:
+def _lower(project: Project, batch: Batch, arch: str, line_info: bool = False) -> Lowered:
     settings = project.settings
     target = Target(arch, project.bytecode_version, line_info or settings.line_info)
-    # Never under a minute: a fresh worker's first answer waits for cuda-tile's own imports.
-    return bytes(project.frontend.call("lower", batch, target, timeout=max(settings.timeout, 60)))
+    lowered: Lowered = project.frontend.call("lower", batch, target, timeout=settings.timeout)
+    return lowered
 
 
-def _job(project: Project, task: Task, bytecode: bytes) -> Job:
+def job_of(project: Project, task: Task, lowered: Lowered) -> Job:
     opt_level = dict(task.batch.hints).get("opt_level", DEFAULT_OPT_LEVEL)
-    return Job(bytecode, task.arch, opt_level, project.settings.host, project.settings.line_info)
+    return Job(
+        lowered.bytecode, task.arch, opt_level, project.settings.host, project.settings.line_info
+    )
 
 
 class Compiler:
@@ -116,7 +85,7 @@ class Compiler:
         signatures = task.batch.signatures
         try:
             if not self._has_timed_out(task):
-                return self._build(job_of(self._project, task), self._timeout)
+                return self._build(task, lowered_for(self._project, task), self._timeout)
         except Rejected as error:
             if isinstance(error, TimedOut) and len(signatures) == 1:
                 return Outcome(failures=(self._failure(task, signatures[0], error),))
@@ -125,18 +94,19 @@ class Compiler:
             return Outcome(failures=failures)
         # Each compiles alone, so the batch failed for another arch, or for its combined time.
         try:
-            job = _job(self._project, task, _lower(self._project, task.batch, task.arch))
-            return self._build(job, self._timeout * len(signatures))
+            lowered = _lower(self._project, task.batch, task.arch)
+            return self._build(task, lowered, self._timeout * len(signatures))
         except Rejected as error:
             return Outcome(failures=tuple((s, str(error)) for s in signatures))
 
-    def _build(self, job: Job, timeout: float) -> Outcome:
+    def _build(self, task: Task, lowered: Lowered, timeout: float) -> Outcome:
+        job = job_of(self._project, task, lowered)
         key = job.key(self._project.toolchain)
         if compiled := self._cache.get(key):
-            return Outcome(compiled, cached=True)
+            return Outcome(compiled, lowered, cached=True)
         compiled = self._run(job, timeout)
         self._cache.put(key, compiled)
-        return Outcome(compiled)
+        return Outcome(compiled, lowered)
 
     def _diagnose(self, task: Task) -> tuple[tuple[Signature, str], ...]:
         """One bad variant fails its whole batch, so try each alone, with source locations."""
@@ -146,8 +116,8 @@ class Compiler:
                 continue
             alone = replace(task.batch, signatures=(signature,))
             try:
-                bytecode = _lower(self._project, alone, task.arch, line_info=True)
-                self._build(_job(self._project, task, bytecode), self._timeout)
+                lowered = _lower(self._project, alone, task.arch, line_info=True)
+                self._build(task, lowered, self._timeout)
             except Rejected as error:
                 failures.append(self._failure(task, signature, error))
         return tuple(failures)

@@ -14,7 +14,7 @@ from tilebuild.builder.children.processes import Children
 from tilebuild.builder.children.stopping import stoppable_children
 from tilebuild.builder.compile.cubin import resources_in
 from tilebuild.bundle.model import Resources, arch_number
-from tilebuild.cutile.target import Rejected
+from tilebuild.cutile.model import Rejected
 from tilebuild.errors import CompileError
 
 # Not -concat: driver 580 cannot load such a fatbin.

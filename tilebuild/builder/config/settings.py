@@ -34,6 +34,7 @@ class Settings:
     max_size: int | None
     max_variants: int
     timeout: float
+    optional_rungs: bool = True
 
     @property
     def platform_tag(self) -> str:

@@ -1,12 +1,13 @@
 """Between the names in tile.toml and the enums, dataclasses and functions that they name."""
 
 import dataclasses
+import re
 from enum import Enum, Flag
 from typing import Any
 
 from tilebuild.builder.frontend.importing import import_module
 from tilebuild.builder.frontend.messages import Definition
-from tilebuild.bundle.constants import Constant, constant_of, field_names, name_of
+from tilebuild.bundle.constants import Constant, constant_of, enum_member, field_names, name_of
 from tilebuild.bundle.model import Group
 from tilebuild.cutile import fingerprint
 from tilebuild.errors import ConfigError, choices
@@ -24,12 +25,11 @@ def lookup(name: str) -> Any:
 
 
 def define(kind: str, name: str) -> Definition:
-    first, *flags = name.split("|")
-    thing = lookup(first)
-    if flags and not isinstance(thing, Flag):
-        raise ConfigError(f"{first} is no enum.Flag, so it cannot be joined with |")
-    for flag in flags:
-        thing |= lookup(f"{first.rpartition('.')[0]}.{flag}")
+    owner, _, members = name.rpartition(".")
+    if kind == "enum" and ":" in owner and re.search(r"\||^[0-9]", members):
+        thing = _flags(owner, members)
+    else:
+        thing = lookup(name)
     if kind == "enum" and isinstance(thing, Enum):
         cls = type(thing)
         member = constant_of(thing)
@@ -42,3 +42,13 @@ def define(kind: str, name: str) -> Definition:
         return Definition(group, {group.cls: fingerprint.of_class(thing).digest})
     wanted = "member of an enum" if kind == "enum" else kind
     raise ConfigError(f"{name} is {thing!r}, which is no {wanted}")
+
+
+def _flags(owner: str, members: str) -> Any:
+    cls = lookup(owner)
+    if not (isinstance(cls, type) and issubclass(cls, Flag)):
+        raise ConfigError(f"{owner} is no enum.Flag, so its members cannot be joined or numbered")
+    try:
+        return enum_member(cls, members)
+    except (AttributeError, ValueError) as error:
+        raise ConfigError(f"{owner} has no flags {members}: {error}") from None

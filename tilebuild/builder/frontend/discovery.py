@@ -3,7 +3,8 @@
 import gc
 import sys
 import typing
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
 
@@ -29,7 +30,7 @@ class Catalog:
             for name, module in sorted(sys.modules.items())
             if f"{name}.".startswith(below) and hasattr(module, "__dict__")
         }
-        self._kernels: dict[Recipe, Any] = {}
+        self._last: tuple[Recipe, Any] | None = None
         self._found: dict[KernelId, Any] = {}
         self._find()
 
@@ -44,16 +45,35 @@ class Catalog:
         ]
 
     def kernel(self, recipe: Recipe) -> Any:
-        if recipe not in self._kernels:
-            known = recipe.arguments is None and self._found.get(recipe.definition)
-            self._kernels[recipe] = known or _make(recipe)
-        return self._kernels[recipe]
+        """A factory may set what its kernel reads, so it is called again after any other."""
+        if recipe.arguments is None and recipe.definition in self._found:
+            return self._found[recipe.definition]
+        if self._last is None or self._last[0] != recipe:
+            self._last = recipe, _make(recipe)
+        return self._last[1]
+
+    @contextmanager
+    def unchanged(self, recipe: Recipe, digest: str | None) -> Iterator[Any]:
+        """Gives the kernel, which must have this fingerprint before the block and after it."""
+
+        def check() -> None:
+            if fingerprint.of_kernel(kernel).digest != digest:
+                raise ConfigError(
+                    f"{recipe.name} changed during the build: a global that it reads has another "
+                    "value, or its source was edited. Let each import give the same values, and "
+                    "let a factory keep its arguments in its closure, not in globals."
+                )
+
+        kernel = self.kernel(recipe)
+        check()
+        yield kernel
+        check()
 
     def describe(self, recipe: Recipe) -> KernelInfo:
         kernel = self.kernel(recipe)
         function, parameters = cutile.function_of(kernel), cutile.parameters_of(kernel)
         mark = fingerprint.of_kernel(kernel)
-        if placeholder_read_by(mark.guards):
+        if placeholder_read_by([*mark.guards, *mark.later_guards]):
             raise ConfigError(
                 f"the code of {recipe.name} reads cupy; add CuPy to build-system.requires"
             )
@@ -70,7 +90,8 @@ class Catalog:
             hints=cutile.hints_of(kernel),
             location=f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}",
             fingerprint=mark.digest,
-            why_no_fingerprint=mark.why_none,
+            plain=mark.plain,
+            function=cutile.origin_of(kernel),
             multiplies_matrices=mark.multiplies_matrices,
         )
 

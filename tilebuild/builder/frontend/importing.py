@@ -1,12 +1,13 @@
 """Imports a package from its source tree, in preference to any installed copy."""
 
 import importlib
+import os
 import sys
 import traceback
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.metadata import PackageNotFoundError
-from importlib.util import spec_from_file_location
+from importlib.util import cache_from_source, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
@@ -21,6 +22,7 @@ def import_sources(sources: SourceTree) -> list[str]:
     if sources.directory.parts[-len(parts) :] == tuple(parts):
         sys.path.insert(0, str(sources.directory.parents[len(parts) - 1]))
     sys.meta_path.insert(0, _SourceFinder(sources))
+    _distrust_old_bytecode()
     notes = []
     for module in sources.modules:
         try:
@@ -38,11 +40,11 @@ def import_sources(sources: SourceTree) -> list[str]:
     return notes
 
 
-def placeholder_read_by(guards: Sequence[tuple[Any, str, Any]]) -> bool:
+def placeholder_read_by(guards: Sequence[tuple[Any, ...]]) -> bool:
     """Whether a kernel's code, and not just its annotations, reads the placeholder for CuPy."""
     cupy = sys.modules.get("cupy")
     fake = cupy is not None and cupy.__spec__ is None
-    return fake and any(value is cupy or isinstance(value, _Absent) for _, _, value in guards)
+    return fake and any(guard[-1] is cupy or isinstance(guard[-1], _Absent) for guard in guards)
 
 
 def import_module(name: str) -> ModuleType:
@@ -96,16 +98,23 @@ class _SourceFinder:
             spec.submodule_search_locations = [str(directory)]
         if spec is None and (built := self._sources.built):
             spec = PathFinder.find_spec(name, [str(built.joinpath(*name.split(".")[:-1]))])
-        if spec and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _FreshLoader(name, spec.loader.path)
         return spec
 
 
-class _FreshLoader(SourceFileLoader):
-    """Reads no .pyc: Python trusts one after an edit that keeps the file's size and second."""
+def _distrust_old_bytecode() -> None:
+    """From now on a .pyc is read only if it was written after its source was last touched.
 
-    def path_stats(self, path: str) -> NoReturn:
-        raise OSError
+    Python trusts one after an edit that keeps the file's size and second, and an unchecked one
+    always. The kernel's globals would then be older than the text that cuda-tile reads.
+    """
+    path_stats = SourceFileLoader.path_stats
+
+    def checked(loader: SourceFileLoader, path: str) -> Any:
+        if os.stat(cache_from_source(path)).st_ctime_ns <= os.stat(path).st_ctime_ns:
+            raise OSError  # the loader then compiles the source
+        return path_stats(loader, path)
+
+    SourceFileLoader.path_stats = checked  # type: ignore[method-assign, assignment]
 
 
 class _Absent(type):

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import Annotation, Hints, Param, Value
+from tilebuild.bundle.model import Annotation, Hints, Value
+from tilebuild.cutile.model import Signature, Use
 from tilebuild.spec.writer import factory_kernel
 
 
@@ -51,7 +52,8 @@ class KernelInfo:
     hints: dict[str, HintValue]
     location: str
     fingerprint: str | None
-    why_no_fingerprint: str
+    plain: bool
+    function: KernelId
     multiplies_matrices: bool
 
 
@@ -64,16 +66,17 @@ class Definition:
 
 
 @dataclass(frozen=True)
-class Signature:
-    symbol: str
-    params: tuple[Param, ...]
-
-
-@dataclass(frozen=True)
 class Batch:
     """Variants that are compiled together, into one fatbin for each arch."""
 
     kernel: Recipe
+    fingerprint: str | None  # the worker checks that this is the kernel that it lowers
     hints: Hints
     runtime: frozenset[str]
     signatures: tuple[Signature, ...]
+
+
+@dataclass(frozen=True)
+class Probe:
+    use: Use | None = None  # None if the front end refuses the signature
+    flipped_test: str | None = None  # the line where `runtime` changes a compile-time result

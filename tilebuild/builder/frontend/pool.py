@@ -21,6 +21,7 @@ from tilebuild.builder.frontend.worker import main
 main()
 """
 _IMPORT_TIMEOUT = 600
+_LEAST_TIMEOUT = 60  # a fresh worker's first answer waits for cuda-tile's own imports
 
 
 class Frontend:
@@ -37,7 +38,7 @@ class Frontend:
             except IndexError:
                 stack, child = self._start()
             with stack:  # which kills the worker, unless it answers
-                answer = self._ask(child, function, args, timeout)
+                answer = self._ask(child, function, args, max(timeout, _LEAST_TIMEOUT))
                 self._idle.append((stack.pop_all(), child))
         if isinstance(answer, Exception):
             raise answer

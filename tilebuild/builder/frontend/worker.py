@@ -9,13 +9,14 @@ from tilebuild.builder.frontend.messages import (
     Batch,
     Definition,
     KernelInfo,
+    Probe,
     Recipe,
     SourceTree,
     Survey,
 )
 from tilebuild.bundle.codec import OFF_VARIABLE
 from tilebuild.bundle.identity import KernelId
-from tilebuild.cutile.target import Rejected, Target
+from tilebuild.cutile.model import Lowered, Rejected, Signature, Target
 from tilebuild.errors import CompileError, Error
 from tilebuild.files import stamps
 
@@ -60,12 +61,22 @@ class Worker:
 
         return definitions.define(kind, name)
 
-    def lower(self, batch: Batch, target: Target) -> bytes:
+    def lower(self, batch: Batch, target: Target) -> Lowered:
         from tilebuild.cutile import lowering
 
-        kernel = self._catalog.kernel(batch.kernel)
-        signatures = {signature.symbol: signature.params for signature in batch.signatures}
-        return lowering.lower(kernel, signatures, batch.hints, batch.runtime, target)
+        with self._catalog.unchanged(batch.kernel, batch.fingerprint) as kernel:
+            return lowering.lower(kernel, batch.signatures, batch.hints, batch.runtime, target)
+
+    def probe(self, batch: Batch, samples: list[Signature], target: Target) -> Probe:
+        """Looks at the batch's one signature. The samples have constants for its `runtime`."""
+        from tilebuild.cutile import lowering, static
+
+        [signature], runtime = batch.signatures, batch.runtime
+        with self._catalog.unchanged(batch.kernel, batch.fingerprint) as kernel:
+            use = lowering.use_of(kernel, signature, runtime, target)
+            if not runtime:
+                return Probe(use)
+            return Probe(use, static.flipped_test(kernel, signature, runtime, samples, target))
 
 
 def main() -> None:

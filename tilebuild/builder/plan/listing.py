@@ -40,7 +40,10 @@ def listed_kernels(settings: Settings, found: list[KernelId], frontend: Frontend
     for table in settings.tables:
         tables.setdefault(_full_name(table, by_short, frontend), []).append(table)
     joiner = _Joiner(settings, frontend, by_short)
-    return [kernel for name in sorted(tables) for kernel in joiner.kernels(name, tables[name])]
+    # Factories come last, since one may set a global that another kernel reads.
+    order = sorted(tables, key=lambda name: (name not in found, name))
+    kernels = {name: joiner.kernels(name, tables[name]) for name in order}
+    return [kernel for name in sorted(kernels) for kernel in kernels[name]]
 
 
 def _full_name(table: Table, by_short: dict[str, list[KernelId]], frontend: Frontend) -> KernelId:

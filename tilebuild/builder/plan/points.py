@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
+from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.plan.listing import Listed
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.dtypes import ARRAY_DTYPES, SCALAR_DTYPES
 from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.model import Annotation, Group, Scalar, leaves
-from tilebuild.spec.model import ArraySpec, Axis, Row, Spec
+from tilebuild.spec.model import ArraySpec, Axis, Row, Spec, as_recorded
 from tilebuild.spec.parser import names
 from tilebuild.spec.place import Place
-from tilebuild.spec.rungs import LADDER, SEEN, arrays_in
+from tilebuild.spec.rungs import arrays_in
 from tilebuild.spec.toml import toml_key
 
 
@@ -24,6 +25,12 @@ class Point:
     specs: tuple[Spec, ...]  # in the order of the kernel's parameters
     hints: tuple[tuple[str, HintValue], ...]  # those that tile.toml sets
     runtime: frozenset[str]
+
+    def unhinted(self) -> "Point":
+        return Point(self.specs, (), self.runtime)
+
+    def is_recorded(self) -> bool:
+        return any(array.marked() for array in arrays_in(self.specs))
 
 
 class CheckedRow:
@@ -51,8 +58,10 @@ class CheckedRow:
         specs = list(leaves(value for axis in self._params.values() for value in axis.values))
         used = {spec.dtype for spec in specs if isinstance(spec, Scalar | ArraySpec)}
         self.types = {name: axis for name, axis in row.types.items() if name in used}
-        marked = any(isinstance(spec, ArraySpec) and spec.marked() for spec in specs)
-        self.layouts = (SEEN,) * marked + (row.layouts or kernel.layouts or LADDER)
+        self.layouts = row.layouts or kernel.layouts  # None for the default ladder
+
+    def archs(self, settings: Settings) -> list[str]:
+        return [arch for arch in settings.archs if self.row.archs is None or arch in self.row.archs]
 
     def axes(self) -> dict[str, int]:
         """Each axis's length, by a name for messages."""
@@ -72,6 +81,7 @@ class CheckedRow:
                 given = dict(zip(self._params, values, strict=True))
                 specs = tuple(given[name] for name in parameters)
                 self._check_aliases(specs)
+                specs = as_recorded(specs) if self.row.recorded else specs
                 for chosen in product(*hints):
                     yield Point(specs, chosen, runtime)
 

@@ -1,21 +1,22 @@
 """From the listed kernels to the variants of each arch, and the batches that compile them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from math import prod
+from dataclasses import dataclass, replace
 
 from tilebuild.builder.config.settings import Settings
-from tilebuild.builder.frontend.messages import Batch, KernelInfo, Signature
+from tilebuild.builder.frontend.messages import Batch, KernelInfo
+from tilebuild.builder.plan.limits import Limit
 from tilebuild.builder.plan.listing import Listed
 from tilebuild.builder.plan.points import CheckedRow, Point
+from tilebuild.builder.plan.probing import Prober
+from tilebuild.builder.plan.roles import roles_of
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.hints import hints_for
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import Hints, Param, leaves
+from tilebuild.bundle.model import Array, Hints, Param, leaves, strength
 from tilebuild.bundle.symbols import symbol_of
-from tilebuild.cutile.target import unsupported_arch
+from tilebuild.cutile.model import Signature, Use, unsupported_arch
 from tilebuild.spec import rungs as ladder
-from tilebuild.spec.model import ArraySpec
 from tilebuild.spec.place import Place
 
 # Starting tileiras costs as much as compiling several small kernels, so those share a run. Large
@@ -32,6 +33,7 @@ class Planned:
     preference: tuple[int, ...]  # dispatch takes the least
     order: int
     point: Point
+    required: bool  # it counts toward `max-variants`
 
 
 @dataclass(frozen=True)
@@ -46,14 +48,20 @@ class KernelPlan:
 
 
 def make_plan(
-    settings: Settings, kernels: Sequence[Listed], offered: Sequence[str]
+    settings: Settings, kernels: Sequence[Listed], offered: Sequence[str], prober: Prober
 ) -> list[KernelPlan]:
     _check_archs(settings.archs, offered, settings.archs_place)
     rows = [[CheckedRow(row, kernel) for row in kernel.rows] for kernel in kernels]
     for row in (row.row for kernel in rows for row in kernel):
         _check_archs(row.archs or (), offered, row.place / "archs")
-    _check_size(settings, [row for kernel in rows for row in kernel])
-    plans = [_plan_kernel(settings, *pair) for pair in zip(kernels, rows, strict=True)]
+    limit = Limit(settings, [row for kernel in rows for row in kernel])
+    limit.check_rows()
+    plans, count = [], 0
+    for kernel, checked in zip(kernels, rows, strict=True):
+        points = _points(settings, checked, limit)
+        plans.append(_plan_kernel(settings, kernel, points, prober))
+        count += sum(v.required for found in plans[-1].variants.values() for v in found.values())
+        limit.check(count)
     for checked in rows:
         used = {name for row in checked for name in row.types}
         for name, axis in (pair for row in checked for pair in row.row.types.items()):
@@ -74,59 +82,38 @@ def _check_archs(archs: Iterable[str], offered: Sequence[str], place: Place) -> 
             raise place.error(unsupported_arch(arch, offered))
 
 
-def _archs(settings: Settings, row: CheckedRow) -> list[str]:
-    return [arch for arch in settings.archs if row.row.archs is None or arch in row.row.archs]
+# The archs of each point, with the rungs that it lists.
+_Points = dict[tuple[Point, tuple[str, ...] | None], set[str]]
 
 
-def _check_size(settings: Settings, rows: list[CheckedRow]) -> None:
-    def axes(row: CheckedRow) -> list[tuple[str, int]]:
-        return [
-            *row.axes().items(),
-            ("layouts", max(len(ladder.required(row.layouts)), 1)),
-            ("archs", len(_archs(settings, row))),
-        ]
-
-    def size(row: CheckedRow) -> int:
-        return prod(length for _, length in axes(row))
-
-    if (total := sum(map(size, rows))) > settings.max_variants:
-        largest = max(rows, key=size)
-        factors = " x ".join(f"{name} ({n})" for name, n in axes(largest) if n > 1)
-        raise largest.row.place.error(
-            f"the plan has up to {total:,} variants, and `max-variants` is "
-            f"{settings.max_variants:,}. This row has {size(largest):,}: {factors}. Shorten an "
-            "axis, keep correlated values in config rows, use `runtime`, or raise `max-variants`."
-        )
+def _points(settings: Settings, rows: list[CheckedRow], limit: Limit) -> _Points:
+    points: _Points = {}
+    for row in rows:
+        archs = row.archs(settings)
+        for point in row.points() if archs else ():
+            points.setdefault((point, row.layouts), set()).update(archs)
+        limit.check(len(points))
+    return points
 
 
-def _plan_kernel(settings: Settings, kernel: Listed, rows: list[CheckedRow]) -> KernelPlan:
+def _plan_kernel(settings: Settings, kernel: Listed, points: _Points, prober: Prober) -> KernelPlan:
     info = kernel.info
+    unknown = (p for p, listed in points if listed is None or p.runtime or p.is_recorded())
+    probes = prober.probe(kernel, unknown)
     orders: dict[Point, int] = {}
     by_arch: dict[str, dict[str, Planned]] = {a: {} for a in settings.archs}
-    for row in rows:
-        archs = _archs(settings, row)
-        for point in row.points() if archs else ():
-            order = orders.setdefault(point, len(orders))
-            rungs = list(_rungs(point, row.layouts, order))
-            made: dict[Hints, list[Planned]] = {}
-            for arch in archs:
-                hints = hints_for(arch, {**info.hints, **dict(point.hints)})
-                if hints not in made:
-                    made[hints] = [
-                        Planned(
-                            Signature(symbol_of(info.name, params, hints), params),
-                            hints,
-                            rung,
-                            preference,
-                            order,
-                            point,
-                        )
-                        for rung, params, preference in rungs
-                    ]
-                for variant in made[hints]:
-                    other = by_arch[arch].setdefault(variant.signature.symbol, variant)
-                    if variant.preference[0] < other.preference[0]:
-                        by_arch[arch][variant.signature.symbol] = variant
+    for (point, listed), archs in points.items():
+        probe, order = probes.get(point.unhinted()), orders.setdefault(point, len(orders))
+        rungs = list(_rungs(settings, point, listed, probe.use if probe else None, order))
+        made: dict[Hints, list[Planned]] = {}
+        for arch in archs:
+            hints = hints_for(arch, {**info.hints, **dict(point.hints)})
+            if hints not in made:
+                made[hints] = [_with_hints(info, rung, hints) for rung in rungs]
+            for variant in made[hints]:
+                other = by_arch[arch].setdefault(variant.signature.symbol, variant)
+                if variant.preference[0] < other.preference[0]:
+                    by_arch[arch][variant.signature.symbol] = variant
 
     variants = {arch: _listed_first(found) for arch, found in by_arch.items() if found}
     batches: dict[Batch, list[str]] = {}
@@ -136,35 +123,64 @@ def _plan_kernel(settings: Settings, kernel: Listed, rows: list[CheckedRow]) -> 
     return KernelPlan(kernel, variants, batches)
 
 
+def _rungs(
+    settings: Settings, point: Point, listed: Sequence[str] | None, use: Use | None, order: int
+) -> Iterator[Planned]:
+    """The point on each of its rungs, as yet without hints or a symbol."""
+    specs, default = point.specs, ladder.DEFAULT_LADDER
+    roles = None if listed else roles_of(specs, use)
+    names = listed or (default if settings.optional_rungs else ladder.required(default))
+    fixed = sum(isinstance(spec, Constant) for spec in leaves(specs))
+    for array in ladder.arrays_in(specs):
+        fixed += sum(x is not None for x in (*(dim.value for dim in array.shape), *array.strides))
+    for name in [ladder.SEEN] * point.is_recorded() + ladder.rungs_for(specs, names, roles):
+        params = ladder.on_rung(specs, name, roles)
+        # With `runtime` it is not the JIT's code, so it is padded like the rest.
+        exact = name == ladder.SEEN and not point.runtime and bool(use and use.undetermined)
+        preference = (
+            ladder.position(specs, name, roles),
+            -fixed,
+            -strength(params),
+            not exact,
+            order,
+        )
+        counts = not ladder.rung_named(name).optional
+        yield Planned(Signature("", params, exact), (), name, preference, order, point, counts)
+
+
+def _with_hints(info: KernelInfo, variant: Planned, hints: Hints) -> Planned:
+    _, params, exact = variant.signature
+    signature = Signature(symbol_of(info.name, params, hints, exact), params, exact)
+    return replace(variant, signature=signature, hints=hints)
+
+
 def _listed_first(variants: dict[str, Planned]) -> dict[str, Planned]:
-    """Leaves out each optional rung that would take the calls of a row with the same axes."""
-    optional = {symbol for symbol, v in variants.items() if ladder.rung_named(v.layout).optional}
-    if not optional:
+    """A transposed rung goes behind the rungs of a row that lists those very axes."""
+    turned = [v for v in variants.values() if ladder.rung_named(v.layout).turned is not None]
+    if not turned:
         return variants
-    points = {v.point for symbol, v in variants.items() if symbol not in optional}
-    listed = {ladder.on_rung(point.specs, "mixed") for point in points}
-    return {
-        symbol: variant
-        for symbol, variant in variants.items()
-        if symbol not in optional or variant.signature.params not in listed
+    points = {v.point for v in variants.values() if ladder.rung_named(v.layout).turned is None}
+    listed = {_axes(ladder.on_rung(point.specs, "contiguous")) for point in points}
+    yielding = (v for v in turned if _axes(v.signature.params) in listed)
+    return variants | {
+        v.signature.symbol: replace(v, preference=(ladder.YIELDED, *v.preference[1:]))
+        for v in yielding
     }
 
 
-def _rungs(
-    point: Point, rungs: Sequence[str], order: int
-) -> Iterator[tuple[str, tuple[Param, ...], tuple[int, ...]]]:
-    fixed = 0
-    for spec in leaves(point.specs):
-        fixed += isinstance(spec, Constant)
-        if isinstance(spec, ArraySpec):
-            fixed += sum(x is not None for x in (*(dim.value for dim in spec.shape), *spec.strides))
-    for rung in ladder.rungs_for(point.specs, rungs):
-        params = ladder.on_rung(point.specs, rung)
-        yield (
-            rung,
-            params,
-            (ladder.position(point.specs, rung), -fixed, -ladder.strength(params), order),
-        )
+def _axes(params: Iterable[Param]) -> tuple[object, ...]:
+    """The parameters with no assumption but fixed values. A side array may have none."""
+    return tuple(
+        (leaf.dtype, *(dim.value for dim in leaf.shape), _turn(leaf))
+        if isinstance(leaf, Array)
+        else leaf
+        for leaf in leaves(params)
+    )
+
+
+def _turn(array: Array) -> int:
+    """How far from the last axis the contiguous one is."""
+    return next((i for i, dim in enumerate(reversed(array.strides)) if dim.value == 1), 0)
 
 
 def _batches(info: KernelInfo, variants: Iterable[Planned]) -> Iterator[Batch]:
@@ -175,4 +191,10 @@ def _batches(info: KernelInfo, variants: Iterable[Planned]) -> Iterator[Batch]:
     size = _LARGE_A_BATCH if info.multiplies_matrices else _SMALL_A_BATCH
     for (hints, runtime), signatures in alike.items():
         for start in range(0, len(signatures), size):
-            yield Batch(info.recipe, hints, runtime, tuple(signatures[start : start + size]))
+            yield Batch(
+                info.recipe,
+                info.fingerprint,
+                hints,
+                runtime,
+                tuple(signatures[start : start + size]),
+            )

@@ -1,27 +1,25 @@
-"""Words a miss and a slow layout: what differs, and what is nearest."""
+"""Words a miss: what differs, and what is nearest."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
-from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.hints import hints_for
+from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import (
     Annotation,
     Group,
     Variant,
     arch_number,
-    leaves,
 )
+from tilebuild.bundle.reader import Bundle
 from tilebuild.errors import NoVariantError
 from tilebuild.runtime import match
 from tilebuild.runtime.choice import Chooser
 from tilebuild.runtime.explain import suggestions
-from tilebuild.runtime.explain.describe import spec_of
+from tilebuild.runtime.explain.reasons import reason, value_text
 from tilebuild.runtime.facts import ArrayFacts, Call, Facts
 from tilebuild.runtime.match import Objection
-from tilebuild.spec.rungs import rung_named
 from tilebuild.spec.toml import toml_value
-from tilebuild.spec.writer import spec_of_param, spec_text, variant_text
+from tilebuild.spec.writer import variant_text
 
 _NEAREST = 3
 
@@ -32,11 +30,25 @@ def miss(kernel: Chooser, call: Call, arch: str) -> Exception:
         return error
     for source in kernel.shipped:
         if cls := kernel.changed_class(source, call):
-            return NoVariantError(
-                f"{kernel.name} was built for another definition of {cls}. "
-                f"Rebuild {source.bundle.package}."
-            )
+            return changed(kernel.name, source.bundle, cls)
+    return no_variant(kernel, call, arch)
 
+
+def changed(name: KernelId, bundle: Bundle, cls: str | None) -> Exception:
+    """For a kernel, or the class of an argument, that is not what the bundle was built from."""
+    if cls:
+        return NoVariantError(
+            f"{name} was built for another definition of {cls}. Rebuild {bundle.package}."
+        )
+    return NoVariantError(
+        f"{name} has changed since {bundle.package} was built: its source, a helper, or a global "
+        f"that it reads is different. Rebuild {bundle.package}, or install the versions of the "
+        f"library and of cuda-tile ({bundle.manifest.toolchain['cuda-tile']}) that it was "
+        "built from."
+    )
+
+
+def no_variant(kernel: Chooser, call: Call, arch: str) -> Exception:
     nearest = _nearest(kernel, call, arch)
     if nearest:
         reasons, found = nearest[0][1:]
@@ -79,34 +91,8 @@ def _malformed(what: str, facts: Facts, note: Annotation) -> Exception | None:
             cure = "" if note.wide else "; annotate it ct.ScalarInt64"
             return OverflowError(f"{what} is {facts.actual.text}, too large for its type{cure}")
     elif not note.constant and not facts.scalars:
-        return TypeError(f"{what} is {_text(facts.actual)}, which only a ct.Constant can be")
+        return TypeError(f"{what} is {value_text(facts.actual)}, which only a ct.Constant can be")
     return None
-
-
-def slow_layout(
-    kernel: Chooser, call: Call, chosen: Variant, faster: Iterable[Variant]
-) -> str | None:
-    """Why the call runs on a slow rung, if layout alone keeps it from a faster one."""
-    if any(isinstance(facts, ArrayFacts) and facts.empty for facts in leaves(call.args)):
-        return None
-    objections = [(v, list(match.objections(kernel.names, v.params, call.args))) for v in faster]
-    for variant, found in sorted(objections, key=lambda pair: _remoteness(*pair)):
-        if variant.layout != chosen.layout and found and all(o.is_about_layout() for o in found):
-            return (
-                f"{kernel.name} runs its {chosen.layout!r} layout, which can be many times "
-                f"slower than its best: {_reason(found[0])}. Pass a contiguous, 16-byte aligned "
-                "array, or give the array's own contiguous axis as `::1` in tile.toml."
-            )
-    return None
-
-
-def _remoteness(variant: Variant, found: list[Objection]) -> tuple[int, ...]:
-    """The plainest reason comes from the lowest rung that has the call's contiguous axes."""
-    return (
-        any(o.is_about_axis() for o in found),
-        rung_named(variant.layout).optional,
-        -variant.priority,
-    )
 
 
 def _nearest(
@@ -116,7 +102,7 @@ def _nearest(
     scored: list[tuple[int, int, int, Variant, list[Objection]]] = []
     for bundle, entry in kernel.shipped:
         for variant in bundle.variants(entry, arch):
-            found = list(match.objections(kernel.names, variant.params, call.args))
+            found = match.objections_to(kernel.names, variant, call)
             distance = sum(1 + o.is_about_axis() if o.is_about_layout() else 4 for o in found)
             distance += 4 * (not kernel.has_hints(variant, arch))
             scored.append((distance, variant.priority, len(scored), variant, found))
@@ -134,32 +120,7 @@ def _nearest(
 
 
 def _reasons(kernel: Chooser, arch: str, variant: Variant, found: list[Objection]) -> Iterator[str]:
-    yield from {objection.path: _reason(objection) for objection in reversed(found)}.values()
+    yield from {objection.path: reason(objection) for objection in reversed(found)}.values()
     if not kernel.has_hints(variant, arch):
         asked = toml_value(dict(hints_for(arch, kernel.hints)))
         yield f"its hints are {asked}, not {toml_value(dict(kernel.asked_of(variant.hints)))}"
-
-
-def _reason(objection: Objection) -> str:
-    path, about, facts, wanted, axis = objection
-    if about in ("extent", "stride"):
-        actual = (facts.actual_shape if about == "extent" else facts.actual_strides)[axis]
-        need = f"a multiple of {wanted.divisor}" if wanted.value is None else wanted.value
-        if facts.is_list:
-            return f"an array of '{path}' has a {about} on axis {axis} that is not {need}"
-        return f"argument '{path}' has {about} {actual} on axis {axis}, not {need}"
-    if about == "base":
-        return f"argument '{path}' does not start at a multiple of {wanted.base} bytes"
-    if about == "empty":
-        return f"argument '{path}' is empty, which only the unaligned layouts allow"
-    if about == "distinct":
-        return f"elements of argument '{path}' overlap, as in a broadcast"
-    if about == "width":
-        return f"argument '{path}' is too large for int32"
-    given = spec_of(facts, Annotation(constant=about == "value" or isinstance(wanted, Constant)))
-    return f"argument '{path}' is {_text(given)}, not {_text(wanted)}"
-
-
-def _text(param: Any) -> str:
-    text = spec_text(spec_of_param(param))
-    return text if isinstance(param, Constant) else text.strip('"')

@@ -4,94 +4,85 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cache
-from types import FunctionType
 from typing import Any
 
-from tilebuild.bundle.constants import constant_of
 from tilebuild.bundle.hints import HintValue
+from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.model import Variant
 from tilebuild.bundle.reader import Bundle
-from tilebuild.cutile import fingerprint, jit
+from tilebuild.cutile import jit
 from tilebuild.cutile import kernels as cutile
+from tilebuild.cutile.fingerprint import Fingerprint
 from tilebuild.errors import NoVariantError
 from tilebuild.runtime import _native, packages
-from tilebuild.runtime.choice import Shipped
+from tilebuild.runtime.choice import Chooser, Shipped
 from tilebuild.runtime.dispatch import Binding, Choice, Dispatcher, warn_once
 from tilebuild.runtime.facts import Call
 from tilebuild.runtime.kinds import remember
+from tilebuild.runtime.live.identity import fingerprint_of
 
 _TO_THE_JIT: Choice = 0, (0, 0, 0), b"", b""
 
 # Kernel objects that the compiler could not tell apart share a dispatcher, and so its table.
 _dispatchers: dict[tuple[Any, ...], "LiveDispatcher"] = {}
-# With each, its function, which keeps alive the objects whose ids are in the key.
-_marks: dict[tuple[Any, ...], tuple[fingerprint.Fingerprint, FunctionType]] = {}
 
 
 def bind(kernel: Any) -> Binding:
     function, hints = cutile.function_of(kernel), cutile.hints_of(kernel)
-    mark, guards = _mark_of(kernel, function)
-    registered = packages.registered
-    key = mark.digest or function, function.__module__, tuple(hints.values()), registered
-    dispatcher = _dispatchers.get(key)
-    if dispatcher is None:
-        dispatcher = remember(_dispatchers, key, LiveDispatcher(kernel, mark, hints))
-    return dispatcher.binding([(vars(packages), "registered", registered), *guards])
-
-
-def _mark_of(kernel: Any, function: FunctionType) -> tuple[fingerprint.Fingerprint, list[Any]]:
-    """A fingerprint and its guards. A factory's functions share one if they close over equals."""
-    try:
-        cells = [(cell, "cell_contents", cell.cell_contents) for cell in function.__closure__ or ()]
-    except ValueError:  # an empty cell
-        mark = fingerprint.of_kernel(kernel)
-        return mark, [*mark.guards]
-    held = *(guard[2] for guard in cells), *(function.__defaults__ or ()), *vars(function).values()
-    key = (
-        *map(id, (function.__code__, function.__globals__, function.__kwdefaults__)),
-        *cutile.parameters_of(kernel).values(),
-        *(constant_of(value) or id(value) for value in held),
-    )
-    known = _marks.get(key)
-    if known is None or not _native.holds([*known[0].guards]):
-        known = remember(_marks, key, (fingerprint.of_kernel(kernel), function))
-    return known[0], [*known[0].guards, *(cells if known[1] is not function else ())]
+    mark, registered = fingerprint_of(kernel), packages.registered
+    key = mark.digest or function, mark.plain, function.__module__, *hints.values(), registered
+    dispatcher = _dispatchers.get(key) or LiveDispatcher(kernel, mark, hints)
+    if dispatcher.is_shareable:
+        remember(_dispatchers, key, dispatcher)
+    guards = [(vars(packages), "registered", registered), *mark.guards]
+    return dispatcher.binding(guards, mark.later_guards)
 
 
 def no_jit() -> str | None:
     """Why a miss cannot go to the JIT; None if it can."""
-    if os.environ.get("TILEBUILD_STRICT", "").strip().lower() not in (
-        "",
-        "0",
-        "false",
-        "no",
-        "off",
-    ):
+    strict = os.environ.get("TILEBUILD_STRICT", "").strip().lower()
+    if strict not in ("", "0", "false", "no", "off"):
         return "TILEBUILD_STRICT forbids the JIT."
     return None if _has_compiler() else "The JIT cannot step in: tileiras is not installed."
 
 
 class LiveDispatcher(Dispatcher):
-    def __init__(
-        self, kernel: Any, mark: fingerprint.Fingerprint, hints: Mapping[str, HintValue]
-    ) -> None:
-        self._mark = mark
-        self._bundles = list(dict.fromkeys(_bundles_for(cutile.function_of(kernel).__module__)))
-        sources = [
-            Shipped(bundle, bundle.entry(name))
-            for bundle in self._bundles
-            for name in (bundle.by_fingerprint.get(mark.digest, ()) if mark.digest else ())
-        ]
-        self._problem = ""
-        if sources:
-            name = sources[0].entry.name
-        else:
-            from tilebuild.runtime.live.naming import name_of_kernel
+    """Takes a variant on the word of a plain fingerprint, or else on that of the front end."""
 
-            found = name_of_kernel(kernel)
-            name, self._problem = found.kernel, found.problem
-            base = cutile.hints_of(found.declared) if found.declared else dict.fromkeys(hints, 0)
-            self._overridden = [key for key in hints if hints[key] != base[key]]
-        super().__init__(name, cutile.parameters_of(kernel), sources, hints)
+    def __init__(self, kernel: Any, mark: Fingerprint, hints: Mapping[str, HintValue]) -> None:
+        self._mark, self._problem = mark, ""
+        self._bundles = list(dict.fromkeys(_bundles_for(cutile.function_of(kernel).__module__)))
+        parameters, origin = cutile.parameters_of(kernel), cutile.origin_of(kernel)
+        shipped = [
+            Shipped(bundle, entry)
+            for bundle in self._bundles
+            for entry in map(bundle.entry, _lookalikes(bundle, mark, origin))
+            if [*entry.parameters.values()] == [*parameters.values()]
+        ]
+        equal = [s.entry.name for s in shipped if s.listing.fingerprint == mark.digest is not None]
+        self._overridden: list[str] = []
+        super().__init__(equal[0] if equal else self._named(kernel), parameters, shipped, hints)
+        # A verdict on what no fingerprint sees holds for one kernel object, as the JIT's code does.
+        self.is_shareable = not any(
+            source.listing.function and (not mark.plain or _takes_classes(source))
+            for source in shipped
+        )
+
+    def choose(self, call: Call, arch: str) -> tuple[Shipped, Variant] | None:
+        judge = None
+        for source, variant in self.valid(call, arch):
+            if self._is_vouched_for(source):
+                return source, variant
+            from tilebuild.runtime.live.judge import Judge
+
+            judge = judge or Judge(call, arch)
+            if judge.confirms(source, variant):
+                return source, variant
+        return None
+
+    def accepts_classes(self, source: Shipped, call: Call) -> bool:
+        # Asked in any case, since that also sets the guards on the classes.
+        return super().accepts_classes(source, call) or source.listing.function is not None
 
     def same_class(self, built: str | None, now: str | None) -> bool:
         return built is not None and built == now
@@ -101,11 +92,9 @@ class LiveDispatcher(Dispatcher):
             return _TO_THE_JIT
         from tilebuild.runtime.explain import misses
 
-        error = misses.malformed_call(self, call)
-        if error:
-            raise error
-        error = misses.miss(self, call, arch) if self.shipped else self._unmatched(call, arch)
-        self.report(error, arch)
+        if malformed := misses.malformed_call(self, call):
+            raise malformed
+        error = self.report(self._explained(call, arch), arch)
         if reason := no_jit():
             raise type(error)(f"{reason} {error}")
         warn_once(self.name, "jit", f"using the JIT. {error}")
@@ -126,21 +115,41 @@ class LiveDispatcher(Dispatcher):
             launch = _native.launch
         launch(stream, grid, kernel, args, programmatic_dependent_launch=dependent)
 
-    def _unmatched(self, call: Call, arch: str) -> NoVariantError:
-        from tilebuild.runtime.explain import suggestions
+    def _is_vouched_for(self, source: Shipped) -> bool:
+        listing = source.listing
+        if listing.function is None:  # release 0.1 stored nothing but the fingerprint
+            return True
+        is_plain = listing.plain and self._mark.plain and not _takes_classes(source)
+        return is_plain and listing.fingerprint == self._mark.digest
 
-        if self._mark.digest is None:
-            return NoVariantError(
-                f"{self.name} cannot be matched to a prebuilt kernel: {self._mark.why_none}. "
-                "Let it read a plain value instead, or launch it from tilebuild.load."
+    def _named(self, kernel: Any) -> KernelId:
+        from tilebuild.runtime.live.naming import name_of_kernel
+
+        found, hints = name_of_kernel(kernel), cutile.hints_of(kernel)
+        base = cutile.hints_of(found.declared) if found.declared else dict.fromkeys(hints, 0)
+        self._overridden = [key for key in hints if hints[key] != base[key]]
+        self._problem = found.problem
+        return found.kernel
+
+    def _explained(self, call: Call, arch: str) -> Exception:
+        from tilebuild.runtime.explain import misses, suggestions
+
+        # The other kernels of its factory were worth a try, and explain nothing.
+        own = [s for s in self.shipped if s.entry.name == self.name or self._is_vouched_for(s)]
+        refuted = any(source in own for source, _ in self.valid(call, arch))
+        if own and not refuted:
+            for source in own:
+                if not self.accepts_classes(source, call):
+                    return misses.changed(
+                        self.name, source.bundle, self.changed_class(source, call)
+                    )
+            return misses.no_variant(
+                Chooser(self.name, self.parameters, own, self.hints), call, arch
             )
         for bundle in self._bundles:
             if self.name in bundle.kernels:
-                return NoVariantError(
-                    f"{self.name} has changed since {bundle.package} was built: its source, a "
-                    "helper, or a global that it reads is different. Rebuild "
-                    f"{bundle.package}, or install the library version that it was built from."
-                )
+                classes = (self.changed_class(source, call) for source in own)
+                return misses.changed(self.name, bundle, next(filter(None, classes), None))
         text = [f"{self.name} is not prebuilt."]
         text += [packages.no_bundle(p) for p in packages.registered if not packages.place_of(p)]
         if self._problem:
@@ -148,6 +157,20 @@ class LiveDispatcher(Dispatcher):
         else:
             text += suggestions.for_new_kernel(self, call, arch, self._bundles, self._overridden)
         return NoVariantError("\n".join(text))
+
+
+def _lookalikes(bundle: Bundle, mark: Fingerprint, origin: KernelId) -> list[KernelId]:
+    """The bundle's kernels with this fingerprint; unless that settles it, those of this origin."""
+    equal = bundle.by_fingerprint.get(mark.digest, []) if mark.digest else []
+    if equal and mark.plain and all(bundle.kernels[name].plain for name in equal):
+        return equal
+    others = (name for name, listing in bundle.kernels.items() if listing.function == origin)
+    return list(dict.fromkeys([*equal, *others]))
+
+
+def _takes_classes(source: Shipped) -> bool:
+    """Whether an argument is one of the author's enums or dataclasses, which are never plain."""
+    return any(not name.startswith("cuda.tile:") for name in source.entry.classes)
 
 
 def _bundles_for(module: str | None) -> Iterator[Bundle]:

@@ -14,10 +14,11 @@ static bool same_items(PyObject *container, PyObject *snapshot) {
     return same;
 }
 
-/* cutile/fingerprint.py says what a guard means. */
+/* cutile/guards.py says what a guard means. */
 static bool holds(PyObject *guard) {
-    if (!PyTuple_CheckExact(guard) || Py_SIZE(guard) != 3) return false;
+    if (!PyTuple_CheckExact(guard) || Py_SIZE(guard) < 2) return false;
     PyObject *owner = PyTuple_GetItem(guard, 0), *name = PyTuple_GetItem(guard, 1);
+    if (Py_SIZE(guard) == 2) return PyDict_Check(owner) && !PyDict_Contains(owner, name);
     PyObject *expected = PyTuple_GetItem(guard, 2);
     if (name == Py_Ellipsis) return same_items(owner, expected);
     if (PyDict_CheckExact(owner)) return PyDict_GetItemWithError(owner, name) == expected;
@@ -37,11 +38,21 @@ bool guards_hold(PyObject *guards) {
 }
 
 static bool is_good(PyObject *binding) {
-    if (!PyTuple_CheckExact(binding) || Py_SIZE(binding) != 4) return false;
+    if (!PyTuple_CheckExact(binding) || Py_SIZE(binding) != 5) return false;
     PyObject *own = PyTuple_GetItem(binding, 2), *shared = PyTuple_GetItem(binding, 3);
     return (PyObject *)Py_TYPE(PyTuple_GetItem(binding, 0)) == g.table_type &&
            PyList_CheckExact(own) && guards_hold(own) && PyList_CheckExact(shared) &&
            guards_hold(shared);
+}
+
+/* Whether the guards hold that are checked only before a new choice. */
+bool binding_is_current(PyObject *binding) {
+    PyObject *guards = PyTuple_GetItem(binding, 4);
+    return PyList_CheckExact(guards) && guards_hold(guards);
+}
+
+PyObject *bind_anew(PyObject *kernel) {
+    return PyObject_CallMethodObjArgs(g.hooks, g.s_bind, kernel, NULL);
 }
 
 /* A new reference to the Binding of runtime/dispatch.py, which Python keeps on the kernel. */
@@ -51,5 +62,5 @@ PyObject *binding_of(PyObject *kernel) {
     if (!binding && !PyErr_ExceptionMatches(PyExc_AttributeError)) return NULL;
     PyErr_Clear();
     Py_XDECREF(binding);
-    return PyObject_CallMethodObjArgs(g.hooks, g.s_bind, kernel, NULL);
+    return bind_anew(kernel);
 }

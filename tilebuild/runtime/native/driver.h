@@ -27,7 +27,8 @@ typedef struct {
     X(cuMemcpyHtoDAsync, uint64_t, const void *, size_t, void *)           \
     X(cuPointerGetAttributes, unsigned, int *, void **, uint64_t)          \
     X(cuStreamGetCtx, void *, void **)                                     \
-    X(cuStreamIsCapturing, void *, int *)
+    X(cuStreamIsCapturing, void *, int *)                                  \
+    X(cuThreadExchangeStreamCaptureMode, int *)
 #define DECLARE_FUNCTION(name, ...) extern int (*name)(__VA_ARGS__);
 FUNCTIONS(DECLARE_FUNCTION)
 

@@ -45,13 +45,11 @@ static int read_call(Call *call, Target *target, PyObject *stream, PyObject *arg
     return 0;
 }
 
-static Entry *choose(Call *call, PyObject *dispatcher, PyObject *arguments) {
-    Entry *entry = table_find(call->table, &call->key);
-    if (entry) return entry;
+RARE static Entry *choose(Call *call, PyObject *dispatcher, PyObject *kernel, PyObject *arguments) {
     PyObject *choice =
-        PyObject_CallMethod(dispatcher, "resolve", "(N)", describe_call(call, arguments));
+        PyObject_CallMethod(dispatcher, "resolve", "NO", describe_call(call, arguments), kernel);
     if (!choice) return NULL;
-    entry = table_add(call->table, call, choice);
+    Entry *entry = table_add(call->table, call, choice);
     Py_DECREF(choice);
     return entry;
 }
@@ -94,13 +92,24 @@ static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *args, Py_s
     }
 
     Call call;
-    Target target = {0};
-    PyObject *dispatcher = PyTuple_GetItem(binding, 1);
-    call_init(&call, (Table *)PyTuple_GetItem(binding, 0));
-    Entry *entry = read_call(&call, &target, args[0], args[3]) ? NULL
-                                                                : choose(&call, dispatcher, args[3]);
+    Target target;
+    Entry *entry = NULL;
+    for (bool is_fresh = false;; is_fresh = true) {
+        target = (Target){0};
+        call_init(&call, (Table *)PyTuple_GetItem(binding, 0));
+        if (read_call(&call, &target, args[0], args[3])) break;
+        if ((entry = table_find(call.table, &call.key))) break;
+        if (is_fresh || binding_is_current(binding)) {
+            entry = choose(&call, PyTuple_GetItem(binding, 1), args[2], args[3]);
+            break;
+        }
+        target_leave(&target);
+        call_free(&call);
+        Py_DECREF(binding);
+        if (!(binding = bind_anew(args[2]))) return NULL;
+    }
     if (entry && !entry->function)
-        result = PyObject_CallMethod(dispatcher, "jit", "KOOOO",
+        result = PyObject_CallMethod(PyTuple_GetItem(binding, 1), "jit", "KOOOO",
                                      (unsigned long long)(uintptr_t)target.stream, args[1], args[2],
                                      args[3], dependent ? Py_True : Py_False);
     else if (entry && !check_grid(grid, entry) &&

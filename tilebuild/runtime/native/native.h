@@ -6,7 +6,10 @@
  *
  * Functions that return int give 0, or -1 with a Python exception set.
  */
+#include <pyconfig.h>
+#ifndef Py_GIL_DISABLED /* a free-threaded Python has no stable ABI */
 #define Py_LIMITED_API 0x030B0000
+#endif
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdbool.h>
@@ -21,6 +24,10 @@
 /* These keep the usual path of a launch in one short run of code, and the rare ones out of it. */
 #define INLINED inline __attribute__((always_inline))
 #define RARE __attribute__((cold, noinline))
+
+/* The headers of 3.12 and later take no reference in this macro, and 3.11 needs one. */
+#undef Py_RETURN_NONE
+#define Py_RETURN_NONE return Py_NewRef(Py_None)
 
 typedef int64_t Word;
 
@@ -148,7 +155,8 @@ typedef struct {
 
 #define STRINGS(X)                                                                              \
     X(_tilebuild) X(__cuda_array_interface__) X(__cuda_stream__) X(bind) X(data) X(descr)       \
-    X(device_index) X(dtype) X(mask) X(ptr) X(shape) X(stream) X(strides) X(typestr) X(version)
+    X(device_index) X(dtype) X(is_conj) X(is_neg) X(mask) X(ptr) X(shape) X(stream) X(strides)  \
+    X(typestr) X(version)
 #define DECLARE(name) PyObject *s_##name;
 typedef struct {
     STRINGS(DECLARE)
@@ -159,6 +167,8 @@ extern Globals g;
 
 /* binding.c */
 PyObject *binding_of(PyObject *kernel);
+RARE PyObject *bind_anew(PyObject *kernel);
+bool binding_is_current(PyObject *binding);
 bool guards_hold(PyObject *guards);
 
 /* arguments.c */

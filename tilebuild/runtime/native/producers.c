@@ -91,7 +91,7 @@ static int read_typestr(const Call *call, PyObject *typestr, View *view) {
                                 text[2] == '8')) {
         int size = text[2] - '0';
         int code = text[1] == 'f' ? 2 : text[1] == 'i' ? 0 : text[1] == 'u' ? 1
-                 : text[1] == 'b' ? 6 : -1;
+                 : text[1] == 'b' ? 6 : text[1] == 'V' && size == 2 ? 4 /* bfloat16 */ : -1;
         bool native = text[0] == '<' || text[0] == '=' || text[0] == '|';
         if (text[0] == '>' && size > 1)
             return refuse(call, PyExc_TypeError, "is big-endian; convert it to native byte order");

@@ -1,7 +1,9 @@
-/* An exchange API for torch tensors that costs a fraction of torch's own.
+/* Exchange APIs for torch tensors. They refuse a view that is negated or conjugated lazily, whose
+ * memory does not hold its values.
  *
- * torch's copies the tensor's C++ handle, and making and dropping that copy each take the GIL anew.
- * The getters of its stable C ABI only borrow the handle. runtime/torch_getters.py finds them.
+ * The quick one costs a fraction of torch's own, which copies the tensor's C++ handle; making and
+ * dropping that copy each take the GIL anew. The getters of torch's stable C ABI only borrow the
+ * handle. runtime/torch_getters.py finds them.
  */
 #include "dlpack.h"
 
@@ -21,14 +23,39 @@ static struct {
 static Describe *torch_describe;
 static uint32_t dlpack_dtypes[TORCH_DTYPES]; /* as torch_describe has given them; 0 until then */
 
+/* Which word of a tensor's C++ object has its dispatch keys, if known; and the keys of lazy views. */
+static Py_ssize_t keys_word;
+static uint64_t lazy_keys;
+
 static void **handle_of(void *tensor) { return (void **)((PyObject *)tensor + 1); }
 
+static int refuse_if(PyObject *tensor, PyObject *method, const char *cure) {
+    PyObject *answer = PyObject_CallMethodObjArgs(tensor, method, NULL);
+    if (!answer) return PyErr_ExceptionMatches(PyExc_AttributeError) ? PyErr_Clear(), 0 : -1;
+    Py_DECREF(answer);
+    if (answer != Py_True) return 0;
+    PyErr_Format(PyExc_ValueError, "a tensor argument is a lazy view (%U), so its memory does not "
+                 "hold its values; pass tensor.%s()", method, cure);
+    return -1;
+}
+
+static int refuse_lazy_view(PyObject *tensor) {
+    return refuse_if(tensor, g.s_is_neg, "resolve_neg") ||
+           refuse_if(tensor, g.s_is_conj, "resolve_conj") ? -1 : 0;
+}
+
+static int describe_slowly(void *tensor, DLTensor *out) {
+    return refuse_lazy_view(tensor) ? -1 : torch_describe(tensor, out);
+}
+
 /* Whatever is new or odd goes to torch's own function, which also words the errors. */
-static int describe(void *tensor, DLTensor *out) {
-    void *handle = handle_of(tensor);
+static int describe_quickly(void *tensor, DLTensor *out) {
+    void **handle = handle_of(tensor);
     int32_t device_type;
     uint32_t dtype;
     int64_t rank;
+    bool may_be_lazy = !keys_word || ((const uint64_t *)*handle)[keys_word] & lazy_keys;
+    if (may_be_lazy && refuse_lazy_view(tensor)) return -1;
     if (get.device_type(handle, &device_type) || device_type != TORCH_CUDA ||
         get.dtype(handle, &dtype) || dtype >= TORCH_DTYPES)
         return torch_describe(tensor, out);
@@ -47,16 +74,20 @@ static int describe(void *tensor, DLTensor *out) {
 }
 
 PyObject *torch_exchange(PyObject *Py_UNUSED(module), PyObject *args) {
-    static DLExchange api = {.major = 1, .describe = describe};
+    static DLExchange quick = {.major = 1, .describe = describe_quickly};
+    static DLExchange slow = {.major = 1, .describe = describe_slowly};
     PyObject *capsule, *tensor;
-    unsigned long long implementation;
+    unsigned long long implementation, lazy;
     const char *getters;
-    Py_ssize_t size;
-    if (!PyArg_ParseTuple(args, "OOKy#", &capsule, &tensor, &implementation, &getters, &size))
+    Py_ssize_t size, word;
+    if (!PyArg_ParseTuple(args, "OOKy#nK", &capsule, &tensor, &implementation, &getters, &size,
+                          &word, &lazy))
         return NULL;
-    if (size != sizeof get || (uintptr_t)*handle_of(tensor) != implementation)
-        return Py_NewRef(capsule);
-    memcpy(&get, getters, sizeof get);
     torch_describe = exchange_function(capsule);
-    return PyCapsule_New(&api, EXCHANGE_CAPSULE, NULL);
+    if (size != sizeof get || (uintptr_t)*handle_of(tensor) != implementation)
+        return PyCapsule_New(&slow, EXCHANGE_CAPSULE, NULL);
+    memcpy(&get, getters, sizeof get);
+    keys_word = word;
+    lazy_keys = lazy;
+    return PyCapsule_New(&quick, EXCHANGE_CAPSULE, NULL);
 }

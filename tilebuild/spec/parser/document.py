@@ -14,28 +14,35 @@ MOST_BYTES = 8 << 20
 
 
 def read_document(path: Path) -> dict[str, object]:
-    try:
-        import tomli
-    except ImportError:
-        raise ConfigError(f"reading {path.name} needs the extra `tilebuild[build]`") from None
+    return parse_document(read_text(path, MOST_BYTES), Place(str(path)))
+
+
+def read_text(path: Path, most: int) -> str:
     place = Place(str(path))
     try:
         with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
+            data = file.read(most + 1)
     except FileNotFoundError:
         cure = "; `tilebuild init` writes one" if path.name == "tile.toml" else ""
         raise place.error(f"there is no such file{cure}") from None
     except OSError as error:
         raise place.error(f"cannot be read: {error.strerror}") from None
-    if len(data) > MOST_BYTES:
-        raise place.error(f"is larger than {MOST_BYTES >> 20} MB; split it, and use `include`")
+    if len(data) > most:
+        raise place.error(f"is larger than {most >> 20} MB; split it, and use `include`")
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise place.error(f"line {line} is not UTF-8; save the file as UTF-8") from None
-    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
+
+
+def parse_document(text: str, place: Place) -> dict[str, object]:
+    try:
+        import tomli
+    except ImportError:
+        raise ConfigError(f"reading {place.source} needs the extra `tilebuild[build]`") from None
     try:
         return tomli.loads(text)
     except tomli.TOMLDecodeError as error:

@@ -11,17 +11,25 @@ from tilebuild.bundle.identity import KernelId
 from tilebuild.spec.keys import INCLUDED_KEYS, ROW_KEYS, TABLE_KEYS, TOP_KEYS, Keys
 from tilebuild.spec.model import Axis, Row, Table
 from tilebuild.spec.parser import names, values
-from tilebuild.spec.parser.document import axis, one_of, read_document, table, text
+from tilebuild.spec.parser.document import axis, one_of, parse_document, read_text, table, text
 from tilebuild.spec.place import Place
 from tilebuild.spec.rungs import LADDER
 
 T = TypeVar("T", bound=Hashable)
 
+RECORDED_BY = "# What `tilebuild record` saw launched."
+MOST_INCLUDED_BYTES = 256 << 20
+
 
 def read_tables(path: Path) -> list[Table]:
     """The tables of a file that tile.toml includes."""
     place = Place(str(path))
-    return tables_of(table(read_document(path), place, INCLUDED_KEYS), place)
+    source = read_text(path, MOST_INCLUDED_BYTES)
+    tables = tables_of(table(parse_document(source, place), place, INCLUDED_KEYS), place)
+    if RECORDED_BY not in source:
+        return tables
+    # Release 0.1 left a call with no `16n` without any mark, so the file's header has to tell.
+    return [found._replace(base=found.base._replace(recorded=True)) for found in tables]
 
 
 def tables_of(document: Mapping[str, object], place: Place) -> list[Table]:

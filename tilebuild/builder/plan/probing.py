@@ -1,0 +1,69 @@
+"""Asks the front end about each call before its rungs are chosen."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from tilebuild.builder.children.parallel import run_tasks
+from tilebuild.builder.children.processes import Children
+from tilebuild.builder.frontend.messages import Batch, Probe
+from tilebuild.builder.frontend.pool import Frontend
+from tilebuild.builder.plan.listing import Listed
+from tilebuild.builder.plan.points import Point
+from tilebuild.bundle.constants import Constant, constant_of
+from tilebuild.bundle.model import Param, Scalar
+from tilebuild.cutile.model import Rejected, Signature, Target
+from tilebuild.spec.rungs import on_rung
+
+# For a `runtime` parameter, besides a few of the values that its rows list.
+_SAMPLES = {"bool_": (True, False), "float32": (1.0, 0.0, 0.5)}
+_INTEGERS = (1, 0, 2, 16)
+
+
+@dataclass(frozen=True)
+class Prober:
+    frontend: Frontend
+    children: Children
+    jobs: int
+    bytecode_version: str
+    timeout: float
+
+    def probe(self, kernel: Listed, points: Iterable[Point]) -> dict[Point, Probe]:
+        """By each point without its hints. Raises where `runtime` would change the code."""
+
+        def ask(point: Point) -> Probe:
+            general, info = Signature("probe", on_rung(point.specs, "strided")), kernel.info
+            batch = Batch(info.recipe, info.fingerprint, (), point.runtime, (general,))
+            args = batch, [*_samples(kernel, point, general)], Target(None, self.bytecode_version)
+            try:
+                answer: Probe = self.frontend.call("probe", *args, timeout=self.timeout)
+            except Rejected:
+                return Probe()  # the build reports it, with all the other failures
+            return answer
+
+        probes = dict(run_tasks(self.children, {p.unhinted() for p in points}, ask, self.jobs))
+        for point, probe in probes.items():
+            if probe.flipped_test:
+                names = ", ".join(sorted(point.runtime))
+                axes = (
+                    a for row in kernel.rows for n, a in row.runtime.items() if n in point.runtime
+                )
+                raise next(axes).place.error(
+                    f"{probe.flipped_test} runs at compile time, and gives another result with "
+                    f"{names} passed at run time than the JIT gets from a constant. Take the "
+                    "parameter that it reads out of `runtime`."
+                )
+        return probes
+
+
+def _samples(kernel: Listed, point: Point, general: Signature) -> Iterator[Signature]:
+    columns: dict[int, list[Param | None]] = {}
+    for place, (name, param) in enumerate(zip(kernel.info.parameters, general.params, strict=True)):
+        if name in point.runtime and isinstance(param, Scalar):
+            given = (
+                v for row in kernel.rows if name in row.params for v in row.params[name].values
+            )
+            listed = [*dict.fromkeys(v for v in given if isinstance(v, Constant))][:4]
+            columns[place] = [*listed, *map(constant_of, _SAMPLES.get(param.dtype, _INTEGERS))]
+    for index in range(max(map(len, columns.values()), default=0)):
+        values = {place: column[index % len(column)] for place, column in columns.items()}
+        yield Signature("sample", tuple(values.get(i) or p for i, p in enumerate(general.params)))

@@ -1,0 +1,79 @@
+"""The loads and stores in a kernel's IR: which arrays they touch, and what pads them."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import cuda.tile as ct
+from cuda.tile._ir.core_ops import TypedConst
+
+from tilebuild.bundle.model import Array, Param, Scalar, leaves
+from tilebuild.cutile.model import Access, Use
+
+
+def use_in(body: Any, dataflow: Any, params: Sequence[Param]) -> Use:
+    def aliases(value: Any) -> int:
+        """A bit for each array that the pointer or view may lead to."""
+        known = dataflow.predicates.get(value.name)
+        return -1 if known is None else int(known.alias_set)
+
+    operations = list(body.traverse())
+    accesses = []
+    for array, pointer in _arrays(body, params):
+        own = aliases(pointer)
+        for op in operations:
+            if op.op == "get_array_list_item" and aliases(op.partition_view) & own:
+                own |= aliases(op.result_vars[0])
+        tile, gather = [0] * len(array.shape), 0
+        for op in operations:
+            if hasattr(op, "view") and op.op != "num_tiles" and aliases(op.view) & own:
+                view = op.view.get_type()
+                axes = getattr(view, "order", range(len(view.tile_shape)))
+                moved = dict(zip(axes, view.tile_shape, strict=True))
+                tile = [max(extent, moved.get(axis, 0)) for axis, extent in enumerate(tile)]
+            elif hasattr(op, "mask") and hasattr(op, "pointer") and aliases(op.pointer) & own:
+                gather = max(gather, math.prod(op.pointer.get_type().shape))
+        accesses.append(Access(tuple(tile), gather))
+    return Use(tuple(accesses), any(map(_is_undetermined, operations)))
+
+
+def pad_with_zeros(block: Any) -> None:
+    """Makes every load whose padding is undetermined give zeros.
+
+    Aligned code happens to do so, and kernels have come to rely on it. Other code does not.
+    """
+    operations = []
+    for op in block:
+        for inner in op.nested_blocks:
+            pad_with_zeros(inner)
+        if _is_undetermined(op) and op.op == "tile_load":
+            padded = dataclasses.replace(op.view.get_type(), padding_mode=ct.PaddingMode.ZERO)
+            op.view.set_type(padded, force=True)
+        elif _is_undetermined(op):
+            op.padding_value = zero = block.ctx.make_temp()
+            zero.set_type(op.result_vars[0].get_type())
+            operations.append(TypedConst(value=0, result_vars=(zero,), loc=op.loc))
+        operations.append(op)
+    block[:] = operations
+
+
+def _is_undetermined(op: Any) -> bool:
+    if op.op not in ("tile_load", "load_pointer"):
+        return False
+    if op.result_vars[0].get_type().dtype.name == "float8_e8m0fnu":  # it has no zero
+        return False
+    if op.op == "load_pointer":
+        return op.mask is not None and op.padding_value is None
+    unchecked = op.inbounds and all(op.inbounds)
+    return not unchecked and op.view.get_type().padding_mode == ct.PaddingMode.UNDETERMINED
+
+
+def _arrays(body: Any, params: Sequence[Param]) -> Iterator[tuple[Array, Any]]:
+    """Each array or list among the parameters, with the IR's value for its address."""
+    place = 0
+    for leaf in leaves(params):
+        if isinstance(leaf, Array):
+            yield leaf, body.params[place]
+            place += 2 if leaf.is_list else 1 + 2 * len(leaf.shape)
+        place += isinstance(leaf, Scalar)

@@ -1,0 +1,43 @@
+"""Whether a build, which has only a module's name, will find the module that a command used."""
+
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+_PATH_AT_START = [os.path.abspath(entry) for entry in sys.path]
+
+
+def why_not_importable(module: str) -> str | None:
+    """Runs in the recorded process."""
+    top, file = module.partition(".")[0], source_file(module)
+    if module == "__main__":
+        return "it is defined in a script; move it to a module"
+    specs = (
+        finder.find_spec(top, None) for finder in sys.meta_path if hasattr(finder, "find_spec")
+    )
+    spec = next(filter(None, specs), None)
+    if spec is None or module not in sys.modules and module != _main_name():
+        return f"{module} was not imported by its name; make it a module of an installed package"
+    places = [*filter(None, [spec.origin]), *(spec.submodule_search_locations or ())]
+    if file and spec.origin != "frozen" and not any(_within(file, place) for place in places):
+        return f"{file} was loaded as {module}, and that name leads to another file"
+    lasting = os.getcwd(), os.path.dirname(sys.argv[0]), *_PATH_AT_START
+    is_temporary = file and _within(file, tempfile.gettempdir())
+    if file and is_temporary and not any(_within(file, place) for place in lasting):
+        return f"it was loaded from the temporary file {file}; put it in an installed package"
+    return None
+
+
+def source_file(module: str) -> str | None:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return file if isinstance(file, str) else None
+
+
+def _main_name() -> str | None:
+    """The name of the module that `python -m` runs."""
+    return getattr(getattr(sys.modules["__main__"], "__spec__", None), "name", None)
+
+
+def _within(file: str, place: str) -> bool:
+    return Path(file).resolve().is_relative_to(Path(place).resolve())

@@ -1,0 +1,96 @@
+"""Adds a run's launches to the recorded file. A run is never lost, and the file stays buildable."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.model import is_constant, leaves
+from tilebuild.errors import ConfigError
+from tilebuild.files import locked, size_text, write_whole
+from tilebuild.record.events import Event, Launched, NotRecorded
+from tilebuild.record.file import Recorded
+from tilebuild.runtime.dispatch import Chosen
+from tilebuild.spec.model import Spec
+from tilebuild.spec.parser import values
+from tilebuild.spec.parser.document import parse_document
+from tilebuild.spec.parser.tables import MOST_INCLUDED_BYTES
+from tilebuild.spec.place import Place
+from tilebuild.spec.writer import spec_text
+
+
+def check_writable(path: Path) -> None:
+    """Before the command runs."""
+    try:
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise ConfigError(
+            f"cannot write {path}: {error.strerror}; give another file with --output"
+        ) from None
+    Recorded().read(path)
+
+
+def screened(events: Iterable[Event]) -> Iterator[Launched | NotRecorded]:
+    """The launches that a build can make again, and why it cannot make the others."""
+    for event in events:
+        if isinstance(event, Chosen):
+            yield NotRecorded(event.kernel, "it comes from tilebuild.load, so it is listed already")
+        elif isinstance(event, Launched) and (why := _problem(event)):
+            yield NotRecorded(event.kernel, why)
+        elif isinstance(event, Launched | NotRecorded):
+            yield event
+
+
+def save(path: Path, run: Recorded) -> tuple[Recorded, int]:
+    """All that the file then holds, and how many of its calls are new."""
+    try:
+        with locked(path.parent):  # other recordings may be ending now
+            whole = Recorded()
+            whole.read(path)
+            before = whole.count()
+            whole.update(run)
+            data = whole.text().encode()
+            if len(data) > MOST_INCLUDED_BYTES:
+                raise ConfigError(f"it would take {size_text(len(data))}, more than a build reads")
+            write_whole(path, data)
+    except (OSError, ConfigError) as error:
+        raise ConfigError(f"cannot add to {path}: {error}\n{_rescued(run)}") from None
+    return whole, whole.count() - before
+
+
+def _rescued(run: Recorded) -> str:
+    text, cure = run.text(), "Save them in the project, and list that file under `include`."
+    with suppress(OSError):
+        path = Path(tempfile.mkdtemp(prefix="tilebuild-"), "tile.recorded.toml")
+        write_whole(path, text.encode())
+        return f"This run's calls are in {path}. {cure}"
+    return f"This run's calls follow. {cure}\n\n{text}"
+
+
+def _problem(launch: Launched) -> str | None:
+    if launch.file and not os.path.exists(launch.file) and not _in_archive(launch.file):
+        return f"its file, {launch.file}, is gone; put it in an installed package"
+    for name, spec in *launch.call.params, *(launch.call.factory or ()):
+        if not _can_be_spelled(spec):
+            return f"tile.toml cannot spell the value of {name}"
+    return None
+
+
+def _in_archive(file: str) -> bool:
+    return any(parent.is_file() for parent in Path(file).parents)
+
+
+@cache
+def _can_be_spelled(spec: Spec) -> bool:
+    parse = values.factory_argument if is_constant(spec) else values.argument
+    try:
+        text = f"x = {spec_text(spec)}".encode().decode()
+        back = parse(parse_document(text, Place())["x"], Place())
+    except (ConfigError, UnicodeError):
+        return False
+    constants = [leaf for leaf in leaves([spec]) if isinstance(leaf, Constant)]
+    names = (constant.text for constant in constants if constant.kind == "function")
+    return back == spec and not any(name.startswith("__main__:") for name in names)

@@ -1,0 +1,60 @@
+"""Words why a call runs a slow variant."""
+
+from collections.abc import Iterable
+
+from tilebuild.bundle.model import Variant, leaves
+from tilebuild.runtime import match
+from tilebuild.runtime.choice import Chooser
+from tilebuild.runtime.explain.reasons import reason
+from tilebuild.runtime.facts import ArrayFacts, Call
+from tilebuild.runtime.match import Objection
+from tilebuild.spec.rungs import rung_named
+
+_UNUSED = {
+    "stride": "the stride of '{path}' on axis {axis}",
+    "extent": "the round extent of '{path}' on axis {axis}",
+    "base": "the aligned address of '{path}'",
+    "distinct": "the distinct elements of '{path}'",
+}
+
+
+def why_slow(
+    kernel: Chooser,
+    call: Call,
+    chosen: Variant,
+    faster: Iterable[Variant],
+    shortfall: Objection | None,
+) -> str | None:
+    """None if the JIT would assume no more, and layout alone keeps it from no faster variant."""
+    arrays = [facts for facts in leaves(call.args) if isinstance(facts, ArrayFacts)]
+    head = f"{kernel.name} runs its {chosen.layout!r} layout, which can be many times slower than"
+    obstacle = _obstacle(kernel, call, chosen, faster)
+    if obstacle and (shortfall or not any(array.empty for array in arrays)):
+        return (
+            f"{head} its best: {reason(obstacle)}. Pass a contiguous, 16-byte aligned array, "
+            "give the array's own contiguous axis as `::1` in tile.toml, or record this call."
+        )
+    if shortfall:
+        unused = _UNUSED[shortfall.about].format(path=shortfall.path, axis=shortfall.axis)
+        return (
+            f"{head} the JIT's code, which would make use of {unused}. Build more `layouts`, "
+            "remove the array's pinned `layout`, or record this call."
+        )
+    return None
+
+
+def _obstacle(
+    kernel: Chooser, call: Call, chosen: Variant, faster: Iterable[Variant]
+) -> Objection | None:
+    """The plainest one comes from the lowest rung that has the call's contiguous axes."""
+
+    def remoteness(pair: tuple[Variant, list[Objection]]) -> tuple[int, ...]:
+        variant, found = pair
+        turned = rung_named(variant.layout).turned is not None
+        return any(o.is_about_axis() for o in found), turned, -variant.priority
+
+    objections = [(v, match.objections_to(kernel.names, v, call)) for v in faster if not v.exact]
+    for variant, found in sorted(objections, key=remoteness):
+        if variant.layout != chosen.layout and found and all(o.is_about_layout() for o in found):
+            return found[0]
+    return None

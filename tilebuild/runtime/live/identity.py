@@ -1,0 +1,40 @@
+"""A live kernel's fingerprint, taken once for all the kernel objects that must share it."""
+
+from types import FunctionType
+from typing import Any
+
+from tilebuild.bundle.constants import constant_of
+from tilebuild.cutile import fingerprint
+from tilebuild.cutile import kernels as cutile
+from tilebuild.cutile.fingerprint import Fingerprint
+from tilebuild.runtime import _native
+from tilebuild.runtime.kinds import remember
+
+# With each, its function, which keeps alive the objects whose ids are in the key.
+_known: dict[tuple[Any, ...], tuple[Fingerprint, FunctionType]] = {}
+
+
+def fingerprint_of(kernel: Any) -> Fingerprint:
+    """A factory's functions share one if they close over equal values."""
+    function = cutile.function_of(kernel)
+    try:
+        cells = [(cell, "cell_contents", cell.cell_contents) for cell in function.__closure__ or ()]
+    except ValueError:  # an empty cell
+        return fingerprint.of_kernel(kernel)
+    held = *(guard[2] for guard in cells), *(function.__defaults__ or ()), *vars(function).values()
+    key = (
+        *map(id, (function.__code__, function.__globals__, function.__kwdefaults__)),
+        *cutile.parameters_of(kernel).values(),
+        *((type(value), constant_of(value)) if _is_simple(value) else id(value) for value in held),
+    )
+    known = _known.get(key)
+    if known is None or not (
+        _native.holds(known[0].guards) and _native.holds(known[0].later_guards)
+    ):
+        known = remember(_known, key, (fingerprint.of_kernel(kernel), function))
+    mark, first = known
+    return mark if first is function else mark._replace(guards=[*mark.guards, *cells])
+
+
+def _is_simple(value: Any) -> bool:
+    return type(value) in (bool, int, float, str)
