@@ -20,8 +20,19 @@ MAY_IMPORT = {
     "tilebuild/spec": {*ours("spec"), "tomli"},
     "tilebuild/cutile": {*ours("cutile"), "cuda.tile"},
     "tilebuild/runtime": {*ours("spec", "cutile", "runtime"), "cuda.bindings", "cuda.tile"},
-    "tilebuild/builder": {*ours("files", "spec", "cutile", "builder"), "cuda.tile", "distributed"},
-    "tilebuild/record": {*ours("files", "spec", "cutile", "runtime", "builder.config", "record")},
+    "tilebuild/builder": {
+        *ours("files", "spec", "cutile", "builder", "pretend"),
+        "cuda.tile",
+        "distributed",
+    },
+    "tilebuild/record": {
+        *ours("files", "spec", "cutile", "runtime", "builder.config", "record"),
+        *ours("imports", "pretend"),
+    },
+    "tilebuild/pretend": {
+        *ours("imports", "spec", "cutile", "runtime", "pretend"),
+        *("cuda.tile", "numpy", "torch", "triton"),
+    },
     "plugin": {*ours("builder", "console", "files"), "setuptools"},
 }
 

@@ -273,7 +273,7 @@ for name, place in ("by_path", "odd-name.py"), ("lent", "{scratch}/lent.py"), ("
     outside.launch(0, (1,), module.k, ())
 os.remove("gone.py")
 """  # noqa: E501
-    output = pack.under("record", code)
+    output = pack.under("record", code, "--pretend", "H100")
     for text in (
         "takes: tile.toml cannot spell",
         "by_path:k: ",

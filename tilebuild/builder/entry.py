@@ -139,9 +139,13 @@ def _compile_all(
             cached += outcome.cached * len(task.batch.signatures)
             failures += [(task, *failure) for failure in outcome.failures]
             advance(len(task.batch.signatures))
+    # As in a search, a candidate may fail as long as some other call of its kernel is left.
+    fatal = [f for f in failures if not (f[0].is_candidate and packer.has(f[0].kernel, f[0].arch))]
+    if fatal:
+        raise compile_error(fatal)
     if failures:
-        raise compile_error(failures)
-    return total, cached
+        reporter.note(f"left out, as a search would leave them: {compile_error(failures)}")
+    return total - len(failures), cached
 
 
 def _optional_rungs(project: Project) -> list[str]:

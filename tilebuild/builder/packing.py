@@ -49,6 +49,9 @@ class Packer:
                 exact=exact,
             )
 
+    def has(self, kernel: KernelPlan, arch: str) -> bool:
+        return any((arch, symbol) in self._built for symbol in kernel.variants[arch])
+
     def finish(self) -> BundleWriter:
         project, writer = self._project, self._writer
         manifest = Manifest(
@@ -102,7 +105,8 @@ class Packer:
     def _shards(
         self, kernel: KernelPlan, arch: str, selectors: tuple[int, ...]
     ) -> tuple[FileRef, ...]:
-        planned = sorted(kernel.variants[arch].values(), key=lambda variant: variant.preference)
+        built = (v for symbol, v in kernel.variants[arch].items() if (arch, symbol) in self._built)
+        planned = sorted(built, key=lambda variant: variant.preference)
         variants = [
             self._built[arch, variant.signature.symbol]._replace(priority=priority)
             for priority, variant in enumerate(planned)

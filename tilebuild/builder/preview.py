@@ -24,6 +24,7 @@ class Preview:
 def preview(settings: Settings, directory: Path, jobs: int | None, cache: Cache) -> Preview:
     cached: Counter[tuple[KernelId, str]] = Counter()
     errors: set[str] = set()
+    left_out: set[str] = set()
     with open_project(settings, directory, jobs) as project:
 
         def is_cached(task: Task) -> bool:
@@ -31,11 +32,12 @@ def preview(settings: Settings, directory: Path, jobs: int | None, cache: Cache)
                 job = job_of(project, task, lowered_for(project, task))
                 return cache.get(job.key(project.toolchain)) is not None
             except Rejected as error:
-                errors.add(f"{task.kernel.name}: {error}")
+                (left_out if task.is_candidate else errors).add(f"{task.kernel.name}: {error}")
                 return False
 
         for task, hit in run_tasks(project.children, tasks_of(project), is_cached, project.jobs):
             cached[task.kernel.name, task.arch] += hit * len(task.batch.signatures)
 
     variants = {(k.name, arch): len(v) for k in project.kernels for arch, v in k.variants.items()}
-    return Preview(variants, cached, project.notes, sorted(errors))
+    notes = [f"a candidate would be left out: {why}" for why in sorted(left_out)]
+    return Preview(variants, cached, project.notes + notes, sorted(errors))

@@ -1,9 +1,10 @@
 """A project opened for work: its settings, its toolchain, its front end and its plan."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from tilebuild.builder.children.processes import Children
@@ -12,14 +13,17 @@ from tilebuild.builder.compile.capacity import default_jobs
 from tilebuild.builder.compile.toolchain import Toolchain, find_toolchain
 from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.frontend import scan
-from tilebuild.builder.frontend.messages import SourceTree, Survey
+from tilebuild.builder.frontend.messages import Gpu, SourceTree, Survey
 from tilebuild.builder.frontend.pool import Frontend
 from tilebuild.builder.plan.listing import listed_kernels
+from tilebuild.builder.plan.merging import merged
 from tilebuild.builder.plan.probing import Prober
 from tilebuild.builder.plan.variants import KernelPlan, make_plan
 from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.model import arch_number
 from tilebuild.errors import CompileError, ConfigError
 from tilebuild.files import stamps
+from tilebuild.spec.model import Table
 from tilebuild.spec.parser.document import count
 from tilebuild.spec.place import Place
 
@@ -75,31 +79,100 @@ def open_project(
     )
     early = stamps(sources.directory.rglob("*.py"))
     with open_frontend(sources, jobs) as (frontend, children):
-        survey: Survey = frontend.call("survey")
-        versions = [v for v in survey.bytecode_versions if v in toolchain.bytecode_versions]
-        if not versions:
-            raise CompileError(
-                f"{toolchain} reads no bytecode that cuda-tile {survey.cuda_tile_version} writes; "
-                "install tilebuild[build], which brings a matching pair"
-            )
-        if not settings.tables:
-            first = survey.kernels[0].name if survey.kernels else "NAME"
-            raise ConfigError(f"{settings.path}: no kernel is listed; add a [kernel.{first}] table")
-        prober = Prober(frontend, children, jobs, versions[-1], settings.timeout)
-        plans = make_plan(
-            settings, listed_kernels(settings, survey.kernels, frontend), toolchain.archs, prober
-        )
+        plan = partial(_plan, toolchain=toolchain, frontend=frontend, children=children, jobs=jobs)
+        surveys, plans = _plan_for_each_card(settings, frontend, plan)
+        _check_not_empty(settings, plans)
+        notes = dict.fromkeys(note for survey in surveys for note in survey.notes)
+        found = [*dict.fromkeys(name for survey in surveys for name in survey.kernels)]
         yield Project(
             settings,
             toolchain,
             frontend,
             children,
             jobs,
-            survey.cuda_tile_version,
-            versions[-1],
+            surveys[0].cuda_tile_version,
+            _bytecode_version(surveys[0], toolchain),
             [plan for plan in plans if plan.variants],
-            [*survey.notes, *_notes(settings, survey.kernels, plans)],
-            {file: early.get(file, stamp) for file, stamp in survey.stamps.items()},
+            [*notes, *_notes(settings, found, plans)],
+            {file: early.get(file, stamp) for s in surveys for file, stamp in s.stamps.items()},
+        )
+
+
+def _plan_for_each_card(
+    settings: Settings,
+    frontend: Frontend,
+    plan: Callable[[Settings, Gpu], tuple[Survey, list[KernelPlan]]],
+) -> tuple[list[Survey], list[KernelPlan]]:
+    """One import serves all archs, unless some code asks about the GPU."""
+    first, is_imported = Gpu(settings.archs[0]), False
+    try:
+        is_imported = bool(frontend.call(first, "survey"))
+        survey, plans = plan(settings, first)
+        if not frontend.card_was_asked:
+            return [survey], plans
+    except ConfigError:
+        needs_a_card = not is_imported and frontend.real_arch() in settings.archs
+        if not (frontend.card_was_asked or needs_a_card):
+            raise
+    real, results = frontend.real_arch(), []
+    for arch in settings.archs:
+        rows = ((table, table.rows() or [table.base]) for table in settings.tables)
+        tables = (t for t, own in rows if any(arch in (row.archs or [arch]) for row in own))
+        alone = replace(settings, archs=(arch,), tables=tuple(tables))
+        if any(map(Table.rows, alone.tables)) or not any(map(Table.rows, settings.tables)):
+            gpu = Gpu(arch)
+            with suppress(ConfigError):  # the card is of no use to a CPU build of torch
+                if arch == real and frontend.call(Gpu(arch, real=True), "survey"):
+                    gpu = Gpu(arch, real=True)
+            results.append(plan(alone, gpu))
+    plans = merged(kernel for _, plans in results for kernel in plans)
+    if (count := sum(plan.counted for plan in plans)) > settings.max_variants:
+        raise ConfigError(
+            f"{settings.path}: the plan has {count:,} variants, and `max-variants` is "
+            f"{settings.max_variants:,}. Build fewer archs or values, or raise it."
+        )
+    return [survey for survey, _ in results], plans
+
+
+def _plan(
+    settings: Settings,
+    gpu: Gpu,
+    *,
+    toolchain: Toolchain,
+    frontend: Frontend,
+    children: Children,
+    jobs: int,
+) -> tuple[Survey, list[KernelPlan]]:
+    survey: Survey = frontend.call(gpu, "survey")
+    version = _bytecode_version(survey, toolchain)
+    if not settings.tables:
+        first = survey.kernels[0].name if survey.kernels else "NAME"
+        raise ConfigError(
+            f"{settings.path}: no kernel is listed; add a [kernel.{first}] table, or run "
+            "`tilebuild record`"
+        )
+    kernels = listed_kernels(settings, survey.kernels, partial(frontend.call, gpu))
+    prober = Prober(frontend, children, jobs, version, settings.timeout)
+    return survey, make_plan(settings, kernels, toolchain.archs, prober)
+
+
+def _bytecode_version(survey: Survey, toolchain: Toolchain) -> str:
+    versions = [v for v in survey.bytecode_versions if v in toolchain.bytecode_versions]
+    if not versions:
+        raise CompileError(
+            f"{toolchain} reads no bytecode that cuda-tile {survey.cuda_tile_version} writes; "
+            "install tilebuild[build], which brings a matching pair"
+        )
+    return versions[-1]
+
+
+def _check_not_empty(settings: Settings, plans: list[KernelPlan]) -> None:
+    if not any(plan.variants for plan in plans):
+        rows = (row for table in settings.tables for row in table.rows())
+        wanted = sorted({arch for row in rows for arch in row.archs or ()}, key=arch_number)
+        raise settings.archs_place.error(
+            f"{', '.join(settings.archs)} leaves nothing to build, since every row is for other "
+            f"archs; choose from: {', '.join(wanted)}"
         )
 
 
@@ -107,6 +180,9 @@ def _notes(settings: Settings, found: list[KernelId], plans: list[KernelPlan]) -
     listed = {plan.name.definition for plan in plans}
     if skipped := [name for name in found if name not in listed]:
         yield f"skipped, since {settings.path.name} does not list them: {', '.join(skipped)}"
+    built = [arch for arch in settings.archs if any(arch in plan.variants for plan in plans)]
+    if unused := [arch for arch in settings.archs if arch not in built]:
+        yield f"no kernel has a row for {', '.join(unused)}"
     for plan in plans:
-        if absent := [arch for arch in settings.archs if arch not in plan.variants]:
+        if absent := [arch for arch in built if arch not in plan.variants]:
             yield f"{plan.name} has no row for {', '.join(absent)}"

@@ -12,8 +12,11 @@ from typing import Any
 from tilebuild.builder.config.settings import FILE_NAME
 from tilebuild.cli import options
 from tilebuild.cli.target import open_target
+from tilebuild.console import say
+from tilebuild.record.child import Orders
 from tilebuild.record.coverage import coverage
-from tilebuild.record.watch import watch
+from tilebuild.record.events import Event
+from tilebuild.record.watch import pretend_notes, watch
 from tilebuild.spec.rungs import rung_named
 
 
@@ -29,7 +32,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     bundle = open_target(args.package or ".").bundle
     stdout = sys.__stderr__.fileno() if args.json and sys.__stderr__ else None
-    status, events = watch(args.command, {"package": bundle.package}, stdout=stdout)
+    status = 0
+    events: list[Event] = []
+    for card in options.cards_of(args):
+        ended, seen = watch(args.command, Orders(bundle.package, pretend=card), stdout=stdout)
+        for note in pretend_notes(seen, ended):
+            say(note)
+        status, events = status or ended, events + seen
+        if ended > 128:  # stopped by a signal
+            break
     report = coverage(bundle, events)
     idle = [item for item in report["unused"] if not item["row_used"]]
     failed = report["misses"] or not (report["hits"] or report["slow"])

@@ -10,7 +10,7 @@ from tilebuild.builder.config import template
 from tilebuild.builder.config.location import package_directory
 from tilebuild.builder.config.settings import FILE_NAME
 from tilebuild.builder.frontend import scan
-from tilebuild.builder.frontend.messages import Recipe, SourceTree
+from tilebuild.builder.frontend.messages import Gpu, Recipe, SourceTree
 from tilebuild.builder.project import open_frontend
 from tilebuild.bundle.codec import FIRST_READER
 from tilebuild.errors import ConfigError
@@ -62,9 +62,10 @@ def run(args: argparse.Namespace) -> int:
     sources = SourceTree(
         package, directory.resolve(), tuple(scan.kernel_modules(directory, package))
     )
+    gpu = Gpu(archs[0])
     with open_frontend(sources) as (frontend, _):
-        found = frontend.call("survey").kernels
-        kernels = [frontend.call("describe", Recipe(name)) for name in found]
+        found = frontend.call(gpu, "survey").kernels
+        kernels = [frontend.call(gpu, "describe", Recipe(name)) for name in found]
     if not kernels:
         raise ConfigError(f"{directory} has no @ct.kernel at the top level of a module")
     text = template.first_config(package, archs, kernels)

@@ -8,6 +8,9 @@ from typing import Any
 
 from tilebuild.builder.config.location import package_directory
 from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
+from tilebuild.console import say
+from tilebuild.pretend.cards import Card, card_named
+from tilebuild.spec.place import Place
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +40,18 @@ def add_project(parser: argparse.ArgumentParser) -> None:
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
+    text = "run with no GPU, as on this card (such as H100) or arch; repeat it for one run on each"
+    parser.add_argument("--pretend", action="append", default=[], metavar="GPU", help=text)
     parser.add_argument("command", nargs="+", metavar="-- COMMAND", help="what to run")
+
+
+def cards_of(args: argparse.Namespace) -> Sequence[Card | None]:
+    """One for each run of the command. None is the machine's own GPU."""
+    names = (name for given in args.pretend for name in given.split(","))
+    cards = [*dict.fromkeys(card_named(name, Place("--pretend")) for name in names)]
+    if cards:
+        say("no kernel runs on a pretend GPU, so the command's outputs hold no results")
+    return cards or [None]
 
 
 def project_of(args: argparse.Namespace) -> tuple[Settings, Path]:

@@ -1,7 +1,8 @@
 """Run a command under the JIT, and add what it launched to tile.recorded.toml.
 
 Its Python child processes are recorded too, and so is a command that fails. Of each autotuning
-search the winner is kept. Exits with the command's status.
+search the winner is kept. With --pretend it needs no GPU and no compiler.
+ Exits with the command's status.
 """
 
 import argparse
@@ -12,9 +13,10 @@ from tilebuild.cli import options
 from tilebuild.console import say
 from tilebuild.record import saving
 from tilebuild.record.advice import advice
+from tilebuild.record.child import Orders
 from tilebuild.record.events import Launched
 from tilebuild.record.file import ALL_ARCHS, Recorded
-from tilebuild.record.watch import watch
+from tilebuild.record.watch import pretend_notes, watch
 from tilebuild.spec.parser import names
 from tilebuild.spec.place import Place
 
@@ -34,16 +36,21 @@ def run(args: argparse.Namespace) -> int:
     path, others = args.output, args.archs or ()
     if others:
         others = [ALL_ARCHS] if others == ALL_ARCHS else names.archs(others, Place("--archs"))
-    saving.check_writable(path)
-    status, events = watch(
-        args.command, {"all_candidates": args.all_candidates}, {OFF_VARIABLE: "1"}
-    )
-    launches, left_out = Recorded(), set()
-    for event in saving.screened(events):
-        if isinstance(event, Launched):
-            launches.add(event.kernel, event.call, [event.arch, *others])
-        else:
-            left_out.add(event)
+    earlier, launches, left_out, status = saving.open_file(path), Recorded(), set(), 0
+    for card in options.cards_of(args):
+        known = earlier.tried_on(card.arch) if card else None
+        orders = Orders(all_candidates=args.all_candidates, pretend=card, known=known)
+        ended, events = watch(args.command, orders, {OFF_VARIABLE: "1"})
+        for event in saving.screened(events):
+            if isinstance(event, Launched):
+                launches.add(event.kernel, event.call, [event.arch, *others])
+            else:
+                left_out.add(event)
+        for note in pretend_notes(events, ended):
+            say(note)
+        status = status or ended
+        if ended > 128:  # stopped by a signal
+            break
     for kernel, why in sorted(left_out):
         say(f"not recorded: {kernel}: {why}")
     if not launches.kernels:

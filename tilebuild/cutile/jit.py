@@ -1,8 +1,11 @@
 """cuda-tile's own launch, search and compiler, and the ways to stand in for them."""
 
+import sys
 import typing
 from collections.abc import Callable
 from typing import Any
+
+_is_stood_in = False
 
 
 def jit_launch() -> Callable[..., None]:
@@ -27,6 +30,8 @@ def jit_search() -> Callable[..., Any]:
 
 def jit_compiler() -> str | None:
     """The tileiras that the JIT would run, if there is one."""
+    if _is_stood_in:
+        return "a stand-in"
     from cuda.tile import _compile
 
     try:
@@ -58,3 +63,21 @@ def on_each_new_kernel(notify: Callable[[Any], None]) -> None:
         notify(kernel)
 
     ct.kernel.__init__ = initialise_and_notify
+
+
+def stand_in(
+    launch: Callable[..., None],
+    search: Callable[..., Any],
+    capability: Callable[[], tuple[int, int]],
+) -> None:
+    """Replace the JIT itself, and what it would ask the driver."""
+    from cuda.tile import _cext
+    from cuda.tile.tune import _tune
+
+    global _is_stood_in
+    _is_stood_in = True
+    replace_entry_points(launch, search)
+    _cext.launch, _tune.exhaustive_search = launch, search
+    for name in "cuda.tile._cext", "cuda.tile._compile":
+        if name in sys.modules:
+            vars(sys.modules[name])["get_compute_capability"] = lambda *_: capability()

@@ -1,6 +1,7 @@
 """What a function's source says: its text, and the outside names that it reads."""
 
 import ast
+import dis
 import hashlib
 import inspect
 from collections.abc import Iterable, Iterator
@@ -15,7 +16,7 @@ class FunctionText(NamedTuple):
     digest: str
     reads: tuple[tuple[str, ...], ...]  # a global or closure name, then the attributes taken of it
     multiplies_matrices: bool
-    introspects: bool  # it reads a `__special__` attribute, or rebinds an outer name
+    introspects: bool  # it reads what `reads` does not show, or rebinds an outer name
 
 
 def source_of(code: CodeType) -> FunctionText:
@@ -56,8 +57,21 @@ def _source_of(code: CodeType, filename: str) -> FunctionText:
         isinstance(node, ast.Global | ast.Nonlocal) or getattr(node, "attr", "").startswith("__")
         for node in nodes
     )
+    introspects |= not _outer_names(code) <= {read[0] for read in reads}
     digest = hashlib.sha256(text.strip().encode()).hexdigest()
     return FunctionText(digest, reads, multiplies, introspects)
+
+
+def _outer_names(code: CodeType) -> set[str]:
+    """The closure cells and globals that the code itself uses."""
+
+    def global_names(code: CodeType) -> Iterator[str]:
+        yield from (i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL")
+        for inner in code.co_consts:
+            if isinstance(inner, CodeType):
+                yield from global_names(inner)
+
+    return {*code.co_freevars, *global_names(code)}
 
 
 def _which_lambda(code: CodeType, nodes: list[ast.AST], first: int) -> int:

@@ -1,74 +1,59 @@
 """Runs inside a watched process: logs events, and steps in once cuda-tile has been imported."""
 
-import importlib.util
-import json
 import os
-import sys
-from collections.abc import Callable
-from importlib.machinery import ModuleSpec
-from types import ModuleType
-from typing import Any
+import pickle
+from typing import NamedTuple
 
 from tilebuild.errors import BundleError
+from tilebuild.imports import after_import
+from tilebuild.pretend.cards import Card
 from tilebuild.record import (
     events,
     importable,  # noqa: F401 (it notes the path as it is at start-up)
 )
 from tilebuild.runtime import dispatch, entry
 
-VARIABLE = "_TILEBUILD_TRACE"
+VARIABLE = "_TILEBUILD_WATCH"  # names the folder that has the pipe and the orders
 
-_logged: set[events.Event] = set()
+
+class Orders(NamedTuple):
+    """What to do in each process. With a `package` it is coverage, and without one a recording."""
+
+    package: str | None = None
+    all_candidates: bool = False
+    pretend: Card | None = None
+    known: dict[str, list[events.RecordedCall]] | None = None  # real calls on that card's arch
 
 
 def start() -> None:
-    if VARIABLE not in os.environ:
+    folder, logged = os.environ.get(VARIABLE, ""), set()
+    try:
+        with open(os.path.join(folder, "orders"), "rb") as file:
+            orders: Orders = pickle.load(file)
+    except FileNotFoundError:  # this process has outlived the command
         return
-    settings = json.loads(os.environ[VARIABLE])
 
     def log(event: events.Event) -> None:
-        if event not in _logged:
-            events.send(settings["pipe"], event)
-            _logged.add(event)
+        if event not in logged:
+            events.send(os.path.join(folder, "events"), event)
+            logged.add(event)
 
     def record() -> None:
         from tilebuild.record.recorder import Recorder
 
-        Recorder(log, settings["all_candidates"]).install()
+        Recorder(log, orders.all_candidates, orders.known).install()
 
     def activate() -> None:
         try:
-            entry.activate(settings["package"])
+            entry.activate(orders.package or "")
         except BundleError as error:
-            log(dispatch.Missed(settings["package"], "", str(error)))
+            log(dispatch.Missed(orders.package or "", "", str(error)))
 
     dispatch.listener = log
-    sys.meta_path.insert(
-        0, _AfterImport("cuda.tile", activate if "package" in settings else record)
-    )
+    if orders.pretend:
+        from tilebuild.pretend.setup import install
 
-
-class _AfterImport:
-    def __init__(self, name: str, action: Callable[[], None]) -> None:
-        self._name, self._action, self._searching = name, action, False
-
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        if name != self._name or self._searching:
-            return None
-        self._searching = True
-        try:
-            spec = importlib.util.find_spec(name)
-        finally:
-            self._searching = False
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_then_act(module: ModuleType) -> None:
-                execute(module)
-                # The import system would do this only afterwards, and the action needs it.
-                parent, _, child = name.rpartition(".")
-                setattr(sys.modules[parent], child, module)
-                self._action()
-
-            vars(spec.loader)["exec_module"] = execute_then_act
-        return spec
+        machine = install(orders.pretend)
+        machine.on_read = lambda line: log(events.ReadUnknown(line))
+        machine.on_refusal = lambda message: log(events.Notice(message))
+    after_import("cuda.tile", activate if orders.package else record)

@@ -24,6 +24,7 @@ class RecordedCall(NamedTuple):
     params: tuple[tuple[str, Spec], ...]
     hints: tuple[tuple[str, HintValue], ...] = ()
     factory: tuple[tuple[str, Value], ...] | None = None
+    candidate: bool = False  # of a search that was not run, so it may not compile
 
 
 class Launched(NamedTuple):
@@ -38,7 +39,17 @@ class NotRecorded(NamedTuple):
     why: str
 
 
-Event: TypeAlias = Launched | NotRecorded | Chosen | Missed
+class ReadUnknown(NamedTuple):
+    """On the pretend GPU, this line read a value that nothing had computed."""
+
+    line: str
+
+
+class Notice(NamedTuple):
+    text: str
+
+
+Event: TypeAlias = Launched | NotRecorded | Chosen | Missed | ReadUnknown | Notice
 
 
 def send(pipe: str, event: Event) -> None:

@@ -45,7 +45,22 @@ class Recorded:
         names = (name for name, _ in call.params)
         specs = as_recorded(spec for _, spec in call.params)
         call = call._replace(params=tuple(zip(names, specs, strict=True)))
-        self.kernels.setdefault(kernel, {}).setdefault(call, set()).update(archs)
+        calls = self.kernels.setdefault(kernel, {})
+        calls.setdefault(call, set()).update(archs)
+        # A call that has really run is no mere candidate.
+        untried, tried = call._replace(candidate=True), call._replace(candidate=False)
+        if untried in calls and tried in calls:
+            calls[untried] -= calls[untried] if ALL_ARCHS in calls[tried] else calls[tried]
+            if not calls[untried]:
+                del calls[untried]
+
+    def tried_on(self, arch: str) -> dict[str, list[RecordedCall]]:
+        return {
+            kernel: [
+                c for c, archs in calls.items() if not c.candidate and {arch, ALL_ARCHS} & archs
+            ]
+            for kernel, calls in self.kernels.items()
+        }
 
     def update(self, other: "Recorded") -> None:
         for kernel, calls in other.kernels.items():
@@ -101,7 +116,7 @@ def _calls(row: Row) -> Iterator[RecordedCall]:
     for types, params in product(each(row.types), each(row.params)):
         specs = tuple((name, real(spec, dict(types))) for name, spec in params)
         for hints, factory in product(each(row.hints), factories):
-            yield RecordedCall(specs, hints, factory)
+            yield RecordedCall(specs, hints, factory, row.candidate)
 
 
 def _axes_of(call: RecordedCall, archs: set[str]) -> _Axes:
@@ -119,6 +134,8 @@ def _axes_of(call: RecordedCall, archs: set[str]) -> _Axes:
     values |= {_Key("hints", name): value for name, value in call.hints}
     if call.factory is not None:
         values |= {_Key("factory", n): v for n, v in call.factory or [("", None)]}
+    if call.candidate:
+        values[_Key("candidate")] = True
     axes: _Axes = {key: frozenset([value]) for key, value in values.items()}
     return axes if ALL_ARCHS in archs else {**axes, _Key("archs"): frozenset(archs)}
 
@@ -156,6 +173,7 @@ def _lines(axes: _Axes) -> list[str]:
     archs = tuple(sorted(map(str, axes.get(_Key("archs"), ())), key=arch_number))
     row = Row(
         params=section("args", "constants"),
+        candidate=_Key("candidate") in axes,
         types=section("types"),
         hints=section("hints"),
         factory=section("factory") if any(key.section == "factory" for key in axes) else None,

@@ -1,7 +1,9 @@
 """Runs inside a recorded process: logs each launch under the JIT as a RecordedCall."""
 
-from collections.abc import Callable
-from functools import cache
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,27 +13,37 @@ from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import Error
 from tilebuild.record import importable
 from tilebuild.record.events import Event, Launched, NotRecorded, RecordedCall
+from tilebuild.record.searches import Search, is_among, tuned_parameters
 from tilebuild.runtime import _native, driver, facts
 from tilebuild.runtime.explain.describe import spec_of
 from tilebuild.runtime.live import naming
 from tilebuild.runtime.live.search import hinted
 
+_REMEMBERED = 32  # searches of one kernel
 _why_not_importable = cache(importable.why_not_importable)
 
 
 class Recorder:
-    def __init__(self, log: Callable[[Event], None], all_candidates: bool) -> None:
-        self._log, self._all_candidates = log, all_candidates
+    def __init__(
+        self,
+        log: Callable[[Event], None],
+        all_candidates: bool,
+        known: Mapping[str, list[RecordedCall]] | None,
+    ) -> None:
+        """`known` has the calls of earlier real recordings, if this one is pretended."""
+        self._log, self._all_candidates, self._known = log, all_candidates, known
         self._names: WeakKeyDictionary[Any, tuple[naming.Name, dict[str, Any]]] = (
             WeakKeyDictionary()
         )
+        self._searches: dict[str, deque[Search]] = defaultdict(partial(deque, maxlen=_REMEMBERED))
 
     def install(self) -> None:
         jit_launch, jit_search = jit.jit_launch(), jit.jit_search()
 
         def launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
             jit_launch(stream, grid, kernel, args, **options)
-            self._note(stream, kernel, args)
+            if launched := self._read(stream, kernel, args):
+                self._note_launch(launched)
 
         # A search does not go through ct.launch, so its losers are not noted.
         def exhaustive_search(
@@ -44,30 +56,61 @@ class Recorder:
             **options: Any,
         ) -> Any:
             result = jit_search(search_space, stream, grid_fn, kernel, args_fn, hints_fn, **options)
-            for kept in result.successes if self._all_candidates else [result.best]:
-                self._note(stream, hinted(kernel, kept.config, hints_fn), args_fn(kept.config))
-            return result
+            runs = (
+                (m, self._read(stream, hinted(kernel, m.config, hints_fn), args_fn(m.config)))
+                for m in sorted(result.successes, key=lambda m: m is not result.best)
+            )
+            found = [(measurement, launched) for measurement, launched in runs if launched]
+            return self._note_search(result, found) if found else result
 
         jit.replace_entry_points(launch, exhaustive_search)
         jit.on_each_new_kernel(naming.note_origin)
         jit.wrap_jit_launch(launch)  # for live kernels that go through tilebuild.launch
 
-    def _note(self, stream: Any, kernel: Any, args: tuple[Any, ...]) -> None:
+    def _note_launch(self, launched: Launched) -> None:
+        searches = self._searches[launched.kernel]
+        rivals = next(filter(None, ([*search.rivals(launched.call)] for search in searches)), [])
+        for call in rivals or [launched.call]:
+            self._log(launched._replace(call=call))
+
+    def _note_search(self, result: Any, found: list[tuple[Any, Launched]]) -> Any:
+        """`found` has each success, the best first. Gives the result that the library gets."""
+        kernel = found[0][1].kernel
+        alike = [(m.config, run.call) for m, run in found if run.kernel == kernel]
+        tuned, kept = tuned_parameters(alike), found if self._all_candidates else found[:1]
+        if self._known is not None:
+            winners = [
+                (measurement, run)
+                for measurement, run in found
+                if is_among(run.call, self._known.get(run.kernel, ()), tuned)
+            ]
+            untried = self._all_candidates or not winners
+            kept = found if untried else winners
+            kept = [(m, run._replace(call=run.call._replace(candidate=untried))) for m, run in kept]
+            result = replace(result, best=kept[0][0], successes=tuple(m for m, _ in kept))
+        for _, run in kept:
+            self._log(run)
+        best = kept[0][1]
+        calls = [run.call for _, run in kept if run.kernel == best.kernel]
+        self._searches[best.kernel].appendleft(Search(best.call, calls, tuned))
+        return result
+
+    def _read(self, stream: Any, kernel: Any, args: tuple[Any, ...]) -> Launched | None:
+        """None, and a note, for a call that cannot be recorded. The command goes on."""
         (name, _, factory, problem), declared = self._name_of(kernel)
         parameters = cutile.parameters_of(kernel)
         names = tuple(parameters)
         try:
             reading, _ = _native.read(_native.Table(name, names, (b"",) * len(names)), stream, args)
             call = facts.decode(reading, name, names)
+            for cls in map(name_of, call.classes):
+                if "<" in cls or _why_not_importable(cls.partition(":")[0]):
+                    problem = f"a build cannot import its argument's class {cls}"
         except (TypeError, ValueError, OverflowError, Error) as error:
-            return self._log(
-                NotRecorded(name, str(error))
-            )  # the JIT took it, so the command goes on
-        for cls in map(name_of, call.classes):
-            if "<" in cls or _why_not_importable(cls.partition(":")[0]):
-                problem = f"a build cannot import its argument's class {cls}"
+            problem = str(error)
         if problem:
-            return self._log(NotRecorded(name, problem))
+            self._log(NotRecorded(name, problem))
+            return None
 
         specs = (
             spec_of(*pair, seen=True) for pair in zip(call.args, parameters.values(), strict=True)
@@ -79,7 +122,7 @@ class Recorder:
             factory=None if factory is None else tuple(sorted(factory.items())),
         )
         arch = driver.device(call.device).arch
-        self._log(Launched(name, arch, recorded, importable.source_file(name.module)))
+        return Launched(name, arch, recorded, importable.source_file(name.module))
 
     def _name_of(self, kernel: Any) -> tuple[naming.Name, dict[str, Any]]:
         """With the hints of the kernel that a build gets by that name."""

@@ -22,15 +22,17 @@ from tilebuild.spec.place import Place
 from tilebuild.spec.writer import spec_text
 
 
-def check_writable(path: Path) -> None:
-    """Before the command runs."""
+def open_file(path: Path) -> Recorded:
+    """Before the command runs, so that a file that cannot be read or written shows at once."""
     try:
         tempfile.TemporaryFile(dir=path.parent).close()
     except OSError as error:
         raise ConfigError(
             f"cannot write {path}: {error.strerror}; give another file with --output"
         ) from None
-    Recorded().read(path)
+    recorded = Recorded()
+    recorded.read(path)
+    return recorded
 
 
 def screened(events: Iterable[Event]) -> Iterator[Launched | NotRecorded]:

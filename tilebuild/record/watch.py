@@ -1,24 +1,25 @@
 """Runs a command with every Python process in it watched."""
 
-import json
 import os
+import pickle
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 from tilebuild.errors import ConfigError
 from tilebuild.record import events
-from tilebuild.record.child import VARIABLE
-from tilebuild.record.events import Event
+from tilebuild.record.child import VARIABLE, Orders
+from tilebuild.record.events import Event, Notice, ReadUnknown
+
+_MOST_LINES = 5
 
 
 def watch(
     command: Sequence[str],
-    settings: Mapping[str, Any],
+    orders: Orders,
     environment: Mapping[str, str] | None = None,
     stdout: int | None = None,
 ) -> tuple[int, list[Event]]:
@@ -26,10 +27,8 @@ def watch(
     path = filter(None, (str(Path(__file__).with_name("site")), os.environ.get("PYTHONPATH")))
     with tempfile.TemporaryDirectory(prefix="tilebuild-", ignore_cleanup_errors=True) as folder:
         os.mkfifo(pipe := os.path.join(folder, "events"))
-        added = {
-            VARIABLE: json.dumps({**settings, "pipe": pipe}),
-            "PYTHONPATH": os.pathsep.join(path),
-        }
+        Path(folder, "orders").write_bytes(pickle.dumps(orders))
+        added = {VARIABLE: folder, "PYTHONPATH": os.pathsep.join(path)}
         with open(pipe, "r+b", buffering=0) as ends, ThreadPoolExecutor(1) as pool:
             received = pool.submit(dict.fromkeys, events.receive(ends.fileno()))
             try:
@@ -37,6 +36,20 @@ def watch(
             finally:
                 events.finish(ends.fileno())
     return 128 - status if status < 0 else status, list(received.result())
+
+
+def pretend_notes(events: Sequence[Event], status: int) -> Iterator[str]:
+    """What to tell the user after a run on the pretend GPU."""
+    yield from (event.text for event in events if isinstance(event, Notice))
+    lines = [event.line for event in events if isinstance(event, ReadUnknown)]
+    where = ", ".join(lines[::-1][:_MOST_LINES]) + " and elsewhere" * (len(lines) > _MOST_LINES)
+    if lines and status:
+        yield (
+            f"the command failed after it read a value that no kernel had computed, at {where}. "
+            "What it launched until then counts. Leave out checks of results when pretending."
+        )
+    elif lines:
+        yield f"the command read values that no kernel had computed, at {where}"
 
 
 def _run(command: Sequence[str], environment: Mapping[str, str], stdout: int | None) -> int:

@@ -34,7 +34,7 @@ class _CupyCodes(dict[Any, int]):
 
 def argument_kind(argument: Any) -> Kind | str:
     """The kind, or why there is none."""
-    kind = _argument_kind(argument)
+    kind = kind_of(argument)
     if not isinstance(kind, str):
         remember(native.argument_kinds, type(argument), kind)
     return kind
@@ -65,7 +65,7 @@ def stream_kind(stream: Any) -> Kind:
     return kind
 
 
-def _argument_kind(argument: Any) -> Kind | str:
+def kind_of(argument: Any) -> Kind | str:
     cls = type(argument)
     if isinstance(argument, int):
         return native.KIND_INT, None

@@ -94,6 +94,7 @@ ROW_KEYS: Keys = {
     ),
     "archs": _ref("archs"),
     "layouts": _ref("layouts"),
+    "candidate": _about("Leave out the variants that do not compile, as a search would.", _BOOLEAN),
 }
 TABLE_KEYS: Keys = {
     **ROW_KEYS,

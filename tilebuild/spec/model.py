@@ -68,6 +68,7 @@ class Row(NamedTuple):
     runtime: Mapping[str, Axis[str]] = MappingProxyType({})
     archs: tuple[str, ...] | None = None
     layouts: tuple[str, ...] | None = None
+    candidate: bool = False  # of a search, so it is left out if it does not compile
     recorded: bool = False  # its calls were recorded, whether or not they carry a mark
 
     def over(self, base: "Row") -> "Row":
@@ -82,6 +83,7 @@ class Row(NamedTuple):
             hints={**base.hints, **self.hints},
             factory={**(base.factory or {}), **(self.factory or {})} if is_factory else None,
             archs=archs,
+            candidate=base.candidate or self.candidate,
             recorded=base.recorded,
         )
 

@@ -43,6 +43,7 @@ def row_lines(row: Row, width: int | None = None) -> list[str]:
         "archs": row.archs,
         "layouts": row.layouts,
         "runtime": _axes(row.runtime, str) or None,
+        "candidate": row.candidate or None,
     }
     lines = []
     for section, data in sections.items():

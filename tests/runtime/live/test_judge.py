@@ -22,7 +22,8 @@ READS = [
     ("X = ?", "X", True),
     ("X = {'a': [0, (?,)]}", "ct.static_eval(X['a'][1][0])", True),
     ("def X(by=?): return by", "X()", True),
-    ("X = (lambda n: lambda: n)(?)", "ct.static_eval(X())", True),
+    ("X = (lambda n: lambda: n)(?)", "ct.static_eval(X())", False),
+    ("def Xmake(n):\n    def f(): return n\n    return f\nX = Xmake(?)", "X()", True),
     ("X = types.ModuleType('m'); X.n = ?", "X.n", True),
     ("X = types.ModuleType('m'); X.__getattr__ = {'n': ?}.get", "X.n", False),
     ("ct.X = ?", "ct.X", False),
@@ -76,7 +77,7 @@ def strict(monkeypatch):
 
 def test_a_hit_is_equal_bytecode_over_generated_kernels_and_mutations(project, driver):
     rng, verdicts = random.Random(0), []
-    kernels = [[read] for read in READS] + [rng.sample(READS[:6] + READS[7:], 3) for _ in range(15)]
+    kernels = [[read] for read in READS] + [rng.sample(READS[:7] + READS[8:], 3) for _ in range(15)]
     for index, chosen in enumerate(kernels):
         project.write(f"PKG/m{index}.py", module_text(chosen, [2] * len(chosen)))
     tables = (f"[kernel.'PKG.m{i}:k']\nargs.out = 'float32[:]'\n" for i in range(len(kernels)))

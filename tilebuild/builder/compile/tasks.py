@@ -28,6 +28,11 @@ class Task:
     arch: str
     shared: _Bytecode
 
+    @property
+    def is_candidate(self) -> bool:
+        """Whether the build goes on without it if it fails."""
+        return self.kernel.variants[self.arch][self.batch.signatures[0].symbol].candidate
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -45,7 +50,7 @@ def tasks_of(project: Project) -> list[Task]:
         for arch in kernel.variants:
             batches = (batch for batch, archs in kernel.batches.items() if arch in archs)
             tasks += [Task(kernel, batch, arch, shared[batch]) for batch in batches]
-    return tasks
+    return sorted(tasks, key=lambda task: task.batch.gpu.arch)  # a worker imports for one GPU
 
 
 def lowered_for(project: Project, task: Task) -> Lowered:
@@ -61,7 +66,9 @@ def lowered_for(project: Project, task: Task) -> Lowered:
 def _lower(project: Project, batch: Batch, arch: str, line_info: bool = False) -> Lowered:
     settings = project.settings
     target = Target(arch, project.bytecode_version, line_info or settings.line_info)
-    lowered: Lowered = project.frontend.call("lower", batch, target, timeout=settings.timeout)
+    lowered: Lowered = project.frontend.call(
+        batch.gpu, "lower", batch, target, timeout=settings.timeout
+    )
     return lowered
 
 

@@ -12,7 +12,7 @@ import cuda.tile as ct
 
 from tilebuild.builder.frontend import definitions
 from tilebuild.builder.frontend.importing import described, placeholder_read_by
-from tilebuild.builder.frontend.messages import KernelInfo, Recipe
+from tilebuild.builder.frontend.messages import Gpu, KernelInfo, Recipe
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import value_of
 from tilebuild.cutile import fingerprint
@@ -23,7 +23,8 @@ _SCALARS = {int: "int32", float: "float32", bool: "bool_"}
 
 
 class Catalog:
-    def __init__(self, modules: Sequence[str]) -> None:
+    def __init__(self, modules: Sequence[str], gpu: Gpu) -> None:
+        self._gpu = gpu
         below = tuple(f"{module}." for module in modules)
         self._modules = {
             name: vars(module)
@@ -83,6 +84,7 @@ class Catalog:
             if name in parameters and isinstance(hint, type) and hint in _SCALARS
         }
         return KernelInfo(
+            gpu=self._gpu,
             recipe=recipe,
             name=recipe.name,
             parameters=parameters,
@@ -133,7 +135,9 @@ def _make(recipe: Recipe) -> Any:
         if kernel is None and isinstance(thing, FunctionType):
             kernel = ct.kernel(thing)
     except Exception as error:
-        raise ConfigError(f"making the kernel {recipe.name} failed: {described(error)}") from None
+        raise ConfigError(
+            f"making the kernel {recipe.name} failed: {described(error, recipe.definition.module)}"
+        ) from None
     if kernel is None:
         raise ConfigError(f"{recipe.name} is {thing!r}, which is neither a kernel nor a function")
     return kernel

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.metadata import PackageNotFoundError
 from importlib.util import cache_from_source, spec_from_file_location
-from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -51,7 +50,7 @@ def import_module(name: str) -> ModuleType:
     try:
         return importlib.import_module(name)
     except (Exception, SystemExit) as error:
-        message = f"cannot import {name}: {described(error)}\n{_cure(name, error)}"
+        message = f"cannot import {name}: {described(error, name)}\n{_cure(name, error)}"
         raise ConfigError(message) from error
 
 
@@ -65,18 +64,20 @@ def _cure(module: str, error: BaseException) -> str:
             "module is not to be built, list the ones that are under `modules` in tile.toml."
         )
     return (
-        "If it imports elsewhere: a build imports it with no GPU, no bundle, and only the "
+        "If it imports elsewhere: a build imports it on a pretend GPU, with no bundle and only the "
         "packages in build-system.requires."
     )
 
 
-def described(error: BaseException) -> str:
-    """An exception in one line, with the innermost place in the author's code."""
-    frames = traceback.extract_tb(error.__traceback__)
-    ours = str(Path(__file__).parent)
-    frames[:] = [f for f in frames if "importlib" not in f.filename and ours not in f.filename]
-    where = f" ({frames[-1].filename}:{frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {error}{where}"
+def described(error: BaseException, module: str) -> str:
+    """An exception in one line, with the innermost place in the package of `module`."""
+    package = module.partition(".")[0]
+    places = [
+        f" ({frame.f_code.co_filename}:{line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if str(frame.f_globals.get("__name__")).partition(".")[0] == package
+    ]
+    return f"{type(error).__name__}: {error}{''.join(places[-1:])}"
 
 
 class _SourceFinder:

@@ -19,6 +19,14 @@ class SourceTree:
 
 
 @dataclass(frozen=True)
+class Gpu:
+    """What a worker's imports see: the usual card of an arch, or this machine's own."""
+
+    arch: str
+    real: bool = False
+
+
+@dataclass(frozen=True)
 class Survey:
     """What a worker found once it had imported the modules."""
 
@@ -45,6 +53,7 @@ class Recipe:
 
 @dataclass(frozen=True)
 class KernelInfo:
+    gpu: Gpu
     recipe: Recipe
     name: KernelId
     parameters: dict[str, Annotation]
@@ -55,6 +64,9 @@ class KernelInfo:
     plain: bool
     function: KernelId
     multiplies_matrices: bool
+
+    def batch(self, hints: Hints, runtime: frozenset[str], *signatures: Signature) -> "Batch":
+        return Batch(self.gpu, self.recipe, self.fingerprint, hints, runtime, signatures)
 
 
 @dataclass(frozen=True)
@@ -69,6 +81,7 @@ class Definition:
 class Batch:
     """Variants that are compiled together, into one fatbin for each arch."""
 
+    gpu: Gpu
     kernel: Recipe
     fingerprint: str | None  # the worker checks that this is the kernel that it lowers
     hints: Hints

@@ -6,12 +6,12 @@ import select
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack
-from typing import Any
+from contextlib import ExitStack, suppress
+from typing import Any, NamedTuple
 
 from tilebuild.builder.children.processes import Children
 from tilebuild.builder.compile.toolchain import TimedOut
-from tilebuild.builder.frontend.messages import SourceTree
+from tilebuild.builder.frontend.messages import Gpu, SourceTree
 from tilebuild.errors import ConfigError
 
 _START = """
@@ -22,33 +22,62 @@ main()
 """
 _IMPORT_TIMEOUT = 600
 _LEAST_TIMEOUT = 60  # a fresh worker's first answer waits for cuda-tile's own imports
+_ASK_ARCH = """
+import sys
+sys.path[:] = sys.argv[1:]
+from tilebuild.runtime import driver
+print(driver.device(0).arch)
+"""
+
+
+class _Worker(NamedTuple):
+    gpu: Gpu
+    stack: ExitStack  # closing it kills the process
+    process: "subprocess.Popen[bytes]"
 
 
 class Frontend:
     def __init__(self, sources: SourceTree, children: Children, most: int) -> None:
         self._sources, self._children = sources, children
-        self._slots = threading.Semaphore(most)
-        self._idle: list[tuple[ExitStack, subprocess.Popen[bytes]]] = []
+        self._slots, self._lock = threading.Semaphore(most), threading.Lock()
+        self._idle: list[_Worker] = []
+        self.card_was_asked = False  # whether any code has asked which GPU it has
 
-    def call(self, function: str, *args: Any, timeout: float = _IMPORT_TIMEOUT) -> Any:
+    def call(self, gpu: Gpu, function: str, *args: Any, timeout: float = _IMPORT_TIMEOUT) -> Any:
         """Run a method of worker.Worker, and raise what it raises."""
         with self._slots:
-            try:
-                stack, child = self._idle.pop()
-            except IndexError:
-                stack, child = self._start()
-            with stack:  # which kills the worker, unless it answers
-                answer = self._ask(child, function, args, max(timeout, _LEAST_TIMEOUT))
-                self._idle.append((stack.pop_all(), child))
+            worker = self._take(gpu) or self._start(gpu)
+            with worker.stack:  # which kills the worker, unless it answers
+                answer = self._ask(worker.process, function, args, max(timeout, _LEAST_TIMEOUT))
+                with self._lock:
+                    self._idle.append(worker._replace(stack=worker.stack.pop_all()))
         if isinstance(answer, Exception):
             raise answer
         return answer
 
+    def real_arch(self) -> str | None:
+        """That of this machine's first GPU. Another process asks, so that this one may fork."""
+        command = [sys.executable, "-c", _ASK_ARCH, *map(os.path.abspath, sys.path)]
+        with suppress(subprocess.TimeoutExpired):
+            status, output = self._children.run(command, _LEAST_TIMEOUT)
+            return None if status else output.strip()
+        return None
+
     def close(self) -> None:
         while self._idle:
-            self._idle.pop()[0].close()
+            self._idle.pop().stack.close()
 
-    def _start(self) -> tuple[ExitStack, "subprocess.Popen[bytes]"]:
+    def _take(self, gpu: Gpu) -> _Worker | None:
+        """An idle worker for this GPU. One for another GPU makes room for it."""
+        with self._lock:
+            self._idle.sort(key=lambda worker: worker.gpu == gpu)
+            worker = self._idle.pop() if self._idle else None
+        if worker and worker.gpu != gpu:
+            worker.stack.close()
+            return None
+        return worker
+
+    def _start(self, gpu: Gpu) -> _Worker:
         # cuda-tile's variables can change the code that it generates.
         environment = {k: v for k, v in os.environ.items() if not k.startswith("CUDA_TILE_")}
         command = [sys.executable, "-B", "-c", _START, *map(os.path.abspath, sys.path)]
@@ -58,12 +87,12 @@ class Frontend:
                 self._children.start(command, env={**environment, "PYTHONHASHSEED": "0"}, **pipes)
             )
             try:
-                error = self._ask(child, "load", (self._sources,), _IMPORT_TIMEOUT)
+                error = self._ask(child, "load", (self._sources, gpu), _IMPORT_TIMEOUT)
             except TimedOut:
                 error = ConfigError(f"importing the kernel modules took over {_IMPORT_TIMEOUT} s")
             if error:
                 raise error
-            return stack.pop_all(), child
+            return _Worker(gpu, stack.pop_all(), child)
 
     def _ask(
         self, child: "subprocess.Popen[bytes]", function: str, args: Any, timeout: float
@@ -79,10 +108,12 @@ class Frontend:
                     f"cuda-tile's front end ran for more than {timeout:g} s. Look for an endless "
                     "compile-time loop, or raise `timeout` in tile.toml."
                 )
-            return pickle.load(child.stdout)
+            answer, was_asked = pickle.load(child.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             self._children.check()
             raise ConfigError(
                 f"the process that imports {', '.join(self._sources.modules)} died with status "
-                f"{child.wait()}. Importing a kernel module must neither exit nor need a GPU."
+                f"{child.wait()}. Importing a kernel module must not end the process."
             ) from None
+        self.card_was_asked |= was_asked
+        return answer

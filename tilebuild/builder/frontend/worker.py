@@ -4,10 +4,12 @@ import os
 import pickle
 import sys
 import tempfile
+from importlib.util import find_spec
 
 from tilebuild.builder.frontend.messages import (
     Batch,
     Definition,
+    Gpu,
     KernelInfo,
     Probe,
     Recipe,
@@ -19,10 +21,18 @@ from tilebuild.bundle.identity import KernelId
 from tilebuild.cutile.model import Lowered, Rejected, Signature, Target
 from tilebuild.errors import CompileError, Error
 from tilebuild.files import stamps
+from tilebuild.pretend.cards import usual_card
+from tilebuild.pretend.machine import Machine
+from tilebuild.pretend.setup import install
 
 
 class Worker:
-    def load(self, sources: SourceTree) -> None:
+    machine: Machine | None = None
+
+    def load(self, sources: SourceTree, gpu: Gpu) -> None:
+        if not gpu.real:
+            # Without CuPy, `importing` gives the annotations a placeholder.
+            self.machine = install(usual_card(gpu.arch), cupy=find_spec("cupy") is not None)
         try:
             from tilebuild.builder.frontend import discovery, importing
             from tilebuild.cutile import jit
@@ -35,7 +45,7 @@ class Worker:
                 "build-system.requires, or install it."
             ) from None
         self._notes = importing.import_sources(sources)
-        self._catalog = discovery.Catalog(sources.modules)
+        self._catalog = discovery.Catalog(sources.modules, gpu)
 
     def survey(self) -> Survey:
         import cuda.tile
@@ -94,5 +104,5 @@ def main() -> None:
             answer = getattr(worker, function)(*args)
         except (Error, Rejected) as error:
             answer = error
-        pickle.dump(answer, answers)
+        pickle.dump((answer, bool(worker.machine and worker.machine.was_asked)), answers)
         answers.flush()

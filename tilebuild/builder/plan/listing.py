@@ -1,6 +1,6 @@
 """Joins tile.toml's tables to the kernels that they name."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
 from math import prod
@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.frontend.messages import Definition, KernelInfo, Recipe
-from tilebuild.builder.frontend.pool import Frontend
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Group
@@ -18,6 +17,7 @@ from tilebuild.spec.place import Place
 from tilebuild.spec.writer import header
 
 T = TypeVar("T")
+Ask = Callable[..., Any]  # calls a method of a front-end worker
 
 
 @dataclass
@@ -32,26 +32,26 @@ class Listed:
     classes: dict[str, str | None] = field(default_factory=dict)
 
 
-def listed_kernels(settings: Settings, found: list[KernelId], frontend: Frontend) -> list[Listed]:
+def listed_kernels(settings: Settings, found: list[KernelId], ask: Ask) -> list[Listed]:
     by_short: dict[str, list[KernelId]] = {}
     for kernel in found:
         by_short.setdefault(kernel.name, []).append(kernel)
     tables: dict[KernelId, list[Table]] = {}
     for table in settings.tables:
-        tables.setdefault(_full_name(table, by_short, frontend), []).append(table)
-    joiner = _Joiner(settings, frontend, by_short)
+        tables.setdefault(_full_name(table, by_short, ask), []).append(table)
+    joiner = _Joiner(settings, ask, by_short)
     # Factories come last, since one may set a global that another kernel reads.
     order = sorted(tables, key=lambda name: (name not in found, name))
     kernels = {name: joiner.kernels(name, tables[name]) for name in order}
     return [kernel for name in sorted(kernels) for kernel in kernels[name]]
 
 
-def _full_name(table: Table, by_short: dict[str, list[KernelId]], frontend: Frontend) -> KernelId:
+def _full_name(table: Table, by_short: dict[str, list[KernelId]], ask: Ask) -> KernelId:
     if isinstance(table.key, KernelId):
         return table.key
     fits = by_short.get(table.key, [])
     if not fits and any(row.factory is not None for row in table.rows()):
-        fits = frontend.call("functions_named", table.key)
+        fits = ask("functions_named", table.key)
     if not fits:
         valid = [
             name if len(names) > 1 else short for short, names in by_short.items() for name in names
@@ -65,10 +65,8 @@ def _full_name(table: Table, by_short: dict[str, list[KernelId]], frontend: Fron
 
 
 class _Joiner:
-    def __init__(
-        self, settings: Settings, frontend: Frontend, by_short: dict[str, list[KernelId]]
-    ) -> None:
-        self._settings, self._frontend, self._by_short = settings, frontend, by_short
+    def __init__(self, settings: Settings, ask: Ask, by_short: dict[str, list[KernelId]]) -> None:
+        self._settings, self._call, self._by_short = settings, ask, by_short
         self._definitions: dict[tuple[str, str], Definition] = {}
 
     def kernels(self, name: KernelId, tables: list[Table]) -> list[Listed]:
@@ -143,7 +141,7 @@ class _Joiner:
 
     def _ask(self, place: Place, function: str, *args: Any) -> Any:
         try:
-            return self._frontend.call(function, *args)
+            return self._call(function, *args)
         except ConfigError as error:
             raise place.error(str(error)) from None
 

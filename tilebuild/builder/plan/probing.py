@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tilebuild.builder.children.parallel import run_tasks
 from tilebuild.builder.children.processes import Children
-from tilebuild.builder.frontend.messages import Batch, Probe
+from tilebuild.builder.frontend.messages import Probe
 from tilebuild.builder.frontend.pool import Frontend
 from tilebuild.builder.plan.listing import Listed
 from tilebuild.builder.plan.points import Point
@@ -32,10 +32,10 @@ class Prober:
 
         def ask(point: Point) -> Probe:
             general, info = Signature("probe", on_rung(point.specs, "strided")), kernel.info
-            batch = Batch(info.recipe, info.fingerprint, (), point.runtime, (general,))
+            batch = info.batch((), point.runtime, general)
             args = batch, [*_samples(kernel, point, general)], Target(None, self.bytecode_version)
             try:
-                answer: Probe = self.frontend.call("probe", *args, timeout=self.timeout)
+                answer: Probe = self.frontend.call(info.gpu, "probe", *args, timeout=self.timeout)
             except Rejected:
                 return Probe()  # the build reports it, with all the other failures
             return answer

@@ -33,6 +33,7 @@ class Planned:
     preference: tuple[int, ...]  # dispatch takes the least
     order: int
     point: Point
+    candidate: bool  # it is left out if it does not compile
     required: bool  # it counts toward `max-variants`
 
 
@@ -45,6 +46,11 @@ class KernelPlan:
     @property
     def name(self) -> KernelId:
         return self.listed.info.name
+
+    @property
+    def counted(self) -> int:
+        """Its variants that count toward `max-variants`."""
+        return sum(v.required for found in self.variants.values() for v in found.values())
 
 
 def make_plan(
@@ -60,19 +66,13 @@ def make_plan(
     for kernel, checked in zip(kernels, rows, strict=True):
         points = _points(settings, checked, limit)
         plans.append(_plan_kernel(settings, kernel, points, prober))
-        count += sum(v.required for found in plans[-1].variants.values() for v in found.values())
+        count += plans[-1].counted
         limit.check(count)
     for checked in rows:
         used = {name for row in checked for name in row.types}
         for name, axis in (pair for row in checked for pair in row.row.types.items()):
             if name not in used:
                 raise axis.place.error(f'nothing under `args` uses it; write "{name}[:]", say')
-    if not any(plan.variants for plan in plans):
-        wanted = {arch for kernel in kernels for row in kernel.rows for arch in row.archs or ()}
-        raise settings.archs_place.error(
-            f"{', '.join(settings.archs)} leaves nothing to build, since every row is for other "
-            f"archs; choose from: {', '.join(a for a in offered if a in wanted)}"
-        )
     return plans
 
 
@@ -82,8 +82,8 @@ def _check_archs(archs: Iterable[str], offered: Sequence[str], place: Place) -> 
             raise place.error(unsupported_arch(arch, offered))
 
 
-# The archs of each point, with the rungs that it lists.
-_Points = dict[tuple[Point, tuple[str, ...] | None], set[str]]
+# The archs of each point, with the rungs that it lists and whether it is a mere candidate.
+_Points = dict[tuple[Point, tuple[str, ...] | None, bool], set[str]]
 
 
 def _points(settings: Settings, rows: list[CheckedRow], limit: Limit) -> _Points:
@@ -91,18 +91,19 @@ def _points(settings: Settings, rows: list[CheckedRow], limit: Limit) -> _Points
     for row in rows:
         archs = row.archs(settings)
         for point in row.points() if archs else ():
-            points.setdefault((point, row.layouts), set()).update(archs)
+            points.setdefault((point, row.layouts, row.row.candidate), set()).update(archs)
         limit.check(len(points))
     return points
 
 
 def _plan_kernel(settings: Settings, kernel: Listed, points: _Points, prober: Prober) -> KernelPlan:
     info = kernel.info
-    unknown = (p for p, listed in points if listed is None or p.runtime or p.is_recorded())
-    probes = prober.probe(kernel, unknown)
+    unknown = (p for p, listed, _ in points if listed is None or p.runtime or p.is_recorded())
+    # Code that is not plain may ask about the GPU while it is lowered, and the plan must know.
+    probes = prober.probe(kernel, unknown if info.plain else (p for p, *_ in points))
     orders: dict[Point, int] = {}
     by_arch: dict[str, dict[str, Planned]] = {a: {} for a in settings.archs}
-    for (point, listed), archs in points.items():
+    for (point, listed, candidate), archs in points.items():
         probe, order = probes.get(point.unhinted()), orders.setdefault(point, len(orders))
         rungs = list(_rungs(settings, point, listed, probe.use if probe else None, order))
         made: dict[Hints, list[Planned]] = {}
@@ -111,9 +112,13 @@ def _plan_kernel(settings: Settings, kernel: Listed, points: _Points, prober: Pr
             if hints not in made:
                 made[hints] = [_with_hints(info, rung, hints) for rung in rungs]
             for variant in made[hints]:
-                other = by_arch[arch].setdefault(variant.signature.symbol, variant)
-                if variant.preference[0] < other.preference[0]:
-                    by_arch[arch][variant.signature.symbol] = variant
+                other = by_arch[arch].get(variant.signature.symbol) or replace(
+                    variant, candidate=candidate
+                )
+                best = variant if variant.preference[0] < other.preference[0] else other
+                if best.candidate != (candidate and other.candidate):
+                    best = replace(best, candidate=candidate and other.candidate)
+                by_arch[arch][variant.signature.symbol] = best
 
     variants = {arch: _listed_first(found) for arch, found in by_arch.items() if found}
     batches: dict[Batch, list[str]] = {}
@@ -145,7 +150,9 @@ def _rungs(
             order,
         )
         counts = not ladder.rung_named(name).optional
-        yield Planned(Signature("", params, exact), (), name, preference, order, point, counts)
+        yield Planned(
+            Signature("", params, exact), (), name, preference, order, point, False, counts
+        )
 
 
 def _with_hints(info: KernelInfo, variant: Planned, hints: Hints) -> Planned:
@@ -187,14 +194,11 @@ def _batches(info: KernelInfo, variants: Iterable[Planned]) -> Iterator[Batch]:
     """Each arch is grouped alone, so that the choice of archs does not disturb the cache."""
     alike: dict[tuple[Hints, frozenset[str]], list[Signature]] = {}
     for variant in variants:
+        if variant.candidate:  # alone, so that its failure takes no other variant with it
+            yield info.batch(variant.hints, variant.point.runtime, variant.signature)
+            continue
         alike.setdefault((variant.hints, variant.point.runtime), []).append(variant.signature)
     size = _LARGE_A_BATCH if info.multiplies_matrices else _SMALL_A_BATCH
     for (hints, runtime), signatures in alike.items():
         for start in range(0, len(signatures), size):
-            yield Batch(
-                info.recipe,
-                info.fingerprint,
-                hints,
-                runtime,
-                tuple(signatures[start : start + size]),
-            )
+            yield info.batch(hints, runtime, *signatures[start : start + size])

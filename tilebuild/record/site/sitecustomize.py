@@ -14,9 +14,14 @@ def _start() -> None:
         hidden.loader.exec_module(importlib.util.module_from_spec(hidden))
     if sys.version_info < (3, 11):  # noqa: UP036 (some unrelated tool that the command runs)
         return
+    if not os.environ.get("_TILEBUILD_WATCH"):
+        return
     if importlib.util.find_spec("tilebuild") is None:  # the command has its own environment
         sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(here))))
-    from tilebuild.record import child
+    try:
+        from tilebuild.record import child
+    except ImportError as error:
+        sys.exit(f"tilebuild: {sys.executable} has another version of tilebuild ({error})")
 
     child.start()
 

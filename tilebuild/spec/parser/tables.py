@@ -11,7 +11,15 @@ from tilebuild.bundle.identity import KernelId
 from tilebuild.spec.keys import INCLUDED_KEYS, ROW_KEYS, TABLE_KEYS, TOP_KEYS, Keys
 from tilebuild.spec.model import Axis, Row, Table
 from tilebuild.spec.parser import names, values
-from tilebuild.spec.parser.document import axis, one_of, parse_document, read_text, table, text
+from tilebuild.spec.parser.document import (
+    axis,
+    flag,
+    one_of,
+    parse_document,
+    read_text,
+    table,
+    text,
+)
 from tilebuild.spec.place import Place
 from tilebuild.spec.rungs import LADDER
 
@@ -99,4 +107,5 @@ def _row(value: object, place: Place) -> Row:
         runtime=axes("runtime", partial(names.dtype, valid=SCALAR_DTYPES)),
         archs=names.archs(data["archs"], place / "archs") if "archs" in data else None,
         layouts=layouts(data["layouts"], place / "layouts") if "layouts" in data else None,
+        candidate=flag(data.get("candidate", False), place / "candidate"),
     )

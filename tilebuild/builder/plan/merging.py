@@ -1,0 +1,34 @@
+"""Joins the plans of archs that were imported apart, since their code asked about the GPU."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from tilebuild.builder.plan.variants import KernelPlan
+from tilebuild.errors import ConfigError
+
+
+def merged(plans: Iterable[KernelPlan]) -> list[KernelPlan]:
+    by_name: dict[str, KernelPlan] = {}
+    for plan in plans:
+        by_name[plan.name] = _joined(by_name[plan.name], plan) if plan.name in by_name else plan
+    return [by_name[name] for name in sorted(by_name)]
+
+
+def _joined(first: KernelPlan, second: KernelPlan) -> KernelPlan:
+    """What differs gets no fingerprint, so the front end matches it on the card itself."""
+    one, other = first.listed, second.listed
+    if one.info.parameters != other.info.parameters:
+        raise ConfigError(
+            f"the parameters of {first.name} depend on the GPU; give each form a name of its own"
+        )
+    info = replace(one.info, plain=one.info.plain and other.info.plain)
+    if info.fingerprint != other.info.fingerprint:
+        info = replace(info, fingerprint=None, plain=False)
+    both = {**one.classes, **other.classes}
+    classes = {n: mark if one.classes.get(n, mark) == mark else None for n, mark in both.items()}
+    return replace(
+        first,
+        listed=replace(one, info=info, classes=classes),
+        variants=first.variants | second.variants,
+        batches=first.batches | second.batches,
+    )

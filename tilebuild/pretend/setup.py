@@ -1,0 +1,31 @@
+"""Puts the pretend GPU in place in this process. Each library is patched once it is imported."""
+
+import importlib
+import os
+import sys
+from functools import partial
+
+from tilebuild.imports import after_import
+from tilebuild.pretend import driver
+from tilebuild.pretend.cards import Card
+from tilebuild.pretend.cupy.finder import CupyFinder
+from tilebuild.pretend.machine import Machine
+
+_PARTS = {"torch": "torch.setup", "cuda.tile": "tile", "triton": "triton"}
+
+
+def install(card: Card, cupy: bool = True) -> Machine:
+    machine = Machine(card)
+    # Whatever finds its own way to a real card finds none, and so cannot answer for the wrong one.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    os.environ["TORCHDYNAMO_DISABLE"] = "1"  # torch.compile runs the function as it is
+    driver.install(machine)
+    for library, part in _PARTS.items():
+        after_import(library, partial(_install_part, part, machine))
+    if cupy:
+        sys.meta_path.insert(0, CupyFinder(machine))
+    return machine
+
+
+def _install_part(part: str, machine: Machine) -> None:
+    importlib.import_module(f"tilebuild.pretend.{part}").install(machine)
