@@ -17,6 +17,7 @@ from tilebuild.bundle.model import (
     Manifest,
     ManifestKernel,
     Param,
+    Scalar,
     Variant,
     leaves,
 )
@@ -30,9 +31,12 @@ class Packer:
     def __init__(self, project: Project) -> None:
         self._project, self._writer = project, BundleWriter()
         self._built: dict[tuple[str, str], Variant] = {}
+        self._atomic: set[str] = set()  # the kernels that use atomics
 
     def add(self, task: Task, compiled: Compiled, lowered: Lowered) -> None:
         ref = self._writer.add_fatbin(task.kernel.name, task.arch, compiled.fatbin)
+        if any(use.atomics for use in lowered.uses.values()):
+            self._atomic.add(task.kernel.name)
         for symbol, params, exact in task.batch.signatures:
             planned = task.kernel.variants[task.arch][symbol]
             self._built[task.arch, symbol] = Variant(
@@ -54,9 +58,10 @@ class Packer:
 
     def finish(self) -> BundleWriter:
         project, writer = self._project, self._writer
+        entries = {kernel.name: self._entry(kernel) for kernel in project.kernels}
         manifest = Manifest(
-            format=codec.FORMAT,
-            needs=codec.FIRST_READER,
+            format=(number := codec.format_for(entries.values())),
+            needs=codec.FIRST_READERS[number],
             package=project.settings.package,
             host=project.settings.host,
             archs=project.archs,
@@ -68,7 +73,7 @@ class Packer:
             },
             kernels={
                 kernel.name: ManifestKernel(
-                    file=writer.add_entry(self._entry(kernel)),
+                    file=writer.add_entry(entries[kernel.name]),
                     fingerprint=kernel.listed.info.fingerprint,
                     function=kernel.listed.info.function,
                     plain=kernel.listed.info.plain,
@@ -100,6 +105,9 @@ class Packer:
             or (LADDER if self._project.settings.optional_rungs else required(LADDER)),
             hint_names=tuple(sorted({*dict(declared), *(n for v in planned for n, _ in v.hints)})),
             table_key=kernel.listed.table_key,
+            edges=edges if any(edges := tuple(map(_edges, columns))) else (),
+            any_hints=kernel.generalized is not None and kernel.name not in self._atomic,
+            searches=tuple(s for s in kernel.listed.searches if s.arch in kernel.variants),
         )
 
     def _shards(
@@ -125,3 +133,12 @@ def _watched(params: Iterable[Param]) -> tuple[int, ...]:
                 dim.value for dim in leaf.strides if dim.value != 1
             )  # C always tests for 1
     return tuple(sorted(word for word in words if word is not None))
+
+
+def _edges(params: Iterable[Param]) -> tuple[int, ...]:
+    """With any edge, the C extension also notes a value's power of two, for a divisor."""
+    edges: set[int | None] = set()
+    for values in (p.lifted for p in params if isinstance(p, Scalar) and p.lifted):
+        edges |= {values.low, None if values.high is None else values.high + 1}
+        edges |= {0} if values.divisor > 1 else set()
+    return tuple(sorted(edge for edge in edges if edge is not None))

@@ -8,6 +8,7 @@ from tilebuild.builder.cache import Cache
 from tilebuild.builder.children.parallel import run_tasks
 from tilebuild.builder.compile.tasks import Task, job_of, lowered_for, tasks_of
 from tilebuild.builder.config.settings import Settings
+from tilebuild.builder.plan.general import Outcome
 from tilebuild.builder.project import open_project
 from tilebuild.bundle.identity import KernelId
 from tilebuild.cutile.model import Rejected
@@ -19,6 +20,7 @@ class Preview:
     cached: Counter[tuple[KernelId, str]]
     notes: list[str]
     errors: list[str]
+    generalized: dict[KernelId, Outcome]
 
 
 def preview(settings: Settings, directory: Path, jobs: int | None, cache: Cache) -> Preview:
@@ -39,5 +41,6 @@ def preview(settings: Settings, directory: Path, jobs: int | None, cache: Cache)
             cached[task.kernel.name, task.arch] += hit * len(task.batch.signatures)
 
     variants = {(k.name, arch): len(v) for k in project.kernels for arch, v in k.variants.items()}
+    outcomes = {k.name: k.generalized for k in project.kernels if k.generalized}
     notes = [f"a candidate would be left out: {why}" for why in sorted(left_out)]
-    return Preview(variants, cached, project.notes + notes, sorted(errors))
+    return Preview(variants, cached, project.notes + notes, sorted(errors), outcomes)

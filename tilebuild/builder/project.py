@@ -186,3 +186,8 @@ def _notes(settings: Settings, found: list[KernelId], plans: list[KernelPlan]) -
     for plan in plans:
         if absent := [arch for arch in built if arch not in plan.variants]:
             yield f"{plan.name} has no row for {', '.join(absent)}"
+        for name, values in plan.generalized.crowded.items() if plan.generalized else ():
+            yield (
+                f"warning: {name} of {plan.name} took {values} values and stays a constant, so "
+                "other values are likely to come and to miss. `tilebuild plan` says why it stays."
+            )

@@ -1,11 +1,11 @@
-"""The JSON of bundle format 1, which docs/bundle-format.md specifies.
+"""The JSON of the bundle formats, which docs/bundle-format.md specifies.
 
 Every key is spelled out here, so that renaming or reordering a field of the model changes no file.
 """
 
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tilebuild.bundle.constants import Constant
@@ -17,21 +17,29 @@ from tilebuild.bundle.model import (
     FileRef,
     Group,
     KernelEntry,
+    Lifted,
     Manifest,
     ManifestKernel,
     Param,
     Resources,
     Scalar,
+    TimedSearch,
+    Timing,
     Variant,
 )
 
-FORMAT = 1
-FIRST_READER = "0.1"  # the oldest tilebuild that reads FORMAT
+FIRST_READERS = {1: "0.1", 2: "0.2"}  # by format, the oldest tilebuild that reads it
+FORMAT = max(FIRST_READERS)
 DIRECTORY = "_tilebuild"
 MANIFEST = "manifest.json"
 
 # Set in the processes of a build or a recording, where an earlier bundle must play no part.
 OFF_VARIABLE = "_TILEBUILD_BUNDLES_OFF"
+
+
+def format_for(entries: Iterable[KernelEntry]) -> int:
+    """The oldest that will do. Release 0.1 ignores keys that it does not know, and so ranges."""
+    return 2 if any(entry.edges for entry in entries) else 1
 
 
 def shard_of(selectors: Sequence[Any], count: int) -> int:
@@ -90,7 +98,18 @@ def encode_entry(entry: KernelEntry) -> bytes:
         # Release 0.1 needs a string here, and takes a space after the colon for a new table.
         "table_key": entry.table_key or f"{entry.name.module}: {entry.name.name}",
     }
-    return _compact(data)
+    searches = [
+        {
+            "arch": search.arch,
+            "kind": search.kind,
+            "sizes": dict(search.sizes),
+            "timings": {
+                c: [t.mean_us, t.error_margin_us, t.num_samples] for c, t in search.timings
+            },
+        }
+        for search in entry.searches
+    ]
+    return _compact(data | _given(edges=entry.edges, any_hints=entry.any_hints, searches=searches))
 
 
 def decode_entry(data: Any) -> KernelEntry:
@@ -107,6 +126,9 @@ def decode_entry(data: Any) -> KernelEntry:
         layouts=tuple(data["layouts"]),
         hint_names=tuple(data["hint_names"]),
         table_key=None if " " in data["table_key"] else data["table_key"],
+        edges=tuple(map(tuple, data.get("edges", ()))),
+        any_hints=data.get("any_hints", False),
+        searches=tuple(map(_decode_search, data.get("searches", ()))),
     )
 
 
@@ -156,6 +178,18 @@ def _encode_resources(used: Resources) -> dict[str, int]:
 
 def _decode_resources(data: Any) -> Resources:
     return Resources(registers=data["registers"], shared=data["shared"], stack=data["stack"])
+
+
+def _decode_search(data: Any) -> TimedSearch:
+    return TimedSearch(
+        arch=data["arch"],
+        kind=data["kind"],
+        sizes=tuple((name, tuple(sizes)) for name, sizes in data["sizes"].items()),
+        timings=tuple(
+            (config, Timing(mean_us=mean, error_margin_us=margin, num_samples=count))
+            for config, (mean, margin, count) in data["timings"].items()
+        ),
+    )
 
 
 def _given(**values: Any) -> dict[str, Any]:
@@ -212,7 +246,9 @@ def _decode_dim(data: Any) -> Dim:
 
 def _encode_param(param: Param) -> dict[str, Any]:
     if isinstance(param, Scalar):
-        return {"scalar": param.dtype}
+        values = param.lifted
+        lifted = values and {"low": values.low, "high": values.high, "multiple_of": values.divisor}
+        return {"scalar": param.dtype} | _given(lifted=lifted)
     if isinstance(param, Constant):
         return {"constant": param.kind, "value": param.text}
     if isinstance(param, Group):
@@ -231,7 +267,9 @@ def _encode_param(param: Param) -> dict[str, Any]:
 
 def _decode_param(data: Any) -> Param:
     if "scalar" in data:
-        return Scalar(data["scalar"])
+        values = data.get("lifted")
+        lifted = values and Lifted(values["low"], values["high"], divisor=values["multiple_of"])
+        return Scalar(data["scalar"], lifted)
     if "constant" in data:
         return Constant(data["constant"], data["value"])
     if "items" in data:

@@ -4,7 +4,7 @@ The records are named tuples: every process that launches a kernel imports them,
 fraction of a dataclass's time to define.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
 from tilebuild.bundle.constants import Constant, DType, import_name
@@ -27,8 +27,22 @@ class Dim(NamedTuple):
         return (self.divisor if self.value is None else self.value) % other.divisor == 0
 
 
+class Lifted(NamedTuple):
+    """The values for which a scalar does what the constant that it replaces would."""
+
+    low: int | None = None
+    high: int | None = None
+    divisor: int = 1
+
+    def admits(self, value: int) -> bool:
+        too_low = self.low is not None and value < self.low
+        too_high = self.high is not None and value > self.high
+        return not (too_low or too_high or value % self.divisor)
+
+
 class Scalar(NamedTuple):
     dtype: str
+    lifted: Lifted | None = None  # if `generalize` made it of a constant
 
 
 class Array(NamedTuple):
@@ -98,6 +112,21 @@ class Variant(NamedTuple):
     exact: bool = False  # a recorded call's own code, with loads whose padding is undetermined
 
 
+class Timing(NamedTuple):
+    mean_us: float
+    error_margin_us: float
+    num_samples: int
+
+
+class TimedSearch(NamedTuple):
+    """A search that ran on a real GPU."""
+
+    arch: str
+    kind: str  # the dtypes of its arguments, and its constants that are no integers
+    sizes: tuple[tuple[str, tuple[int, ...]], ...]  # extents and integers, by parameter
+    timings: tuple[tuple[str, Timing], ...]  # by the text of each config
+
+
 class KernelEntry(NamedTuple):
     """A kernel in a bundle. Its variants are in shards that are read as calls need them."""
 
@@ -111,6 +140,10 @@ class KernelEntry(NamedTuple):
     layouts: tuple[str, ...]
     hint_names: tuple[str, ...]
     table_key: str | None  # a table to which a config row can be added that inherits nothing
+    # By parameter, the values at which a checked range starts, or has just ended.
+    edges: tuple[tuple[int, ...], ...] = ()
+    any_hints: bool = False  # a call whose hints were not built may run with others
+    searches: tuple[TimedSearch, ...] = ()
 
 
 class ManifestKernel(NamedTuple):
@@ -177,3 +210,9 @@ def strength(params: Iterable[Param]) -> int:
 
 def fixed_values(params: Iterable[Param]) -> int:
     return sum(isinstance(leaf, Constant) for leaf in leaves(params))
+
+
+def runtime_names(parameters: Mapping[str, Annotation], params: Iterable[Param]) -> frozenset[str]:
+    """The ct.Constant parameters that these pass at run time."""
+    pairs = zip(parameters.items(), params, strict=True)
+    return frozenset(name for (name, note), p in pairs if note.constant and isinstance(p, Scalar))

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import Dim, Group, Hints, Param, Scalar
+from tilebuild.bundle.model import Dim, Group, Hints, Lifted, Param, Scalar
 
 
 def symbol_of(
@@ -22,7 +22,7 @@ def symbol_of(
 
 def _param(param: Param) -> str:
     if isinstance(param, Scalar):
-        return f"Scalar(dtype={param.dtype!r})"
+        return f"Scalar(dtype={param.dtype!r})" + _lifted(param.lifted)
     if isinstance(param, Constant):
         return f"Constant(kind={param.kind!r}, text={param.text!r})"
     if isinstance(param, Group):
@@ -33,6 +33,10 @@ def _param(param: Param) -> str:
         f"base={param.base}, distinct={param.distinct}, shape={_dims(param.shape)}, "
         f"strides={_dims(param.strides)}, alias_groups={param.alias_groups})"
     )
+
+
+def _lifted(values: Lifted | None) -> str:
+    return "" if values is None else f" {values.low} {values.high} {values.divisor}"
 
 
 def _dims(dims: Iterable[Dim]) -> str:

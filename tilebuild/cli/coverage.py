@@ -5,14 +5,20 @@ of the bundle was launched.
 """
 
 import argparse
+import os
 import sys
+from contextlib import suppress
+from pathlib import Path
 from textwrap import indent
 from typing import Any
 
-from tilebuild.builder.config.settings import FILE_NAME
+from tilebuild.builder.config.location import package_directory
+from tilebuild.builder.config.settings import FILE_NAME, load_settings
+from tilebuild.bundle.codec import DIRECTORY, MANIFEST
 from tilebuild.cli import options
 from tilebuild.cli.target import open_target
 from tilebuild.console import say
+from tilebuild.errors import BundleError
 from tilebuild.record.child import Orders
 from tilebuild.record.coverage import coverage
 from tilebuild.record.events import Event
@@ -22,7 +28,7 @@ from tilebuild.spec.rungs import rung_named
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--package", help=f"the package with the bundle (default: the one in ./{FILE_NAME})")
+    add("--package", help=f"a package or a wheel (default: the last build of ./{FILE_NAME})")
     text = "also fail after a slow layout, or if a row is unused in all its layouts"
     add("--fail-on", action="append", default=[], choices=("slow", "unused"), help=text)
     options.add_json(parser)
@@ -30,12 +36,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    bundle = open_target(args.package or ".").bundle
+    bundle = open_target(args.package or _newest_build()).bundle
+    # An installed package is left for the command to find, which may have its own environment.
+    is_named = args.package == bundle.package and not os.path.isdir(bundle.package)
+    place = None if is_named else os.path.abspath(bundle.place)
     stdout = sys.__stderr__.fileno() if args.json and sys.__stderr__ else None
     status = 0
     events: list[Event] = []
     for card in options.cards_of(args):
-        ended, seen = watch(args.command, Orders(bundle.package, pretend=card), stdout=stdout)
+        ended, seen = watch(
+            args.command, Orders(bundle.package, place, pretend=card), stdout=stdout
+        )
         for note in pretend_notes(seen, ended):
             say(note)
         status, events = status or ended, events + seen
@@ -50,6 +61,21 @@ def run(args: argparse.Namespace) -> int:
     else:
         _print(report, idle)
     return status or int(bool(failed))
+
+
+def _newest_build() -> str:
+    """The project's bundle in place, or its wheel in . or dist/, whichever was built last."""
+    if not Path(FILE_NAME).is_file():
+        return "."
+    package = load_settings(Path(FILE_NAME)).package
+    manifest = package_directory(Path(), package) / DIRECTORY / MANIFEST
+    built = [manifest] if manifest.exists() else []
+    for wheel in *Path().glob("*.whl"), *Path("dist").glob("*.whl"):
+        with suppress(BundleError):
+            bundle = open_target(str(wheel)).bundle
+            built += [wheel] * ((bundle.package, bundle.host) == (package, os.uname().machine))
+    newest = max(built, key=os.path.getmtime, default=manifest)
+    return "." if newest == manifest else str(newest)
 
 
 def _print(report: dict[str, Any], idle: list[dict[str, Any]]) -> None:

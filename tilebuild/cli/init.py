@@ -4,16 +4,19 @@ It never overwrites a tile.toml.
 """
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 
 from tilebuild.builder.config import template
 from tilebuild.builder.config.location import package_directory
+from tilebuild.builder.config.new_pack import new_pack
 from tilebuild.builder.config.settings import FILE_NAME
 from tilebuild.builder.frontend import scan
 from tilebuild.builder.frontend.messages import Gpu, Recipe, SourceTree
 from tilebuild.builder.project import open_frontend
-from tilebuild.bundle.codec import FIRST_READER
+from tilebuild.bundle.codec import FIRST_READERS
 from tilebuild.errors import ConfigError
+from tilebuild.files import write_whole
 from tilebuild.spec.parser import names
 from tilebuild.spec.place import Place
 
@@ -36,11 +39,17 @@ requires = ["setuptools", "tilebuild[build]"]
 build-backend = "setuptools.build_meta"
 
 [project]
-dependencies = ["tilebuild>={FIRST_READER}"]
+dependencies = ["tilebuild>={FIRST_READERS[1]}"]
 
 Then `tilebuild build` builds in place, and this builds a wheel:
 
 python -m pip wheel --no-deps --no-build-isolation -w dist ."""
+_NEXT = """
+Next, with scripts that call the library, and with the card that it will run on:
+
+tilebuild record --pretend H100 -- python sweep.py
+python -m pip wheel --no-deps --no-build-isolation .
+tilebuild coverage --pretend H100 -- python traffic.py"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,6 +58,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "project", nargs="?", type=Path, default=Path(), help="the project's directory (default: .)"
     )
     add("--package", help="the package that has the kernels (default: the only such one)")
+    add("--new", metavar="NAME", help="write a whole pack project, for a library that you record")
     add("--archs", default="sm_80,sm_86,sm_89,sm_90,sm_100,sm_120", help="default: %(default)s")
 
 
@@ -57,6 +67,8 @@ def run(args: argparse.Namespace) -> int:
     if path.exists():
         raise ConfigError(f"{path} exists already; edit it, or move it away first")
     archs = names.archs(args.archs, Place("--archs"))
+    if args.new:
+        return _new(root, names.module(args.new, Place("--new")), archs)
     package = names.module(args.package, Place("--package")) if args.package else _package(root)
     directory = package_directory(root, package)
     sources = SourceTree(
@@ -72,6 +84,19 @@ def run(args: argparse.Namespace) -> int:
     with path.open("x", encoding="utf-8") as file:
         file.write(text)
     print(f"Wrote {path} for {', '.join(found)}.{_ADVICE}")
+    return 0
+
+
+def _new(root: Path, package: str, archs: Sequence[str]) -> int:
+    if "." in package or not package.isascii() or not package.strip("_"):
+        raise Place("--new").expected("a plain name such as my_pack", package)
+    files = {root / name: text for name, text in new_pack(package, archs).items()}
+    if taken := [str(path) for path in files if path.exists()]:
+        raise ConfigError(f"{taken[0]} exists already; run this in a directory of its own")
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(path, text.encode())
+    print(f"Wrote {', '.join(map(str, files))}.{_NEXT}")
     return 0
 
 

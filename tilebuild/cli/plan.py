@@ -9,6 +9,7 @@ from tilebuild.builder.cache import Cache
 from tilebuild.builder.preview import preview
 from tilebuild.cli import options
 from tilebuild.console import say
+from tilebuild.spec.writer import lifted_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,15 +20,29 @@ def run(args: argparse.Namespace) -> int:
     plan = preview(*options.project_of(args), args.jobs, Cache(args.cache_dir))
     rows = [(*key, count, plan.cached[key]) for key, count in plan.variants.items()]
     total = {"variants": sum(plan.variants.values()), "cached": plan.cached.total()}
+    general = {
+        kernel: {
+            "lifted": {n: sorted(map(lifted_text, ranges)) for n, ranges in outcome.lifted.items()},
+            "kept": outcome.kept,
+        }
+        for kernel, outcome in plan.generalized.items()
+    }
     if args.json:
         kernels: dict[str, dict[str, dict[str, int]]] = {}
         for name, arch, count, cached in rows:
             kernels.setdefault(name, {})[arch] = {"variants": count, "cached": cached}
         options.print_json(
             {"kernels": kernels, **total, "notes": plan.notes, "errors": plan.errors}
+            | ({"generalized": general} if general else {})
         )
     else:
         options.print_table([("kernel", "arch", *total), *rows, ("total", "", *total.values())])
+        for kernel, outcome in plan.generalized.items():
+            print(f"\n{kernel}" + ("" if outcome.lifted or outcome.kept else ": nothing to lift"))
+            for param, ranges in outcome.lifted.items():
+                print(f"  lifted {param}, {'; or '.join(sorted(map(lifted_text, ranges)))}")
+            for param, why in outcome.kept.items():
+                print(f"  kept {param}{' in some variants' * (param in outcome.lifted)}: {why}")
         for message in (*plan.notes, *(f"would fail: {error}" for error in plan.errors)):
             say(message)
     return 1 if plan.errors else 0

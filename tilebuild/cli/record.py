@@ -14,7 +14,7 @@ from tilebuild.console import say
 from tilebuild.record import saving
 from tilebuild.record.advice import advice
 from tilebuild.record.child import Orders
-from tilebuild.record.events import Launched
+from tilebuild.record.events import Launched, NotRecorded, Requires, Searched
 from tilebuild.record.file import ALL_ARCHS, Recorded
 from tilebuild.record.watch import pretend_notes, watch
 from tilebuild.spec.parser import names
@@ -37,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
     if others:
         others = [ALL_ARCHS] if others == ALL_ARCHS else names.archs(others, Place("--archs"))
     earlier, launches, left_out, status = saving.open_file(path), Recorded(), set(), 0
+    requires: set[Requires] = set()
     for card in options.cards_of(args):
         known = earlier.tried_on(card.arch) if card else None
         orders = Orders(all_candidates=args.all_candidates, pretend=card, known=known)
@@ -44,7 +45,11 @@ def run(args: argparse.Namespace) -> int:
         for event in saving.screened(events):
             if isinstance(event, Launched):
                 launches.add(event.kernel, event.call, [event.arch, *others])
-            else:
+            elif isinstance(event, Searched):
+                launches.add_search(event.kernel, event.search)
+            elif isinstance(event, Requires):
+                requires.add(event)
+            elif isinstance(event, NotRecorded):
                 left_out.add(event)
         for note in pretend_notes(events, ended):
             say(note)
@@ -58,6 +63,6 @@ def run(args: argparse.Namespace) -> int:
         return status
     recorded, new = saving.save(path, launches)
     say(f"{path}: {recorded.count()} calls of {len(recorded.kernels)} kernels, {new} new")
-    for line in advice(recorded, path):
+    for line in advice(recorded, path, requires):
         say(line)
     return status

@@ -10,23 +10,23 @@ from typing import Any
 
 import cuda.tile as ct
 from cuda.tile import _compile
-from cuda.tile._passes import ast2hir
+from cuda.tile._passes import ast2hir, dataflow_analysis
 
-from tilebuild.bundle.model import Hints
+from tilebuild.bundle.model import Hints, Param, runtime_names
 from tilebuild.cutile import kernels, memory
 from tilebuild.cutile.model import Lowered, Rejected, Signature, Target, Use
-from tilebuild.cutile.signatures import signature_of
+from tilebuild.cutile.patching import wrapped
+from tilebuild.cutile.signatures import assume_divisor, signature_of
 
 
 def lower(
     kernel: Any,
     signatures: Sequence[Signature],
     hints: Hints,
-    runtime: frozenset[str],
     target: Target,
 ) -> Lowered:
-    """`runtime` names the ct.Constant parameters that are passed at run time."""
-    with front_end(kernel, runtime, hints) as made:
+    """The signatures must agree on which ct.Constant parameters are passed at run time."""
+    with front_end(kernel, signatures[0].params, hints) as made:
         keeper = translate(made, signatures, target)
         uses = {s.symbol: _use(keeper, index, s) for index, s in enumerate(signatures)}
         for index, signature in enumerate(signatures):
@@ -38,14 +38,15 @@ def lower(
     return Lowered(bytes(whole.bytecode), digests, uses)
 
 
-def use_of(kernel: Any, signature: Signature, runtime: frozenset[str], target: Target) -> Use:
-    with front_end(kernel, runtime) as made:
+def use_of(kernel: Any, signature: Signature, target: Target) -> Use:
+    with front_end(kernel, signature.params) as made:
         return _use(translate(made, [signature], target), 0, signature)
 
 
 @contextmanager
-def front_end(kernel: Any, runtime: frozenset[str], hints: Hints = ()) -> Iterator[Any]:
+def front_end(kernel: Any, params: Sequence[Param], hints: Hints = ()) -> Iterator[Any]:
     """Gives the kernel to translate. Whatever fails in the block becomes `Rejected`."""
+    runtime = runtime_names(kernels.parameters_of(kernel), params)
     try:
         with _compile._compiler_lock:
             # cuda-tile keeps each function's globals as they were when it first met the function.
@@ -71,8 +72,9 @@ def translate(kernel: Any, signatures: Sequence[Signature], target: Target) -> A
         log_cutile_ir=False,
         keep_all=True,
     )
-    for index in range(len(signatures)):
-        keeper.get_final_ir(index)
+    with wrapped(dataflow_analysis, "_register_leaf_param", assume_divisor):
+        for index in range(len(signatures)):
+            keeper.get_final_ir(index)
     return keeper
 
 

@@ -2,14 +2,15 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import cuda.tile as ct
 from cuda.tile._ir.core_ops import TypedConst
 
-from tilebuild.bundle.model import Array, Param, Scalar, leaves
+from tilebuild.bundle.model import Array, Param
 from tilebuild.cutile.model import Access, Use
+from tilebuild.cutile.signatures import places_in_ir
 
 
 def use_in(body: Any, dataflow: Any, params: Sequence[Param]) -> Use:
@@ -20,8 +21,10 @@ def use_in(body: Any, dataflow: Any, params: Sequence[Param]) -> Use:
 
     operations = list(body.traverse())
     accesses = []
-    for array, pointer in _arrays(body, params):
-        own = aliases(pointer)
+    for array, place in places_in_ir(params):
+        if not isinstance(array, Array):
+            continue
+        own = aliases(body.params[place])
         for op in operations:
             if op.op == "get_array_list_item" and aliases(op.partition_view) & own:
                 own |= aliases(op.result_vars[0])
@@ -35,7 +38,9 @@ def use_in(body: Any, dataflow: Any, params: Sequence[Param]) -> Use:
             elif hasattr(op, "mask") and hasattr(op, "pointer") and aliases(op.pointer) & own:
                 gather = max(gather, math.prod(op.pointer.get_type().shape))
         accesses.append(Access(tuple(tile), gather))
-    return Use(tuple(accesses), any(map(_is_undetermined, operations)))
+    return Use(
+        tuple(accesses), any(map(_is_undetermined, operations)), any(map(_is_atomic, operations))
+    )
 
 
 def pad_with_zeros(block: Any) -> None:
@@ -58,6 +63,10 @@ def pad_with_zeros(block: Any) -> None:
     block[:] = operations
 
 
+def _is_atomic(op: Any) -> bool:
+    return bool(getattr(op, "memory_order", ct.MemoryOrder.WEAK) != ct.MemoryOrder.WEAK)
+
+
 def _is_undetermined(op: Any) -> bool:
     if op.op not in ("tile_load", "load_pointer"):
         return False
@@ -67,13 +76,3 @@ def _is_undetermined(op: Any) -> bool:
         return op.mask is not None and op.padding_value is None
     unchecked = op.inbounds and all(op.inbounds)
     return not unchecked and op.view.get_type().padding_mode == ct.PaddingMode.UNDETERMINED
-
-
-def _arrays(body: Any, params: Sequence[Param]) -> Iterator[tuple[Array, Any]]:
-    """Each array or list among the parameters, with the IR's value for its address."""
-    place = 0
-    for leaf in leaves(params):
-        if isinstance(leaf, Array):
-            yield leaf, body.params[place]
-            place += 2 if leaf.is_list else 1 + 2 * len(leaf.shape)
-        place += isinstance(leaf, Scalar)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tilebuild.bundle.model import Param, arch_number
+from tilebuild.bundle.model import Lifted, Param, arch_number
 from tilebuild.errors import choices
 
 OLDEST_ARCH = "sm_80"
@@ -33,12 +33,21 @@ class Use(NamedTuple):
 
     arrays: tuple[Access, ...]
     undetermined: bool  # some load may give elements of no defined value
+    atomics: bool  # or other ordered accesses, through which blocks may wait for each other
 
 
 class Lowered(NamedTuple):
     bytecode: bytes
     digests: dict[str, str]  # by symbol, of the bytecode that the signature gives alone
     uses: dict[str, Use]
+
+
+class Lifting(NamedTuple):
+    """Which of a call's constants can be passed at run time."""
+
+    lifted: dict[str, Lifted]
+    kept: dict[str, str]  # and why
+    addressing: frozenset[str]  # the lifted ones that addresses or masks depend on
 
 
 class Rejected(Exception):

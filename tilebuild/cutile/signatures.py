@@ -1,14 +1,15 @@
 """A variant's parameters as cuda-tile's constraints."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import cuda.tile as ct
 from cuda.tile import compilation as cc
+from cuda.tile._passes import dataflow_analysis
 
 from tilebuild.bundle.constants import Constant, import_name
 from tilebuild.bundle.dtypes import per_16_bytes
-from tilebuild.bundle.model import Array, Group, Param, Scalar, value_of
+from tilebuild.bundle.model import Array, Group, Param, ParamLeaf, Scalar, leaves, value_of
 from tilebuild.cutile import kernels as cutile
 
 
@@ -20,9 +21,33 @@ def signature_of(symbol: str, params: Sequence[Param]) -> Any:
     return made
 
 
+def assume_divisor(register: Any, state: Any, constraint: Any, values: Any, *rest: Any) -> None:
+    """Wraps the step that tells cuda-tile's dataflow analysis what holds for a parameter."""
+    if (divisor := getattr(constraint, "divisor", 1)) > 1:
+        known = dataflow_analysis.ALWAYS_TRUE_PREDICATE.replace(div_by=divisor)
+        state.tracker.update(values[0], known)
+        state.list_array_tracker.update(values[0], dataflow_analysis.ALWAYS_TRUE_AGG_PREDICATE)
+    else:
+        register(state, constraint, values, *rest)
+
+
+def places_in_ir(params: Sequence[Param]) -> Iterator[tuple[ParamLeaf, int]]:
+    """Each leaf, with the place of its first value among the parameters of the kernel's IR."""
+    place = 0
+    found: Iterator[ParamLeaf] = leaves(params)
+    for leaf in found:
+        yield leaf, place
+        if isinstance(leaf, Array):
+            place += 2 if leaf.is_list else 1 + 2 * len(leaf.shape)
+        place += isinstance(leaf, Scalar)
+
+
 def _constraint(param: Param) -> Any:
     if isinstance(param, Scalar):
-        return cc.ScalarConstraint(cutile.dtype(param.dtype))
+        scalar = cc.ScalarConstraint(cutile.dtype(param.dtype))
+        if param.lifted:  # cuda-tile has no field for it; `assume_divisor` reads it
+            object.__setattr__(scalar, "divisor", param.lifted.divisor)
+        return scalar
     if isinstance(param, Constant):
         return cc.ConstantConstraint(value_of(param, cutile.dtype))
     if isinstance(param, Group):

@@ -1,9 +1,8 @@
-"""Finds Python code that runs at compile time and tells a constant from a run-time scalar."""
+"""Watches the Python code that a kernel runs at compile time."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
-from unittest import mock
 
 from cuda.tile._ir import static_eval_ops
 from cuda.tile._ir.ir import Builder
@@ -11,27 +10,41 @@ from cuda.tile._passes import hir2ir
 
 from tilebuild.cutile.lowering import front_end, translate
 from tilebuild.cutile.model import Rejected, Signature, Target
+from tilebuild.cutile.patching import wrapped
 
 # By the chain of calls that leads to an expression, each result that it had. None is a result
 # that is known only at run time.
 _Results = dict[tuple[tuple[str, int, int], ...], set[str | None]]
 
 
+@contextmanager
+def watching(note: Callable[[Any, list[Any], Any], None]) -> Iterator[None]:
+    """`note` gets the place, the inputs and the result of each compile-time expression."""
+
+    def evaluate(original: Any, what: Any, inputs: Sequence[Any], *keywords: Any) -> Any:
+        result = original(what, inputs, *keywords)
+        named = (value for given in keywords for value in given.values())
+        note(Builder.get_current().loc, [*inputs, *named], result)
+        return result
+
+    with (
+        wrapped(static_eval_ops, "_do_static_eval", evaluate),
+        wrapped(hir2ir, "_call_static_def_function", evaluate),
+    ):
+        yield
+
+
 def flipped_test(
-    kernel: Any,
-    general: Signature,
-    runtime: frozenset[str],
-    samples: Iterable[Signature],
-    target: Target,
+    kernel: Any, general: Signature, samples: Iterable[Signature], target: Target
 ) -> str | None:
     """Where a compile-time expression has another result in `general` than in some sample.
 
-    The samples have constants for the parameters that `general` takes at run time.
+    The samples have constants for parameters that `general` takes at run time.
     """
-    lifted = _results(kernel, general, runtime, target)
+    lifted = _results(kernel, general, target)
     for sample in samples if lifted else ():
         with suppress(Rejected):  # the kernel does not take this value
-            for chain, results in _results(kernel, sample, frozenset(), target).items():
+            for chain, results in _results(kernel, sample, target).items():
                 others = lifted.get(chain, {None})
                 if None not in others and results - others:
                     file, line, _ = chain[0]
@@ -39,31 +52,17 @@ def flipped_test(
     return None
 
 
-def _results(
-    kernel: Any, signature: Signature, runtime: frozenset[str], target: Target
-) -> _Results:
+def _results(kernel: Any, signature: Signature, target: Target) -> _Results:
     results: _Results = {}
 
-    def watched(evaluate: Callable[..., Any]) -> Callable[..., Any]:
-        def evaluate_and_note(what: Any, inputs: Sequence[Any], *rest: Any) -> Any:
-            result, chain, place = evaluate(what, inputs, *rest), [], Builder.get_current().loc
-            while place is not None:
-                chain.append((place.filename, place.line, place.col))
-                place = place.call_site
-            results.setdefault(tuple(chain), set()).add(_described(result, inputs))
-            return result
+    def note(place: Any, inputs: list[Any], result: Any) -> None:
+        chain = []
+        while place is not None:
+            chain.append((place.filename, place.line, place.col))
+            place = place.call_site
+        results.setdefault(tuple(chain), set()).add(_described(result, inputs))
 
-        return evaluate_and_note
-
-    with (
-        front_end(kernel, runtime) as made,
-        mock.patch.object(
-            static_eval_ops, "_do_static_eval", watched(static_eval_ops._do_static_eval)
-        ),
-        mock.patch.object(
-            hir2ir, "_call_static_def_function", watched(hir2ir._call_static_def_function)
-        ),
-    ):
+    with front_end(kernel, signature.params) as made, watching(note):
         translate(made, [signature], target)
     return results
 

@@ -11,7 +11,7 @@ from tilebuild.record import (
     events,
     importable,  # noqa: F401 (it notes the path as it is at start-up)
 )
-from tilebuild.runtime import dispatch, entry
+from tilebuild.runtime import dispatch, entry, packages
 
 VARIABLE = "_TILEBUILD_WATCH"  # names the folder that has the pipe and the orders
 
@@ -20,6 +20,7 @@ class Orders(NamedTuple):
     """What to do in each process. With a `package` it is coverage, and without one a recording."""
 
     package: str | None = None
+    place: str | None = None  # of the package's bundle, if that is not the one to be found
     all_candidates: bool = False
     pretend: Card | None = None
     known: dict[str, list[events.RecordedCall]] | None = None  # real calls on that card's arch
@@ -50,6 +51,8 @@ def start() -> None:
             log(dispatch.Missed(orders.package or "", "", str(error)))
 
     dispatch.listener = log
+    if orders.package and orders.place:
+        packages.places[orders.package] = orders.place
     if orders.pretend:
         from tilebuild.pretend.setup import install
 

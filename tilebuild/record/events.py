@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import Value
+from tilebuild.bundle.model import TimedSearch, Value
 from tilebuild.runtime.dispatch import Chosen, Missed
 from tilebuild.spec.model import Spec
 
@@ -34,6 +34,18 @@ class Launched(NamedTuple):
     file: str | None  # of the kernel's module
 
 
+class Searched(NamedTuple):
+    kernel: KernelId
+    search: TimedSearch
+
+
+class Requires(NamedTuple):
+    """A build of the recorded kernels needs this distribution."""
+
+    name: str
+    version: str | None  # None where any will do
+
+
 class NotRecorded(NamedTuple):
     kernel: str
     why: str
@@ -49,7 +61,9 @@ class Notice(NamedTuple):
     text: str
 
 
-Event: TypeAlias = Launched | NotRecorded | Chosen | Missed | ReadUnknown | Notice
+Event: TypeAlias = (
+    Launched | Searched | Requires | NotRecorded | Chosen | Missed | ReadUnknown | Notice
+)
 
 
 def send(pipe: str, event: Event) -> None:

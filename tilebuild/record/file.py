@@ -8,19 +8,20 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from tilebuild.bundle.dtypes import ARRAY_DTYPES
-from tilebuild.bundle.model import Scalar, arch_number, is_constant, map_leaves
+from tilebuild.bundle.model import Scalar, TimedSearch, arch_number, is_constant, map_leaves
 from tilebuild.record.events import RecordedCall
 from tilebuild.spec.model import ArraySpec, Axis, Row, Spec, SpecLeaf, Table, as_recorded
 from tilebuild.spec.parser import names
 from tilebuild.spec.parser.tables import RECORDED_BY, read_tables
 from tilebuild.spec.rungs import arrays_in
-from tilebuild.spec.writer import header, row_lines
+from tilebuild.spec.writer import header, row_lines, search_lines
 
 T = TypeVar("T")
 
 ALL_ARCHS = "all"
 
 _WIDTH = 100
+_MANY_ROWS, _MANY_VALUES = 32, 8
 _HEADER = f"""\
 {RECORDED_BY} It adds to this file on each run, and keeps no comments.
 # `16n` marks an extent that was a multiple of 16; other extents find a variant too.
@@ -40,6 +41,7 @@ _Axes = dict[_Key, frozenset[Hashable]]
 class Recorded:
     def __init__(self) -> None:
         self.kernels: dict[str, dict[RecordedCall, set[str]]] = {}  # each call's archs
+        self.searches: dict[str, dict[object, TimedSearch]] = {}  # the latest of each problem
 
     def add(self, kernel: str, call: RecordedCall, archs: Iterable[str]) -> None:
         names = (name for name, _ in call.params)
@@ -54,6 +56,9 @@ class Recorded:
             if not calls[untried]:
                 del calls[untried]
 
+    def add_search(self, kernel: str, search: TimedSearch) -> None:
+        self.searches.setdefault(kernel, {})[search.arch, search.kind, search.sizes] = search
+
     def tried_on(self, arch: str) -> dict[str, list[RecordedCall]]:
         return {
             kernel: [
@@ -66,6 +71,8 @@ class Recorded:
         for kernel, calls in other.kernels.items():
             for call, archs in calls.items():
                 self.add(kernel, call, archs)
+            for search in other.searches.get(kernel, {}).values():
+                self.add_search(kernel, search)
 
     def count(self) -> int:
         return sum(map(len, self.kernels.values()))
@@ -73,6 +80,8 @@ class Recorded:
     def read(self, path: Path) -> None:
         for table in read_tables(path) if path.exists() else ():
             _refuse_other_keys(table)
+            for search in table.searches:
+                self.add_search(table.key, search)
             for row in table.rows() or [table.base]:
                 for call in _calls(row):
                     self.add(table.key, call, [ALL_ARCHS] if row.archs is None else row.archs)
@@ -80,19 +89,26 @@ class Recorded:
     def text(self) -> str:
         lines = [_HEADER]
         for kernel, calls in sorted(self.kernels.items()):
-            rows = _merged(calls)
+            rows = _compact([_axes_of(call, archs) for call, archs in calls.items()])
             common = {k: v for k, v in rows[0].items() if all(row.get(k) == v for row in rows)}
             lines += [header(kernel), *_lines(common), ""]
             bodies = [_lines({k: v for k, v in row.items() if k not in common}) for row in rows]
             if len(rows) > 1:
                 for body in sorted(bodies, key=_natural):
                     lines += [header(kernel, "config"), *body, ""]
+            for search in sorted(self.searches.get(kernel, {}).values()):
+                lines += [header(kernel, "search"), *search_lines(search), ""]
         return "\n".join(lines)
 
 
 def _refuse_other_keys(table: Table) -> None:
     for row in table.base, *table.config, *table.extra:
-        others = {"runtime": row.runtime, "layouts": row.layouts, "may-alias": table.may_alias}
+        others = {
+            "runtime": row.runtime,
+            "layouts": row.layouts,
+            "may-alias": table.may_alias,
+            "generalize": table.generalize is not None,
+        }
         for key in filter(others.get, others):
             raise (row.place / key).error(
                 "`tilebuild record` would lose this key; move it to tile.toml"
@@ -140,14 +156,36 @@ def _axes_of(call: RecordedCall, archs: set[str]) -> _Axes:
     return axes if ALL_ARCHS in archs else {**axes, _Key("archs"): frozenset(archs)}
 
 
-def _merged(calls: Mapping[RecordedCall, set[str]]) -> list[_Axes]:
+def _compact(rows: list[_Axes]) -> list[_Axes]:
+    """Constants that change together, as a length and its count of tiles do, make no product.
+    Where that leaves many rows, those constants become one axis."""
+    merged, values = _merged(rows), dict[_Key, set[Hashable]]()
+    if len(merged) <= _MANY_ROWS:
+        return merged
+    for key, axis in (item for row in rows for item in row.items()):
+        values.setdefault(key, set()).update(axis)
+    keys = sorted(k for k in values if k.section == "constants" and len(values[k]) > _MANY_VALUES)
+
+    def tied(row: _Axes) -> _Axes:
+        call = tuple((key.name, *row[key]) for key in keys if key in row)
+        rest = {key: axis for key, axis in row.items() if key not in keys}
+        return {
+            **rest,
+            _Key("together", " ".join(str(name) for name, _ in call)): frozenset([call]),
+        }
+
+    return min(merged, _merged([*map(tied, rows)]), key=len) if len(keys) > 1 else merged
+
+
+def _merged(rows: list[_Axes]) -> list[_Axes]:
     """Joins rows that differ in one key alone, so the products cover just what was launched."""
-    rows = [_axes_of(call, archs) for call, archs in calls.items()]
     keys = {key for row in rows for key in row if key.name}
     before = 0
     while before != len(rows):
         before = len(rows)
-        for key in sorted(keys, key=lambda key: (key.section != "constants", key)):
+        for key in sorted(
+            keys, key=lambda key: (key.section != "together", key.section != "constants", key)
+        ):
             groups: dict[Hashable, list[_Axes]] = {}
             for row in rows:
                 rest = frozenset(item for item in row.items() if item[0] != key)
@@ -171,7 +209,9 @@ def _lines(axes: _Axes) -> list[str]:
         }
 
     archs = tuple(sorted(map(str, axes.get(_Key("archs"), ())), key=arch_number))
+    calls = [dict(call) for axis in section("together").values() for call in axis.values]
     row = Row(
+        together={n: Axis(tuple(call[n] for call in calls)) for n in (calls[0] if calls else ())},
         params=section("args", "constants"),
         candidate=_Key("candidate") in axes,
         types=section("types"),

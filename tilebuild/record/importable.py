@@ -3,7 +3,10 @@
 import os
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
+
+from tilebuild.record.events import Requires
 
 _PATH_AT_START = [os.path.abspath(entry) for entry in sys.path]
 
@@ -27,6 +30,24 @@ def why_not_importable(module: str) -> str | None:
     if file and is_temporary and not any(_within(file, place) for place in lasting):
         return f"it was loaded from the temporary file {file}; put it in an installed package"
     return None
+
+
+def requirements(module: str) -> list[Requires]:
+    """The installed distribution of the module, pinned, and the frameworks that it imports."""
+    return _requirements(module.partition(".")[0])
+
+
+@cache
+def _requirements(top: str) -> list[Requires]:
+    from importlib.metadata import packages_distributions, version
+
+    own = [m for name, m in [*sys.modules.items()] if name.partition(".")[0] == top]
+    held = {id(value) for module in own for value in [*getattr(module, "__dict__", {}).values()]}
+    frameworks = [name for name in ("torch", "jax") if id(sys.modules.get(name, held)) in held]
+    names = dict.fromkeys(packages_distributions().get(top, ()))
+    return [Requires(name, version(name)) for name in names] + [
+        Requires(n, None) for n in frameworks
+    ]
 
 
 def source_file(module: str) -> str | None:

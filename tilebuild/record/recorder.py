@@ -8,15 +8,17 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from tilebuild.bundle.constants import name_of
+from tilebuild.bundle.model import TimedSearch, Timing
 from tilebuild.cutile import jit
 from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import Error
 from tilebuild.record import importable
-from tilebuild.record.events import Event, Launched, NotRecorded, RecordedCall
+from tilebuild.record.events import Event, Launched, NotRecorded, RecordedCall, Searched
 from tilebuild.record.searches import Search, is_among, tuned_parameters
 from tilebuild.runtime import _native, driver, facts
 from tilebuild.runtime.explain.describe import spec_of
-from tilebuild.runtime.live import naming
+from tilebuild.runtime.live import naming, tuning
+from tilebuild.runtime.live.configs import text_of
 from tilebuild.runtime.live.search import hinted
 
 _REMEMBERED = 32  # searches of one kernel
@@ -42,8 +44,8 @@ class Recorder:
 
         def launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
             jit_launch(stream, grid, kernel, args, **options)
-            if launched := self._read(stream, kernel, args):
-                self._note_launch(launched)
+            if run := self._read(stream, kernel, args):
+                self._note_launch(run[0])
 
         # A search does not go through ct.launch, so its losers are not noted.
         def exhaustive_search(
@@ -56,11 +58,13 @@ class Recorder:
             **options: Any,
         ) -> Any:
             result = jit_search(search_space, stream, grid_fn, kernel, args_fn, hints_fn, **options)
-            runs = (
+            runs = [
                 (m, self._read(stream, hinted(kernel, m.config, hints_fn), args_fn(m.config)))
                 for m in sorted(result.successes, key=lambda m: m is not result.best)
-            )
-            found = [(measurement, launched) for measurement, launched in runs if launched]
+            ]
+            found = [(measurement, run[0]) for measurement, run in runs if run]
+            if found and self._known is None:
+                self._note_timings([(measurement, *run) for measurement, run in runs if run])
             return self._note_search(result, found) if found else result
 
         jit.replace_entry_points(launch, exhaustive_search)
@@ -72,6 +76,20 @@ class Recorder:
         rivals = next(filter(None, ([*search.rivals(launched.call)] for search in searches)), [])
         for call in rivals or [launched.call]:
             self._log(launched._replace(call=call))
+
+    def _note_timings(self, runs: list[tuple[Any, Launched, facts.Call]]) -> None:
+        _, best, call = runs[0]
+        names = tuple(cutile.parameters_of(call.kernel))
+        problem = tuning.problem_of(names, [c for *_, c in runs if len(c.args) == len(names)])
+        timings = {
+            text_of(m.config): Timing(
+                round(m.mean_us, 3), round(m.error_margin_us, 3), m.num_samples
+            )
+            for m, *_ in sorted(runs, key=lambda run: run[0].mean_us)
+        }
+        if len(timings) == len(runs):  # else their texts do not tell the configs apart
+            search = TimedSearch(best.arch, *problem, tuple(timings.items()))
+            self._log(Searched(best.kernel, search))
 
     def _note_search(self, result: Any, found: list[tuple[Any, Launched]]) -> Any:
         """`found` has each success, the best first. Gives the result that the library gets."""
@@ -95,14 +113,16 @@ class Recorder:
         self._searches[best.kernel].appendleft(Search(best.call, calls, tuned))
         return result
 
-    def _read(self, stream: Any, kernel: Any, args: tuple[Any, ...]) -> Launched | None:
+    def _read(
+        self, stream: Any, kernel: Any, args: tuple[Any, ...]
+    ) -> tuple[Launched, facts.Call] | None:
         """None, and a note, for a call that cannot be recorded. The command goes on."""
         (name, _, factory, problem), declared = self._name_of(kernel)
         parameters = cutile.parameters_of(kernel)
         names = tuple(parameters)
         try:
             reading, _ = _native.read(_native.Table(name, names, (b"",) * len(names)), stream, args)
-            call = facts.decode(reading, name, names)
+            call = facts.decode(reading, name, names, kernel)
             for cls in map(name_of, call.classes):
                 if "<" in cls or _why_not_importable(cls.partition(":")[0]):
                     problem = f"a build cannot import its argument's class {cls}"
@@ -122,7 +142,7 @@ class Recorder:
             factory=None if factory is None else tuple(sorted(factory.items())),
         )
         arch = driver.device(call.device).arch
-        return Launched(name, arch, recorded, importable.source_file(name.module))
+        return Launched(name, arch, recorded, importable.source_file(name.module)), call
 
     def _name_of(self, kernel: Any) -> tuple[naming.Name, dict[str, Any]]:
         """With the hints of the kernel that a build gets by that name."""
@@ -133,5 +153,7 @@ class Recorder:
             if not problem and found.factory is not None and not naming.remakes(found, kernel):
                 problem = "calling its factory again does not give this kernel"
             declared = cutile.hints_of(found.declared) if found.declared else {}
+            for requirement in () if problem else importable.requirements(found.name.module):
+                self._log(requirement)
             self._names[function] = found._replace(declared=None, problem=problem or ""), declared
         return self._names[function]

@@ -35,14 +35,14 @@ def open_file(path: Path) -> Recorded:
     return recorded
 
 
-def screened(events: Iterable[Event]) -> Iterator[Launched | NotRecorded]:
-    """The launches that a build can make again, and why it cannot make the others."""
+def screened(events: Iterable[Event]) -> Iterator[Event]:
+    """The events, with the reason in place of each launch that a build cannot make again."""
     for event in events:
         if isinstance(event, Chosen):
             yield NotRecorded(event.kernel, "it comes from tilebuild.load, so it is listed already")
         elif isinstance(event, Launched) and (why := _problem(event)):
             yield NotRecorded(event.kernel, why)
-        elif isinstance(event, Launched | NotRecorded):
+        else:
             yield event
 
 

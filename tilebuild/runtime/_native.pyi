@@ -5,10 +5,16 @@ _Reading = tuple[bytes, bytes, bytes, tuple[Any, ...]]
 
 @final
 class Table:
-    """Remembers Python's choice for each key. `watched` has sorted uint64s for each parameter."""
+    """Remembers Python's choice for each key. For each parameter, `watched` has sorted uint64s
+    and `edges` sorted int64s."""
 
     def __new__(
-        cls, label: str, names: tuple[str, ...], watched: tuple[bytes, ...], /
+        cls,
+        label: str,
+        names: tuple[str, ...],
+        watched: tuple[bytes, ...],
+        edges: tuple[bytes, ...] = ...,
+        /,
     ) -> Table: ...
     def __len__(self) -> int: ...
     def clear(self) -> None: ...

@@ -48,15 +48,21 @@ class Chooser:
         self._class_marks: dict[type, str | None] = {}
         self._class_guards: list[Any] = []
 
-    def choose(self, call: Call, arch: str) -> tuple[Shipped, Variant] | None:
-        return next(self.valid(call, arch), None)
+    def choose(
+        self, call: Call, arch: str, any_hints: bool = False
+    ) -> tuple[Shipped, Variant] | None:
+        return next(self.valid(call, arch, any_hints), None)
 
-    def valid(self, call: Call, arch: str) -> Iterator[tuple[Shipped, Variant]]:
+    def valid(
+        self, call: Call, arch: str, any_hints: bool = False
+    ) -> Iterator[tuple[Shipped, Variant]]:
         """The best first. A priority orders one kernel of one bundle, so several are merged by
         what their variants assume."""
 
         def ordered(source: Shipped) -> Iterator[tuple[Shipped, Variant]]:
-            variants = sorted(self.candidates(source, call, arch), key=lambda v: v.priority)
+            variants = sorted(
+                self.candidates(source, call, arch, any_hints), key=lambda v: v.priority
+            )
             return ((source, v) for v in variants if not match.objections_to(self.names, v, call))
 
         def weakness(pair: tuple[Shipped, Variant]) -> tuple[int, ...]:
@@ -95,7 +101,9 @@ class Chooser:
     def accepts_classes(self, source: Shipped, call: Call) -> bool:
         return self.changed_class(source, call) is None
 
-    def candidates(self, source: Shipped, call: Call, arch: str) -> list[Variant]:
+    def candidates(
+        self, source: Shipped, call: Call, arch: str, any_hints: bool = False
+    ) -> list[Variant]:
         """Those with the right hints, in the one shard that can have the call's constants."""
         given = [call.args[index] for index in source.entry.selectors]
         selectors = [arg.constant if isinstance(arg, ValueFacts) else None for arg in given]
@@ -103,4 +111,6 @@ class Chooser:
             return []
         wanted = hints_for(arch, self.hints)
         shard = source.bundle.candidates(source.entry, arch, selectors)
+        if any_hints:  # where the bundle allows it
+            return shard if source.entry.any_hints else []
         return [variant for variant in shard if self.asked_of(variant.hints) == wanted]

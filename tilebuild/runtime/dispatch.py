@@ -3,7 +3,7 @@
 import struct
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tilebuild.bundle.hints import HintValue
@@ -52,12 +52,9 @@ class Dispatcher(Chooser):
         hints: Mapping[str, HintValue],
     ) -> None:
         super().__init__(name, parameters, shipped, hints)
-        watched = (
-            sorted({word for _, entry in self.shipped for word in entry.watched[index]})
-            for index in range(len(self.names))
-        )
-        packed = tuple(struct.pack(f"{len(words)}Q", *words) for words in watched)
-        self.table = _native.Table(name.name, self.names, packed)
+        watched = _packed("Q", [entry.watched for _, entry in self.shipped], len(parameters))
+        edges = _packed("q", [entry.edges for _, entry in self.shipped], len(parameters))
+        self.table = _native.Table(name.name, self.names, watched, edges)
 
     def binding(self, guards: list[Any], later_guards: list[Any]) -> Binding:
         if not _native.holds(self._class_guards):
@@ -69,7 +66,7 @@ class Dispatcher(Chooser):
     def resolve(self, reading: Reading, kernel: Any) -> Choice:
         call = self.decode(reading, kernel)
         arch, grid_limit = driver.device(call.device)
-        best = self.choose(call, arch)
+        best = self.choose(call, arch) or self.choose(call, arch, any_hints=True)
         if best is None:
             return self.miss(call, arch)
         source, variant = best
@@ -95,6 +92,10 @@ class Dispatcher(Chooser):
         return error
 
     def _why_slow(self, call: Call, arch: str, source: Shipped, chosen: Variant) -> str | None:
+        if not self.has_hints(chosen, arch):
+            from tilebuild.runtime.explain import slowness
+
+            return slowness.other_hints(self, chosen, arch)
         shortfall = next(match.shortfalls(self.names, chosen, call), None)
         if shortfall is None and not rung_named(chosen.layout).slow:
             return None
@@ -102,6 +103,12 @@ class Dispatcher(Chooser):
 
         faster = (v for v in self.candidates(source, call, arch) if v.priority < chosen.priority)
         return slowness.why_slow(self, call, chosen, faster, shortfall)
+
+
+def _packed(code: str, tables: list[Sequence[Sequence[int]]], count: int) -> tuple[bytes, ...]:
+    """For each parameter, the sorted numbers that any of the tables has for it."""
+    merged = (sorted({n for table in tables if table for n in table[i]}) for i in range(count))
+    return tuple(struct.pack(f"{len(numbers)}{code}", *numbers) for numbers in merged)
 
 
 def warn_once(kernel: str, about: str, message: str) -> None:

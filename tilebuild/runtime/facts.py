@@ -1,7 +1,8 @@
 """Decodes the key that the C extension wrote for a call; native/native.h gives its layout.
 
 A choice of variant is remembered under the key, so it may rest on nothing else. The fields named
-`actual` hold the call's own values, and are for messages and recordings alone.
+`actual` hold the call's own values, and are for messages and recordings. They also serve to check a
+lifted constant's range, since all values with one key lie on the same side of each of its edges.
 """
 
 import struct

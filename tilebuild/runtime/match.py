@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.dtypes import per_16_bytes
-from tilebuild.bundle.model import Array, Dim, Group, Param, Scalar, Variant, leaves
+from tilebuild.bundle.model import Array, Dim, Group, Lifted, Param, Scalar, Variant, leaves
 from tilebuild.runtime.facts import ArrayFacts, Call, Facts, ValueFacts
 
 
@@ -14,7 +14,7 @@ class Objection(NamedTuple):
     """An assumption of a variant that does not hold for a call."""
 
     path: str
-    about: str  # type, value, width, empty, base, distinct, extent, stride or padding
+    about: str  # type, value, range, width, empty, base, distinct, extent, stride or padding
     facts: Any
     wanted: Any
     axis: int = -1
@@ -52,7 +52,14 @@ def objections(
                 yield Objection(path, "value", facts, param)
         elif param.dtype not in facts.scalars:
             narrow = facts.actual.kind == "int" and param.dtype.startswith("int")
-            yield Objection(path, "width" if narrow else "type", facts, param)
+            about = "type" if not narrow else "range" if param.lifted else "width"
+            yield Objection(path, about, facts, param)
+        elif param.lifted and param.dtype == "int32" and not _is_in(facts, param.lifted):
+            yield Objection(path, "range", facts, param)
+
+
+def _is_in(facts: ValueFacts, values: Lifted) -> bool:
+    return values.admits(int(facts.actual.text))
 
 
 def objections_to(names: Sequence[str], variant: Variant, call: Call) -> list[Objection]:

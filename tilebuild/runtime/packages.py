@@ -13,6 +13,9 @@ from tilebuild.errors import BundleError
 # The packages that were loaded or activated. A live kernel's binding is guarded by this tuple.
 registered: tuple[str, ...] = ()
 
+# By package, bundles that lie elsewhere than in it. `tilebuild coverage` tries a wheel's so.
+places: dict[str, str] = {}
+
 _bundles: dict[tuple[str, int, int], Bundle] = {}
 
 
@@ -22,7 +25,8 @@ def bundles_are_off() -> bool:
 
 def register(package: str) -> None:
     global registered
-    directories(package)
+    if package not in places:
+        directories(package)
     if package not in registered:
         registered = (*registered, package)
 
@@ -46,6 +50,8 @@ def directories(package: str) -> list[str]:
 
 
 def place_of(package: str) -> str | None:
+    if package in places:
+        return places[package]
     for directory in directories(package):
         place = os.path.join(directory, codec.DIRECTORY)
         manifest = os.path.join(place, codec.MANIFEST)

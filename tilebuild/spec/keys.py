@@ -75,6 +75,13 @@ CONSTANT_KEYS: Keys = {
     **_group("constant"),
 }
 FACTORY_KEYS: Keys = {**CONSTANT_KEYS, "function": _STRING}
+SEARCH_KEYS: Keys = {
+    "arch": _STRING,
+    "kind": _STRING,
+    "sizes": _by_name(_list({"type": "integer"}, 0)),
+    "timings": _by_name(_list({"type": "number"}, 3)),
+}
+_GENERALIZE = _about("Build variants that also serve values which no row has.", _BOOLEAN)
 ROW_KEYS: Keys = {
     "args": _about(
         "The type of each parameter that is not a constant.", _by_name(_axis(_ref("argument")))
@@ -82,6 +89,10 @@ ROW_KEYS: Keys = {
     "types": _about("Names for dtypes, to be used in args.", _by_name(_axis(_ref("dtype")))),
     "constants": _about(
         "The values of each ct.Constant parameter.", _by_name(_axis(_ref("constant")))
+    ),
+    "together": _about(
+        "Constants that go together: lists of one length, with a value for each call.",
+        _by_name(_list(_ref("constant"))),
     ),
     "hints": _ref("hints"),
     "runtime": _about(
@@ -99,6 +110,8 @@ ROW_KEYS: Keys = {
 TABLE_KEYS: Keys = {
     **ROW_KEYS,
     "may-alias": _about("Groups of parameters whose memory may overlap.", _list(_list(_STRING), 0)),
+    "generalize": _GENERALIZE,
+    "search": _about("Searches that `tilebuild record` saw timed.", _list(_table(SEARCH_KEYS))),
     "config": _about("Rows that override the table's keys name by name.", _list(_ref("row"))),
     "extra": _about("Complete rows, which take no axis from the table.", _list(_ref("row"))),
 }
@@ -116,6 +129,7 @@ TOP_KEYS: Keys = {
         "More files of [kernel] tables.", {"type": ["string", "array"], "items": _STRING}
     ),
     "layouts": _ref("layouts"),
+    "generalize": _GENERALIZE,
     **INCLUDED_KEYS,
     "host": _about(
         "The CPU that will launch the kernels.", {**_STRING, "examples": ["x86_64", "aarch64"]}

@@ -7,7 +7,7 @@ from typing import Generic, NamedTuple, TypeAlias, TypeVar
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import Dim, Group, Scalar, Value, leaves, map_leaves
+from tilebuild.bundle.model import Dim, Group, Scalar, TimedSearch, Value, leaves, map_leaves
 from tilebuild.spec.place import Place
 
 T = TypeVar("T", covariant=True)
@@ -68,6 +68,7 @@ class Row(NamedTuple):
     runtime: Mapping[str, Axis[str]] = MappingProxyType({})
     archs: tuple[str, ...] | None = None
     layouts: tuple[str, ...] | None = None
+    together: Mapping[str, Axis[Value]] = MappingProxyType({})  # one axis, over several constants
     candidate: bool = False  # of a search, so it is left out if it does not compile
     recorded: bool = False  # its calls were recorded, whether or not they carry a mark
 
@@ -83,25 +84,46 @@ class Row(NamedTuple):
             hints={**base.hints, **self.hints},
             factory={**(base.factory or {}), **(self.factory or {})} if is_factory else None,
             archs=archs,
+            together={
+                **{n: a for n, a in base.together.items() if n not in self.params},
+                **self.together,
+            },
             candidate=base.candidate or self.candidate,
             recorded=base.recorded,
         )
 
+    def spread(self) -> list["Row"]:
+        """A row for each call under `together`."""
+        axes = self.together
+        if len({len(axis.values) for axis in axes.values()}) > 1:
+            raise (self.place / "together").error("its lists must all have the same length")
+        calls = zip(*([Axis((v,), a.place) for v in a.values] for a in axes.values()), strict=True)
+        params = ({**self.params, **dict(zip(axes, call, strict=True))} for call in calls)
+        return [self._replace(params=given, together={}) for given in params] or [self]
+
 
 class Table(NamedTuple):
-    """A `[kernel.NAME]`. Its runtime, layouts and may-alias hold for all tables of that kernel."""
+    """A `[kernel.NAME]`. Its settings, such as `runtime`, hold for all tables of that kernel."""
 
     key: KernelId | str  # the full name, or a short one
     base: Row
     config: tuple[Row, ...] = ()
     extra: tuple[Row, ...] = ()  # these inherit nothing from `base`
     may_alias: tuple[tuple[str, ...], ...] = ()
+    generalize: bool | None = None
+    searches: tuple[TimedSearch, ...] = ()
+
+    @property
+    def has_own_rows(self) -> bool:
+        return bool(self.config or self.base.params or self.base.together) or (
+            self.base.factory is not None
+        )
 
     def rows(self) -> list[Row]:
         """The complete rows. A table of settings alone, such as `runtime`, has none."""
-        alone = bool(self.base.params) or self.base.factory is not None
-        own = self.config or [Row(self.base.place)] * alone
-        return [*(row.over(self.base) for row in own), *self.extra]
+        own = self.config or [Row(self.base.place)] * self.has_own_rows
+        whole = *(row.over(self.base) for row in own), *self.extra
+        return [one for row in whole for one in row.spread()]
 
 
 _V = TypeVar("_V")

@@ -10,9 +10,11 @@ from tilebuild.bundle.model import (
     Array,
     Dim,
     Group,
+    Lifted,
     Param,
     ParamLeaf,
     Scalar,
+    TimedSearch,
     Value,
     Variant,
     is_constant,
@@ -39,6 +41,7 @@ def row_lines(row: Row, width: int | None = None) -> list[str]:
         "types": _axes(row.types, str) or None,
         "constants": _axes({n: a for n, a in row.params.items() if n in fixed}, constant_data)
         or None,
+        "together": {n: [*map(constant_data, a.values)] for n, a in row.together.items()} or None,
         "hints": _axes(row.hints, hint_data) or None,
         "archs": row.archs,
         "layouts": row.layouts,
@@ -53,6 +56,21 @@ def row_lines(row: Row, width: int | None = None) -> list[str]:
         elif data is not None:
             lines.append(line)
     return lines
+
+
+def search_lines(search: TimedSearch) -> list[str]:
+    timings = {c: [t.mean_us, t.error_margin_us, t.num_samples] for c, t in search.timings}
+    head = {"arch": search.arch, "kind": search.kind, "sizes": dict(search.sizes)}
+    return [f"{key} = {toml_value(value)}" for key, value in head.items()] + [
+        f"timings.{toml_key(config)} = {toml_value(timing)}" for config, timing in timings.items()
+    ]
+
+
+def lifted_text(values: Lifted) -> str:
+    parts = {"from": values.low, "to": values.high, "in steps of": values.divisor}
+    if values.divisor == 1:
+        del parts["in steps of"]
+    return " ".join(f"{word} {n}" for word, n in parts.items() if n is not None) or "of any value"
 
 
 def variant_text(names: Iterable[str], variant: Variant) -> str:
@@ -116,7 +134,7 @@ def _group(group: Group[SpecLeaf], items: list[Data]) -> Data:
 
 def _argument(spec: Spec) -> Data:
     if isinstance(spec, Scalar):
-        return spec.dtype
+        return spec.dtype + (f" {lifted_text(spec.lifted)}" if spec.lifted else "")
     if isinstance(spec, Constant):
         return {"constant": constant_data(spec)}
     if isinstance(spec, ArraySpec):

@@ -112,7 +112,7 @@ def test_only_a_recorded_calls_own_variant_keeps_undetermined_padding(project):
     def ours(module, variant):
         signature = Signature("k", variant.params, variant.exact)
         kernel = project.module(module).k
-        return lower(kernel, [signature], (), frozenset(), Target(None, "13.3"))
+        return lower(kernel, [signature], (), Target(None, "13.3"))
 
     for variant in variants:
         like = "tiles" if variant.exact else "padded_tiles"

@@ -34,6 +34,7 @@ class Settings:
     max_size: int | None
     max_variants: int
     timeout: float
+    generalize: bool
     optional_rungs: bool = True
 
     @property
@@ -80,6 +81,7 @@ def load_settings(path: Path, overrides: Mapping[str, str | None] | None = None)
         max_size=get("max-size", names.size),
         max_variants=get("max-variants", count) or MOST_VARIANTS,
         timeout=get("timeout", _seconds) or TIMEOUT,
+        generalize=get("generalize", flag) or False,
     )
 
 

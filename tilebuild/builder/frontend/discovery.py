@@ -95,6 +95,7 @@ class Catalog:
             plain=mark.plain,
             function=cutile.origin_of(kernel),
             multiplies_matrices=mark.multiplies_matrices,
+            unread=cutile.unread_parameters(kernel),
         )
 
     def _find(self) -> None:

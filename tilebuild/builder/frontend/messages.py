@@ -64,6 +64,7 @@ class KernelInfo:
     plain: bool
     function: KernelId
     multiplies_matrices: bool
+    unread: list[str]  # parameters
 
     def batch(self, hints: Hints, runtime: frozenset[str], *signatures: Signature) -> "Batch":
         return Batch(self.gpu, self.recipe, self.fingerprint, hints, runtime, signatures)

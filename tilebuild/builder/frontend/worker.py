@@ -5,6 +5,7 @@ import pickle
 import sys
 import tempfile
 from importlib.util import find_spec
+from typing import Any
 
 from tilebuild.builder.frontend.messages import (
     Batch,
@@ -18,7 +19,7 @@ from tilebuild.builder.frontend.messages import (
 )
 from tilebuild.bundle.codec import OFF_VARIABLE
 from tilebuild.bundle.identity import KernelId
-from tilebuild.cutile.model import Lowered, Rejected, Signature, Target
+from tilebuild.cutile.model import Lifting, Lowered, Rejected, Signature, Target
 from tilebuild.errors import CompileError, Error
 from tilebuild.files import stamps
 from tilebuild.pretend.cards import usual_card
@@ -75,18 +76,22 @@ class Worker:
         from tilebuild.cutile import lowering
 
         with self._catalog.unchanged(batch.kernel, batch.fingerprint) as kernel:
-            return lowering.lower(kernel, batch.signatures, batch.hints, batch.runtime, target)
+            return lowering.lower(kernel, batch.signatures, batch.hints, target)
 
     def probe(self, batch: Batch, samples: list[Signature], target: Target) -> Probe:
         """Looks at the batch's one signature. The samples have constants for its `runtime`."""
         from tilebuild.cutile import lowering, static
 
-        [signature], runtime = batch.signatures, batch.runtime
+        [signature] = batch.signatures
         with self._catalog.unchanged(batch.kernel, batch.fingerprint) as kernel:
-            use = lowering.use_of(kernel, signature, runtime, target)
-            if not runtime:
-                return Probe(use)
-            return Probe(use, static.flipped_test(kernel, signature, runtime, samples, target))
+            flipped = static.flipped_test(kernel, signature, samples, target) if samples else None
+            return Probe(lowering.use_of(kernel, signature, target), flipped)
+
+    def lift(self, batch: Batch, wanted: dict[str, Any], target: Target) -> Lifting:
+        from tilebuild.cutile.lifting import proof
+
+        with self._catalog.unchanged(batch.kernel, batch.fingerprint) as kernel:
+            return proof.lift(kernel, batch.signatures[0].params, wanted, target)
 
 
 def main() -> None:

@@ -7,6 +7,8 @@ from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.plan.points import CheckedRow
 from tilebuild.spec.rungs import LADDER, required
 
+_MOST_CALLS = 1_000_000
+
 
 class Limit:
     """Counts what is really built. Rows that come out alike count once."""
@@ -17,7 +19,15 @@ class Limit:
     def check_rows(self) -> None:
         """Before anything is expanded: each point of a row is at least one variant."""
         for row in self._rows:
-            self.check(prod(row.axes().values()) * len(row.archs(self._settings)))
+            archs = len(row.archs(self._settings))
+            self.check_calls(
+                row, prod(row.axes().values()) * (archs > 0 if row.generalizes else archs)
+            )
+
+    def check_calls(self, row: CheckedRow, count: int) -> None:
+        """A general variant stands for many calls, so there only time and memory set a limit."""
+        if not row.generalizes or count > _MOST_CALLS:
+            self.check(count)
 
     def check(self, count: int) -> None:
         most = self._settings.max_variants

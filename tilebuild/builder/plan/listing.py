@@ -10,7 +10,7 @@ from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.frontend.messages import Definition, KernelInfo, Recipe
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import Group
+from tilebuild.bundle.model import Group, TimedSearch
 from tilebuild.errors import ConfigError
 from tilebuild.spec.model import Axis, Row, Table
 from tilebuild.spec.place import Place
@@ -28,6 +28,8 @@ class Listed:
     layouts: tuple[str, ...] | None  # None for the default ladder
     may_alias: list[tuple[Place, tuple[str, ...]]]
     table_key: str | None
+    generalize: bool
+    searches: tuple[TimedSearch, ...]
     rows: list[Row] = field(default_factory=list)
     classes: dict[str, str | None] = field(default_factory=dict)
 
@@ -75,6 +77,9 @@ class _Joiner:
         layouts = next((t.base.layouts for t in tables if t.base.layouts), self._settings.layouts)
         may_alias = [(t.base.place / "may-alias", group) for t in tables for group in t.may_alias]
         key = self._table_key(name, tables)
+        stated = (table.generalize for table in tables if table.generalize is not None)
+        generalize = next(stated, self._settings.generalize)
+        searches = tuple(search for table in tables for search in table.searches)
 
         listed: dict[Recipe, Listed] = {}
         for row in _rows(tables):
@@ -84,7 +89,7 @@ class _Joiner:
             for recipe in self._recipes(name, row):
                 if recipe not in listed:
                     info = self._ask(row.place, "describe", recipe)
-                    listed[recipe] = Listed(info, layouts, may_alias, key)
+                    listed[recipe] = Listed(info, layouts, may_alias, key, generalize, searches)
                 listed[recipe].rows.append(row)
                 listed[recipe].classes.update(classes)
         return list(listed.values())
@@ -147,15 +152,16 @@ class _Joiner:
 
 
 def _rows(tables: list[Table]) -> list[Row]:
-    if all(len(table.rows()) == len(table.extra) for table in tables):
+    if not any(table.has_own_rows for table in tables):
         # A kernel whose parameters need no entry is listed by a table with no axes.
         bare = [t for t in tables if not t.extra or t.base.hints or t.base.archs]
         rows = [Row(table.base.place).over(table.base) for table in bare]
         return [*rows, *(row for table in tables for row in table.extra)]
-    for base in (table.base for table in tables if len(table.rows()) == len(table.extra)):
+    for base in (table.base for table in tables if not table.has_own_rows):
         if base.hints or base.types or base.archs:
             raise base.place.error(
                 "has no `args` or `constants`, so its hints, types and archs would build "
-                "nothing. Only runtime, layouts and may-alias reach the kernel's other tables."
+                "nothing. Only runtime, layouts, may-alias and generalize reach the kernel's "
+                "other tables."
             )
     return [row for table in tables for row in table.rows()]

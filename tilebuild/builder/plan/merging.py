@@ -31,4 +31,5 @@ def _joined(first: KernelPlan, second: KernelPlan) -> KernelPlan:
         listed=replace(one, info=info, classes=classes),
         variants=first.variants | second.variants,
         batches=first.batches | second.batches,
+        generalized=first.generalized or second.generalized,
     )

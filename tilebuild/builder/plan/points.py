@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.plan.listing import Listed
@@ -31,6 +32,14 @@ class Point:
 
     def is_recorded(self) -> bool:
         return any(array.marked() for array in arrays_in(self.specs))
+
+
+class Wanted(NamedTuple):
+    """A point, and how its row wants it built."""
+
+    point: Point
+    layouts: tuple[str, ...] | None  # None for the default ladder; () for the rung `seen` alone
+    candidate: bool
 
 
 class CheckedRow:
@@ -62,6 +71,10 @@ class CheckedRow:
 
     def archs(self, settings: Settings) -> list[str]:
         return [arch for arch in settings.archs if self.row.archs is None or arch in self.row.archs]
+
+    @property
+    def generalizes(self) -> bool:
+        return self._kernel.generalize
 
     def axes(self) -> dict[str, int]:
         """Each axis's length, by a name for messages."""

@@ -1,6 +1,6 @@
 """Asks the front end about each call before its rungs are chosen."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from tilebuild.builder.children.parallel import run_tasks
@@ -11,7 +11,7 @@ from tilebuild.builder.plan.listing import Listed
 from tilebuild.builder.plan.points import Point
 from tilebuild.bundle.constants import Constant, constant_of
 from tilebuild.bundle.model import Param, Scalar
-from tilebuild.cutile.model import Rejected, Signature, Target
+from tilebuild.cutile.model import Lifting, Rejected, Signature, Target
 from tilebuild.spec.rungs import on_rung
 
 # For a `runtime` parameter, besides a few of the values that its rows list.
@@ -54,11 +54,31 @@ class Prober:
                 )
         return probes
 
+    def lift(
+        self, kernel: Listed, wanted: Mapping[Point, dict[str, tuple[int, int] | None]]
+    ) -> dict[Point, Lifting]:
+        """For each call, which of its wanted constants can be passed at run time."""
+
+        def ask(point: Point) -> Lifting:
+            call, info = Signature("call", on_rung(point.specs, "strided")), kernel.info
+            args = (
+                info.batch((), point.runtime, call),
+                wanted[point],
+                Target(None, self.bytecode_version),
+            )
+            try:
+                answer: Lifting = self.frontend.call(info.gpu, "lift", *args, timeout=self.timeout)
+            except Rejected:
+                return Lifting({}, dict.fromkeys(wanted[point], "it does not compile"), frozenset())
+            return answer
+
+        return dict(run_tasks(self.children, wanted, ask, self.jobs))
+
 
 def _samples(kernel: Listed, point: Point, general: Signature) -> Iterator[Signature]:
     columns: dict[int, list[Param | None]] = {}
     for place, (name, param) in enumerate(zip(kernel.info.parameters, general.params, strict=True)):
-        if name in point.runtime and isinstance(param, Scalar):
+        if name in point.runtime and isinstance(param, Scalar) and not param.lifted:
             given = (
                 v for row in kernel.rows if name in row.params for v in row.params[name].values
             )

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.frontend.messages import Batch, KernelInfo
+from tilebuild.builder.plan.general import Outcome, generalized
 from tilebuild.builder.plan.limits import Limit
 from tilebuild.builder.plan.listing import Listed
-from tilebuild.builder.plan.points import CheckedRow, Point
+from tilebuild.builder.plan.points import CheckedRow, Point, Wanted
 from tilebuild.builder.plan.probing import Prober
 from tilebuild.builder.plan.roles import roles_of
 from tilebuild.bundle.constants import Constant
@@ -42,6 +43,7 @@ class KernelPlan:
     listed: Listed
     variants: dict[str, dict[str, Planned]]  # by arch and symbol
     batches: dict[Batch, list[str]]  # and the archs that each is compiled for
+    generalized: Outcome | None
 
     @property
     def name(self) -> KernelId:
@@ -82,22 +84,23 @@ def _check_archs(archs: Iterable[str], offered: Sequence[str], place: Place) -> 
             raise place.error(unsupported_arch(arch, offered))
 
 
-# The archs of each point, with the rungs that it lists and whether it is a mere candidate.
-_Points = dict[tuple[Point, tuple[str, ...] | None, bool], set[str]]
-
-
-def _points(settings: Settings, rows: list[CheckedRow], limit: Limit) -> _Points:
-    points: _Points = {}
+def _points(settings: Settings, rows: list[CheckedRow], limit: Limit) -> dict[Wanted, set[str]]:
+    """With the archs of each."""
+    points: dict[Wanted, set[str]] = {}
     for row in rows:
         archs = row.archs(settings)
         for point in row.points() if archs else ():
-            points.setdefault((point, row.layouts, row.row.candidate), set()).update(archs)
-        limit.check(len(points))
+            points.setdefault(Wanted(point, row.layouts, row.row.candidate), set()).update(archs)
+        limit.check_calls(row, len(points))
     return points
 
 
-def _plan_kernel(settings: Settings, kernel: Listed, points: _Points, prober: Prober) -> KernelPlan:
-    info = kernel.info
+def _plan_kernel(
+    settings: Settings, kernel: Listed, points: dict[Wanted, set[str]], prober: Prober
+) -> KernelPlan:
+    info, outcome = kernel.info, None
+    if kernel.generalize and points:
+        points, outcome = generalized(kernel, points, prober)
     unknown = (p for p, listed, _ in points if listed is None or p.runtime or p.is_recorded())
     # Code that is not plain may ask about the GPU while it is lowered, and the plan must know.
     probes = prober.probe(kernel, unknown if info.plain else (p for p, *_ in points))
@@ -125,7 +128,7 @@ def _plan_kernel(settings: Settings, kernel: Listed, points: _Points, prober: Pr
     for arch, planned in variants.items():
         for batch in _batches(info, planned.values()):
             batches.setdefault(batch, []).append(arch)
-    return KernelPlan(kernel, variants, batches)
+    return KernelPlan(kernel, variants, batches, outcome)
 
 
 def _rungs(
@@ -133,8 +136,9 @@ def _rungs(
 ) -> Iterator[Planned]:
     """The point on each of its rungs, as yet without hints or a symbol."""
     specs, default = point.specs, ladder.DEFAULT_LADDER
-    roles = None if listed else roles_of(specs, use)
-    names = listed or (default if settings.optional_rungs else ladder.required(default))
+    by_use = roles_of(specs, use)
+    roles, names = (None, listed) if listed is not None else (by_use, default)
+    names = names if settings.optional_rungs or listed else ladder.required(names)
     fixed = sum(isinstance(spec, Constant) for spec in leaves(specs))
     for array in ladder.arrays_in(specs):
         fixed += sum(x is not None for x in (*(dim.value for dim in array.shape), *array.strides))
@@ -143,7 +147,7 @@ def _rungs(
         # With `runtime` it is not the JIT's code, so it is padded like the rest.
         exact = name == ladder.SEEN and not point.runtime and bool(use and use.undetermined)
         preference = (
-            ladder.position(specs, name, roles),
+            ladder.position(specs, name, by_use),
             -fixed,
             -strength(params),
             not exact,

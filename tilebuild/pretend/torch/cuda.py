@@ -6,7 +6,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -29,6 +29,13 @@ _TRUE = ("is_available", "is_initialized", "is_bf16_supported", "is_tf32_support
 
 def _constant(value: Any) -> Callable[..., Any]:
     return lambda *args, **keywords: value
+
+
+def _own(answer: Any) -> Any:
+    """torch.compile's tables refuse one function under two names."""
+    if not isinstance(answer, FunctionType):
+        return answer
+    return lambda *args, **keywords: answer(*args, **keywords)
 
 
 class Event:
@@ -153,9 +160,9 @@ def install(machine: Machine) -> None:
     }
     for name in "cuda", "cuda.memory", "cuda.random", "cuda.graphs", "accelerator":
         space = getattr(sys.modules.get(f"torch.{name}"), "__dict__", {})
-        space.update({key: answers[key] for key in answers.keys() & space.keys()})
+        space.update({key: _own(answers[key]) for key in answers.keys() & space.keys()})
     torch.cuda.get_device_capability = lambda device=None: machine.card.capability
-    torch.cuda.nvtx.range_push = torch.cuda.nvtx.range_pop = torch.cuda.nvtx.mark = _constant(0)
+    vars(torch.cuda.nvtx).update({n: _constant(0) for n in ("range_push", "range_pop", "mark")})
     torch.backends.cuda.is_built = _constant(True)
     torch.version.cuda = torch.version.cuda or "13.0"
     torch.Generator = Generator

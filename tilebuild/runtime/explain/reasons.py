@@ -23,6 +23,8 @@ def reason(objection: Objection) -> str:
         return f"argument '{path}' is empty, which only the unaligned layouts allow"
     if about == "distinct":
         return f"elements of argument '{path}' overlap, as in a broadcast"
+    if about == "range":
+        return f"argument '{path}' is {facts.actual.text}, not an {value_text(wanted)}"
     if about == "padding":
         return f"argument '{path}' is better aligned than in the call that was recorded"
     if about == "width":

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from tilebuild.bundle.hints import hints_for
 from tilebuild.bundle.model import Variant, leaves
 from tilebuild.runtime import match
 from tilebuild.runtime.choice import Chooser
@@ -9,6 +10,7 @@ from tilebuild.runtime.explain.reasons import reason
 from tilebuild.runtime.facts import ArrayFacts, Call
 from tilebuild.runtime.match import Objection
 from tilebuild.spec.rungs import rung_named
+from tilebuild.spec.toml import toml_value
 
 _UNUSED = {
     "stride": "the stride of '{path}' on axis {axis}",
@@ -41,6 +43,14 @@ def why_slow(
             "remove the array's pinned `layout`, or record this call."
         )
     return None
+
+
+def other_hints(kernel: Chooser, chosen: Variant, arch: str) -> str:
+    asked, built = hints_for(arch, kernel.hints), kernel.asked_of(chosen.hints)
+    return (
+        f"{kernel.name} runs with the hints {toml_value(dict(built))}, which may be slow, since "
+        f"{toml_value(dict(asked))} was not built. Record this call."
+    )
 
 
 def _obstacle(

@@ -64,7 +64,7 @@ def _runtime(kernel: Chooser, call: Call) -> dict[str, str]:
     return {
         name: facts.scalars[0]
         for name, param, facts in zip(kernel.names, variant.params, call.args, strict=True)
-        if isinstance(param, Scalar) and entry.parameters[name].constant
+        if isinstance(param, Scalar) and not param.lifted and entry.parameters[name].constant
         if isinstance(facts, ValueFacts) and facts.scalars
     }
 

@@ -2,9 +2,10 @@
 
 from tilebuild.bundle.constants import import_name, name_of
 from tilebuild.bundle.model import Scalar, Variant
+from tilebuild.cutile.kernels import parameters_of
 from tilebuild.cutile.model import Rejected, Signature, Target
 from tilebuild.runtime.choice import Shipped
-from tilebuild.runtime.facts import Call
+from tilebuild.runtime.facts import Call, ValueFacts
 
 
 class Judge:
@@ -18,12 +19,10 @@ class Judge:
         version = source.bundle.manifest.toolchain["bytecode"]
         key = variant.params, variant.hints, variant.exact, version
         if key not in self._digests:
-            self._digests[key] = self._digest(source, variant, Target(self._arch, version))
+            self._digests[key] = self._digest(variant, Target(self._arch, version))
         return variant.bytecode is not None and self._digests[key] == variant.bytecode
 
-    def _digest(self, source: Shipped, variant: Variant, target: Target) -> str | None:
-        pairs = zip(source.entry.parameters.items(), variant.params, strict=True)
-        runtime = frozenset(n for (n, note), p in pairs if note.constant and isinstance(p, Scalar))
+    def _digest(self, variant: Variant, target: Target) -> str | None:
         signature = Signature(variant.symbol, variant.params, variant.exact)
         try:
             # The signature finds classes by name, and those must be the arguments' own.
@@ -31,7 +30,24 @@ class Judge:
                 return None
             from tilebuild.cutile.lowering import lower
 
-            lowered = lower(self._call.kernel, [signature], variant.hints, runtime, target)
+            lowered = lower(self._call.kernel, [signature], variant.hints, target)
+            if not self._still_lifts(variant, target):
+                return None
         except (Rejected, ImportError, AttributeError):
             return None
         return lowered.digests[variant.symbol]
+
+    def _still_lifts(self, variant: Variant, target: Target) -> bool:
+        """Equal general code is not enough: an edit may matter only where a value is constant."""
+        from tilebuild.cutile.lifting.proof import holds
+
+        params, wanted = list(variant.params), dict[str, tuple[int, int] | None]()
+        names = parameters_of(self._call.kernel)
+        for place, (name, param, facts) in enumerate(
+            zip(names, params, self._call.args, strict=True)
+        ):
+            if isinstance(param, Scalar) and param.lifted and isinstance(facts, ValueFacts):
+                low, high, _ = param.lifted
+                ends = -(2**31) if low is None else low, 2**31 - 1 if high is None else high
+                params[place], wanted[name] = facts.actual, ends if param.dtype == "int32" else None
+        return not wanted or holds(self._call.kernel, params, wanted, target)

@@ -68,9 +68,11 @@ class LiveDispatcher(Dispatcher):
             for source in shipped
         )
 
-    def choose(self, call: Call, arch: str) -> tuple[Shipped, Variant] | None:
+    def choose(
+        self, call: Call, arch: str, any_hints: bool = False
+    ) -> tuple[Shipped, Variant] | None:
         judge = None
-        for source, variant in self.valid(call, arch):
+        for source, variant in self.valid(call, arch, any_hints):
             if self._is_vouched_for(source):
                 return source, variant
             from tilebuild.runtime.live.judge import Judge

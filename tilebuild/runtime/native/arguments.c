@@ -97,6 +97,9 @@ static int read_int(Call *call, PyObject *number) {
     } else if (value != (int32_t)value) {
         head |= PAST_INT32;
     }
+    const Watched *set = &call->table->watched[call->position];
+    if (set->edge_count) head |= __builtin_ctzll(value | 16) << 12;
+    for (size_t i = 0; i < set->edge_count && set->edges[i] <= value; i++) head += 1 << 16;
     return add_number(call, head, value, value);
 }
 

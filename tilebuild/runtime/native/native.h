@@ -37,7 +37,8 @@ enum { MAX_RANK = 64, MAX_NESTING = 32, ANY_DEVICE = -1 };
 enum { KEY_DEVICE, KEY_CONTEXT, KEY_ARGUMENTS };
 /* The low byte of the word that starts an argument in a key. */
 enum Tag { TAG_BOOL, TAG_INT, TAG_FLOAT, TAG_SYMBOL, TAG_TUPLE, TAG_CLASS, TAG_ARRAY, TAG_LIST };
-/* On a number. If it is WATCHED, its 64 bits follow. */
+/* On a number. If it is WATCHED, its 64 bits follow. An integer whose parameter has edges also has
+ * its trailing zeros, up to 4, at bit 12, and at bit 16 how many edges lie at or below it. */
 enum { WATCHED = 1 << 8, PAST_INT32 = 1 << 9, PAST_INT64 = 1 << 10 };
 /* On an array, which has its rank at bit 8 and its dtype at bit 32. Extents and strides follow. */
 enum { BASE_16 = 1 << 16, DISTINCT = 1 << 17, OCCUPIED = 1 << 18 };
@@ -81,6 +82,8 @@ static inline Word *words_add(Words *words, size_t count) {
 typedef struct {
     const uint64_t *values; /* sorted */
     size_t count;
+    const Word *edges; /* where the ranges that variants check start and end */
+    size_t edge_count;
 } Watched;
 
 typedef struct {
@@ -94,7 +97,7 @@ typedef struct {
 
 typedef struct {
     PyObject_HEAD
-    PyObject *label, *names, *watched_bytes;
+    PyObject *label, *names, *watched_bytes, *edge_bytes;
     Py_ssize_t arity;
     Watched *watched; /* by parameter: the numbers that go into the key by value */
     Entry **slots;
@@ -132,8 +135,8 @@ typedef struct {
 static inline Word item_size(uint32_t dtype) { return (dtype >> 8 & 0xff) * (dtype >> 16) / 8; }
 
 static inline bool is_watched(const Call *call, uint64_t value) {
+    if (!call->table->watched[call->position].count) return false;
     Watched set = call->table->watched[call->position];
-    if (!set.count) return false;
     for (size_t half; set.count > 1; set.count -= half) {
         half = set.count / 2;
         set.values += set.values[half] <= value ? half : 0;

@@ -78,14 +78,16 @@ Entry *table_add(Table *table, const Call *call, PyObject *choice) {
 }
 
 static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    PyObject *label, *names, *watched;
-    if (!PyArg_ParseTuple(args, "UO!O!", &label, &PyTuple_Type, &names, &PyTuple_Type, &watched))
+    PyObject *label, *names, *watched, *edges = NULL;
+    if (!PyArg_ParseTuple(args, "UO!O!|O!", &label, &PyTuple_Type, &names, &PyTuple_Type, &watched,
+                          &PyTuple_Type, &edges))
         return NULL;
     Table *table = (Table *)PyType_GenericAlloc(type, 0);
     if (!table) return NULL;
     table->label = Py_NewRef(label);
     table->names = Py_NewRef(names);
     table->watched_bytes = Py_NewRef(watched);
+    table->edge_bytes = Py_XNewRef(edges);
     table->arity = PyTuple_Size(names);
     if (!(table->watched = PyMem_Calloc(table->arity + 1, sizeof(Watched)))) PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < table->arity && !PyErr_Occurred(); i++) {
@@ -93,7 +95,11 @@ static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
         Py_ssize_t size;
         PyObject *item = PyTuple_GetItem(watched, i);
         if (item && !PyBytes_AsStringAndSize(item, &bytes, &size))
-            table->watched[i] = (Watched){(const uint64_t *)bytes, size / sizeof(uint64_t)};
+            table->watched[i] = (Watched){.values = (const uint64_t *)bytes, size / sizeof(Word)};
+        if (!edges || PyErr_Occurred() || !(item = PyTuple_GetItem(edges, i))) continue;
+        if (PyBytes_AsStringAndSize(item, &bytes, &size)) continue;
+        table->watched[i].edges = (const Word *)bytes;
+        table->watched[i].edge_count = size / sizeof(Word);
     }
     if (PyErr_Occurred()) Py_CLEAR(table);
     return (PyObject *)table;
@@ -106,6 +112,7 @@ static void table_dealloc(Table *table) {
     Py_XDECREF(table->label);
     Py_XDECREF(table->names);
     Py_XDECREF(table->watched_bytes);
+    Py_XDECREF(table->edge_bytes);
     PyObject_Free(table);
     Py_DECREF((PyObject *)type);
 }

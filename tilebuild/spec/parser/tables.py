@@ -8,6 +8,7 @@ from typing import TypeVar
 from tilebuild.bundle.dtypes import ARRAY_DTYPES, SCALAR_DTYPES
 from tilebuild.bundle.hints import HINT_VALUES
 from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.model import Value
 from tilebuild.spec.keys import INCLUDED_KEYS, ROW_KEYS, TABLE_KEYS, TOP_KEYS, Keys
 from tilebuild.spec.model import Axis, Row, Table
 from tilebuild.spec.parser import names, values
@@ -20,6 +21,7 @@ from tilebuild.spec.parser.document import (
     table,
     text,
 )
+from tilebuild.spec.parser.searches import searches
 from tilebuild.spec.place import Place
 from tilebuild.spec.rungs import LADDER
 
@@ -67,7 +69,16 @@ def _table(key: str, value: object, place: Place) -> Table:
         config=rows("config"),
         extra=rows("extra"),
         may_alias=tuple(axis(group, place / "may-alias", text) for group in groups),
+        generalize=flag(data["generalize"], place / "generalize") if "generalize" in data else None,
+        searches=searches(data.get("search", []), place / "search"),
     )
+
+
+def _column(value: object, place: Place) -> Axis[Value]:
+    """Unlike an axis, it keeps repeats."""
+    if not isinstance(value, list) or not value:
+        raise place.expected("a list with a value for each call", value)
+    return Axis(tuple(values.constant(item, place) for item in value), place)
 
 
 def _kernel_id(key: str, place: Place) -> KernelId:
@@ -107,5 +118,9 @@ def _row(value: object, place: Place) -> Row:
         runtime=axes("runtime", partial(names.dtype, valid=SCALAR_DTYPES)),
         archs=names.archs(data["archs"], place / "archs") if "archs" in data else None,
         layouts=layouts(data["layouts"], place / "layouts") if "layouts" in data else None,
+        together={
+            name: _column(given, place / "together" / name)
+            for name, given in table(data.get("together", {}), place / "together").items()
+        },
         candidate=flag(data.get("candidate", False), place / "candidate"),
     )

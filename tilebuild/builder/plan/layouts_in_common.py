@@ -1,0 +1,71 @@
+"""The layouts that a kernel's general variants assume: what held in the recorded calls."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from tilebuild.bundle.model import Dim, map_leaves
+from tilebuild.spec.model import ArraySpec, Seen, Spec, SpecLeaf
+from tilebuild.spec.rungs import SEEN, Role, Roles, assumptions
+
+Arrays = tuple[ArraySpec, ...]
+
+_MOST_CLASSES = 3
+
+
+def common_layouts(calls: Counter[Arrays], roles: Roles) -> list[Arrays]:
+    """First what held in all calls. Where some had better aligned operands, what held in those
+    too, since the first would run them slower than the JIT does."""
+    parts = roles or [Role.MAIN] * len(next(iter(calls)))
+    classes: dict[object, Counter[Arrays]] = {}
+    for arrays, count in calls.items():
+        speeds = (_speed(a) for a, role in zip(arrays, parts, strict=True) if role is not Role.SIDE)
+        classes.setdefault(tuple(speeds), Counter())[arrays] = count
+    commonest = sorted(classes.values(), key=Counter.total, reverse=True)[:_MOST_CLASSES]
+    layouts = (
+        tuple(map(_common, zip(*group, strict=True), parts)) for group in (calls, *commonest)
+    )
+    return [*dict.fromkeys(layouts)]
+
+
+def with_arrays(specs: Sequence[Spec], arrays: Iterable[ArraySpec]) -> tuple[Spec, ...]:
+    others = iter(arrays)
+
+    def replaced(leaf: SpecLeaf) -> SpecLeaf:
+        return next(others) if isinstance(leaf, ArraySpec) else leaf
+
+    return tuple(map_leaves(spec, replaced) for spec in specs)
+
+
+def unmarked(array: ArraySpec) -> ArraySpec:
+    return array._replace(shape=tuple(Dim(dim.value) for dim in array.shape), seen=None)
+
+
+def _speed(spec: ArraySpec) -> object:
+    array = assumptions(spec, SEEN)
+    is_round = bool(array.shape) and array.shape[spec.contiguous].divisor == 16
+    return array.base, array.distinct, array.strides, is_round
+
+
+def _common(specs: Sequence[ArraySpec], role: Role) -> ArraySpec:
+    """A round extent on another axis than the contiguous one gains nothing, and is mostly luck."""
+    bare = unmarked(specs[0])
+    if role is Role.SIDE:
+        return bare._replace(layout=bare.layout or "strided", seen=Seen())
+    arrays = [assumptions(spec, SEEN) for spec in specs]
+    shape = (
+        _weakest(extents) if axis == bare.contiguous else bare.shape[axis]
+        for axis, extents in enumerate(zip(*(array.shape for array in arrays), strict=True))
+    )
+    seen = Seen(
+        base=min(array.base for array in arrays),
+        distinct=all(array.distinct for array in arrays),
+        strides=tuple(map(_weakest, zip(*(array.strides for array in arrays), strict=True))),
+    )
+    return bare._replace(shape=tuple(shape), seen=seen)
+
+
+def _weakest(dims: Sequence[Dim]) -> Dim:
+    if len(set(dims)) == 1:
+        return dims[0]
+    return Dim(None, math.gcd(*(dim.divisor if dim.value is None else 1 for dim in dims)))
