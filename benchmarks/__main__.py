@@ -13,13 +13,14 @@ from pathlib import Path
 
 from benchmarks.measure import Result
 
-ON_A_GPU = ("launch", "startup", "kernels")
-SECTIONS = (*ON_A_GPU, "standin", "size", "build", "scale", "cores", "tilegym", "recorded", "tune")
+DEFAULT = ("launch", "startup", "kernels", "standin", "size")
+ON_A_GPU = (*DEFAULT[:3], "traffic", "tuning", "layouts", "tilegym", "recorded", "tune")
+SECTIONS = (*ON_A_GPU, *DEFAULT[3:], "build", "scale", "cores", "pretend", "traffic_packs")
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    text = f"any of {', '.join(SECTIONS)} (default: the first five)"
+    text = f"any of {', '.join(SECTIONS)} (default: {', '.join(DEFAULT)})"
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=text)
     parser.add_argument(
         "--out", type=Path, default=Path("build/benchmarks"), help="for the results"
@@ -37,7 +38,7 @@ def main() -> int:
     command = [sys.executable, "-m", "benchmarks", "--alone"]
     statuses = [
         subprocess.run([*command, "--out", args.out, section]).returncode
-        for section in args.sections or SECTIONS[:5]
+        for section in args.sections or DEFAULT
     ]
     from benchmarks.plot import plot
 
@@ -48,7 +49,7 @@ def main() -> int:
 def measure(section: str, out: Path) -> None:
     results: list[Result] = []
     machine = f"{len(os.sched_getaffinity(0))} {platform.machine()} cores"
-    if section in (*ON_A_GPU, "tilegym", "recorded", "tune"):
+    if section in ON_A_GPU:
         query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
         machine = f"{subprocess.check_output(query, text=True).splitlines()[0]}, {machine}"
     print(f"\n## {section}: {machine}, Python {platform.python_version()}", flush=True)

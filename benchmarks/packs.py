@@ -1,6 +1,7 @@
 """Builds the packages that the benchmarks launch from."""
 
 import importlib.util
+import os
 import shutil
 import subprocess
 import sys
@@ -39,11 +40,33 @@ def write(scratch: Path, name: str, tables: str, kernels: Path | None = None) ->
     return root
 
 
-def build(root: Path, *options: str) -> Path:
-    command = [sys.executable, "-m", "tilebuild", "build", str(root), *options]
-    result = subprocess.run(command, capture_output=True, text=True)
+def module(name: str, *args: object) -> list[str]:
+    return [sys.executable, "-m", name, *map(str, args)]
+
+
+def environment(*folders: Path, compiler: bool = True, **variables: object) -> dict[str, str]:
+    """For a child that imports from `folders`. With no compiler, a miss raises."""
+    inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    variables["PYTHONPATH"] = os.pathsep.join(map(str, (*folders, REPOSITORY, *inherited)))
+    if not compiler:
+        path = (f for f in os.get_exec_path() if not shutil.which("tileiras", path=f))
+        variables |= {"PATH": os.pathsep.join(path), "TILEBUILD_STRICT": 1}
+    return {**os.environ, **{name: str(value) for name, value in variables.items()}}
+
+
+def output(arguments: list[str], env: dict[str, str], cwd: Path | None = None) -> str:
+    result = subprocess.run(arguments, cwd=cwd, env=env, capture_output=True, text=True)
     if result.returncode:
         raise SystemExit(result.stderr)
+    return result.stdout
+
+
+def command(root: Path, *args: str) -> str:
+    return output(module("tilebuild", *args), environment(), root)
+
+
+def build(root: Path, *options: str) -> Path:
+    command(root, "build", *options)
     return root
 
 

@@ -1,7 +1,6 @@
 """TileGym's first calls: from examples/tilegym_pack, and under the JIT, cold and from its cache."""
 
 import importlib.util
-import math
 import os
 import runpy
 import shutil
@@ -12,8 +11,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from benchmarks import packs
 from benchmarks.measure import Result, compare
+from benchmarks.replay import difference, tensors_in
 
 PACK = packs.REPOSITORY / "examples/tilegym_pack"
 # The JIT needs many minutes in all, so the operators are dealt out to processes on either side.
@@ -23,17 +25,11 @@ NEVER_RECORDED = (1, 13, 640, 20_001)
 
 
 def measure(scratch: Path) -> Iterator[Result]:
-    import torch
-
-    path = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    if not importlib.util.find_spec("tilegym_pack"):
-        path.append(str(packs.build(shutil.copytree(PACK, scratch / "pack"))))
-    folders = os.environ["PATH"].split(os.pathsep)
-    bare = os.pathsep.join(f for f in folders if not shutil.which("tileiras", path=f))
+    is_installed = importlib.util.find_spec("tilegym_pack")
+    path = [] if is_installed else [packs.build(shutil.copytree(PACK, scratch / "pack"))]
     sides: dict[str, dict[str, tuple[float, list[Any]]]] = {}
-    strict = {"PATH": bare, "TILEBUILD_STRICT": "1"}
-    for side, extra in ("pack", strict), ("jit", {}), ("cached", {}):
-        environment = {**os.environ, **extra, "PYTHONPATH": os.pathsep.join(path)}
+    for side in "pack", "jit", "cached":
+        environment = packs.environment(*path, compiler=side != "pack")
         files = [scratch / f"{side}-{share}.pt" for share in range(PROCESSES)]
         children = [
             subprocess.Popen(
@@ -50,7 +46,7 @@ def measure(scratch: Path) -> Iterator[Result]:
     errors = {}
     for name, (seconds, results) in sorted(sides["pack"].items()):
         jit_seconds, expected = sides["jit"][name]
-        errors[name] = max(_error(*pair) for pair in zip(results, expected, strict=True))
+        errors[name] = difference(results, expected)
         times = f"{seconds * 1000:8.1f} ms | JIT {jit_seconds:6.1f} s"
         print(f"{name:28} {times} | error {errors[name]:.1e}")
     print(
@@ -64,20 +60,7 @@ def measure(scratch: Path) -> Iterator[Result]:
         raise SystemExit(f"these differ from the JIT's results: {', '.join(wrong)}")
 
 
-def _error(result: Any, expected: Any) -> float:
-    error = (result - expected).abs().max() / expected.abs().max().clamp(min=1e-30)
-    return float(error.nan_to_num(math.inf))
-
-
-def _tensors(result: Any) -> list[Any]:
-    if isinstance(result, tuple | list):
-        return [tensor for item in result for tensor in _tensors(item)]
-    return [result.detach().double().cpu()] if hasattr(result, "detach") else []
-
-
 def _child(side: str, share: int, file: str) -> None:
-    import torch
-
     if side == "pack":
         importlib.import_module("tilegym_pack")
     workload = runpy.run_path(str(PACK / "workload.py"))
@@ -91,7 +74,7 @@ def _child(side: str, share: int, file: str) -> None:
         start = time.perf_counter()
         result = call()
         torch.cuda.synchronize()
-        runs[name] = time.perf_counter() - start, _tensors(result)
+        runs[name] = time.perf_counter() - start, [x.cpu() for x in tensors_in(result)]
     torch.save(runs, file)
     if side == "pack" and share == 0:
         from tilebuild.cutile.jit import jit_compiler

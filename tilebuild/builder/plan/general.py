@@ -138,7 +138,7 @@ class _Maker:
             constant = _number(specs[self._places[name]])
             dtype = "int32" if constant and constant.kind == "int" else "float32"
             specs[self._places[name]] = Scalar(dtype, values)
-        return Point(tuple(specs), point.hints, point.runtime | lifted.keys())
+        return Point(tuple(specs), point.hints, point.runtime.union(lifted))
 
     def _with_divisor(self, name: str, values: Lifted) -> Lifted:
         numbers = (int(c.text) if c.kind == "int" else 1 for c in self._values[name])

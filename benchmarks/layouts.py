@@ -1,0 +1,115 @@
+"""TileGym's calls from the default layouts alone: each valid variant, forced, beside the JIT."""
+
+import fcntl
+import importlib
+import json
+import re
+import runpy
+import shutil
+import sys
+import tomllib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from benchmarks import packs
+from benchmarks.measure import Result, compare
+from benchmarks.tilegym import PACK, PROCESSES, TOLERANCE
+from tilebuild.spec.toml import toml_value
+
+DECODE = "gemma decode, 867 keys"
+
+
+def measure(scratch: Path) -> Iterator[Result]:
+    root = shutil.copytree(PACK, scratch / "pack", ignore=shutil.ignore_patterns("_tilebuild"))
+    (root / "tile.toml").write_text(
+        'package = "tilegym_pack"\narchs = "sm_90"\ninclude = "tile.recorded.toml"\n'
+    )
+    packs.command(root, "record", "--pretend", "H100", "--", *packs.module(__name__))
+    recorded = root / "tile.recorded.toml"
+    tables = _unmarked(tomllib.loads(recorded.read_text()))["kernel"]
+    recorded.write_text("".join(f'kernel."{k}" = {toml_value(v)}\n' for k, v in tables.items()))
+    env = packs.environment(packs.build(root), TILEBUILD_STRICT=1)
+
+    def share(number: int) -> Any:
+        printed = packs.output(packs.module(__name__, number, scratch / "lock"), env)
+        return json.loads(printed.splitlines()[-1])
+
+    with ThreadPoolExecutor(PROCESSES) as pool:
+        calls = {k: v for found in pool.map(share, range(PROCESSES)) for k, v in found.items()}
+    for name, call in sorted(calls.items()):
+        forced = f"{len(call['errors'])} variants differ by at most {max(call['errors']):.1e}"
+        print(f"{name:28} {forced}{'; warns' * call['slow']}")
+        yield compare(name, "the JIT", "us", [call["ours"]], [call["jit"]], 1.1)
+    if wrong := [name for name, call in calls.items() if max(call["errors"]) > TOLERANCE]:
+        raise SystemExit(f"these differ from the JIT's results: {', '.join(wrong)}")
+
+
+def _unmarked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {k: _unmarked(v) for k, v in value.items() if k not in ("seen", "search")}
+    if isinstance(value, list):
+        return [*map(_unmarked, value)]
+    return (
+        re.sub(r"\b\d+n\b", ":", re.sub(r"\b\d+n::", "::", value)) if type(value) is str else value
+    )
+
+
+def _cases() -> dict[str, Any]:
+    workload = runpy.run_path(str(PACK / "workload.py"))
+    shapes = (1, 16, 1, 128), (1, 4, 867, 128), (1, 4, 867, 128)
+    decode = workload["ops"].gemma_attention_decode
+    return {**workload["CASES"], DECODE: lambda: partial(decode, *workload["bf16"](*shapes))}
+
+
+def _forced(launch: Any) -> Iterator[Any]:
+    """The results of each variant that is valid for the launch."""
+    import tilebuild
+    from tilebuild.runtime import _native, driver, entry
+
+    table, dispatcher, *_ = entry.bind(launch.kernel)
+    call = dispatcher.decode(_native.read(table, 0, launch.args)[0], launch.kernel)
+    for choice in [*dispatcher.valid(call, driver.device(0).arch)]:
+        with mock.patch.object(dispatcher, "choose", return_value=choice):
+            table.clear()
+            yield launch.results(tilebuild.launch)
+    table.clear()
+
+
+def _child(number: int, lock: str) -> dict[str, Any]:
+    import torch
+
+    import tilebuild
+    from benchmarks import replay
+    from tilebuild.cutile.jit import jit_launch
+    from tilebuild.runtime import dispatch
+
+    importlib.import_module("tilegym_pack")
+    found, events = {}, list[Any]()
+    dispatch.listener = events.append
+    for name, case in [*_cases().items()][number::PROCESSES]:
+        call: dict[str, Any] = {"ours": 0, "jit": 0, "errors": [], "slow": False}
+        with open(lock, "w") as file:  # one process on the GPU at a time, but all may compile
+            fcntl.flock(file, fcntl.LOCK_EX)
+            replay.poison_free_memory()
+            launches = replay.caught(case())
+            torch.cuda.synchronize()
+        for launch in launches:
+            expected = launch.results(jit_launch())
+            with open(lock, "w") as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                call["errors"] += [replay.difference(ours, expected) for ours in _forced(launch)]
+                ours, jit = launch.times(tilebuild.launch, jit_launch())
+            call["ours"], call["jit"] = call["ours"] + ours, call["jit"] + jit
+            call["slow"] |= bool(events[-1].slow)
+        found[name] = call
+    return found
+
+
+if __name__ == "__main__" and sys.argv[1:]:
+    print(json.dumps(_child(int(sys.argv[1]), sys.argv[2])))
+elif __name__ == "__main__":
+    _cases()[DECODE]()()

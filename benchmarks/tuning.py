@@ -1,0 +1,68 @@
+"""A tuning table's choice on new shapes, beside the best shipped candidate."""
+
+import importlib
+import json
+import statistics
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from benchmarks import packs, traffic_packs, workloads
+from benchmarks.measure import Result, compare
+
+SEARCHING = ("llama", "flashinfer")
+RECORDED, NEW = 8, 30
+
+
+def measure(scratch: Path) -> Iterator[Result]:
+    def record(name: str) -> None:
+        traffic_packs.record(scratch / name, name, count=RECORDED)
+        # The rest of the sweep, which keeps those winners.
+        traffic_packs.record(scratch / name, name, "--pretend", "H100")
+
+    with ThreadPoolExecutor() as pool:
+        [*pool.map(record, SEARCHING)]
+    for name in SEARCHING:
+        env = packs.environment(packs.build(scratch / name), compiler=False)
+        rows = json.loads(packs.output(packs.module(__name__, name), env).splitlines()[-1])
+        chosen, best, counts = zip(*rows, strict=True)
+        worst = max(a / b for a, b, _ in rows)
+        print(f"{name}: {len(rows)} searches of up to {max(counts)} candidates; worst {worst:.2f}")
+        means = [statistics.geometric_mean(chosen)], [statistics.geometric_mean(best)]
+        yield compare(f"{name}: the table's choice", "the best shipped", "us", *means, 1.1)
+
+
+def _child(name: str) -> list[tuple[float, float, int]]:
+    import cuda.tile.tune as tune
+
+    import tilebuild
+    from benchmarks.replay import Launch
+    from tilebuild.runtime.live.search import hinted
+
+    importlib.import_module(f"{name}_pack")
+    search, rows = tune.exhaustive_search, []
+
+    def checked(
+        space: Any, stream: Any, grid_fn: Any, kernel: Any, args_fn: Any, hints_fn: Any, **rest: Any
+    ) -> Any:
+        def time_of(config: Any) -> float:
+            launch = Launch(grid_fn(config), hinted(kernel, config, hints_fn), args_fn(config))
+            return launch.times(tilebuild.launch)[0]
+
+        result = search(space, stream, grid_fn, kernel, args_fn, hints_fn, **rest)
+        times = {id(found): time_of(found.config) for found in result.successes}
+        rows.append((times[id(result.best)], min(times.values()), len(times)))
+        return result
+
+    tune.exhaustive_search = checked
+    workload = workloads.named(name)
+    request = workload.load()
+    for shape in workload.new_shapes(NEW):
+        request(*shape)
+    return rows
+
+
+if __name__ == "__main__":
+    print(json.dumps(_child(sys.argv[1])))
