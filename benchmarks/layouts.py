@@ -68,10 +68,10 @@ def _cases() -> dict[str, Any]:
 def _forced(launch: Any) -> Iterator[Any]:
     """The results of each variant that is valid for the launch."""
     import tilebuild
-    from tilebuild.runtime import _native, driver, entry
+    from tilebuild.runtime import driver, entry
 
-    table, dispatcher, *_ = entry.bind(launch.kernel)
-    call = dispatcher.decode(_native.read(table, 0, launch.args)[0], launch.kernel)
+    table, dispatcher, *_ = entry.binding_of(launch.kernel)
+    call = dispatcher.read(0, launch.kernel, launch.args)
     for choice in [*dispatcher.valid(call, driver.device(0).arch)]:
         with mock.patch.object(dispatcher, "choose", return_value=choice):
             table.clear()

@@ -73,3 +73,18 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setattr(tilebuild.runtime.packages, "registered", ())
     monkeypatch.syspath_prepend(tmp_path / "project")
     return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def rows_pack(project):
+    """An empty pack for fixtures/library/rows.py. `under` runs code under a command."""
+    shutil.copy(TESTS / "fixtures/library/rows.py", project.root)
+    top = 'generalize = true\ninclude = "tile.recorded.toml"'
+    project.configure("", None, archs='"sm_80", "sm_90"', top=top)
+
+    def under(command, code, *options, **expected):
+        script = project.write("workload.py", code)
+        return project.cli(command, *options, "--", sys.executable, script, **expected)
+
+    project.under = under
+    return project

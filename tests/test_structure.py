@@ -19,7 +19,11 @@ MAY_IMPORT = {
     "tilebuild/bundle": ours("files"),
     "tilebuild/spec": {*ours("spec"), "tomli"},
     "tilebuild/cutile": {*ours("cutile"), "cuda.tile"},
-    "tilebuild/runtime": {*ours("spec", "cutile", "runtime"), "cuda.bindings", "cuda.tile"},
+    "tilebuild/runtime": {
+        *ours("imports", "spec", "cutile", "runtime"),
+        "cuda.bindings",
+        "cuda.tile",
+    },
     "tilebuild/builder": {
         *ours("files", "spec", "cutile", "builder", "pretend"),
         "cuda.tile",
@@ -33,7 +37,7 @@ MAY_IMPORT = {
         *ours("imports", "spec", "cutile", "runtime", "pretend"),
         *("cuda.tile", "numpy", "torch", "triton"),
     },
-    "plugin": {*ours("builder", "console", "files"), "setuptools"},
+    "plugin": {*ours("builder", "console", "files"), "setuptools", "PyInstaller"},
 }
 
 

@@ -8,6 +8,7 @@ from tilebuild.errors import (
     Error,
     NoVariantError,
 )
+from tilebuild.runtime.deployment import Variant, available, preload, which
 from tilebuild.runtime.entry import activate, launch
 from tilebuild.runtime.kernels import Config, Kernel, Kernels, load
 from tilebuild.version import VERSION
@@ -24,7 +25,11 @@ __all__ = [
     "Kernel",
     "Kernels",
     "NoVariantError",
+    "Variant",
     "activate",
+    "available",
     "launch",
     "load",
+    "preload",
+    "which",
 ]

@@ -204,3 +204,25 @@ def test_verify_and_doctor_load_on_the_gpu(zoo, capsys):
     assert main(["verify", "zoo"]) == 0
     assert " 0 loaded" not in capsys.readouterr().out
     assert main(["doctor", "zoo"]) == 0
+
+
+def test_jax_arrays_are_taken_and_a_lazily_negated_view_is_refused(zoo, torch, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    source, target = jax.numpy.arange(16.0).block_until_ready(), torch.zeros(16, device="cuda")
+    tilebuild.launch(0, (1,), zoo.copy, (source, target))
+    assert target.tolist() == source.tolist()
+    with pytest.raises((TypeError, ValueError), match="neg"):
+        tilebuild.launch(0, (1,), zoo.copy, (torch._neg_view(target), target))
+
+
+def test_a_list_launch_leaves_another_streams_capture_whole(zoo, torch):
+    values = torch.ones(16, 16, dtype=torch.int32, device="cuda")
+    sums, side = torch.zeros_like(values), torch.cuda.Stream()
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        doubled = values * 2
+        tilebuild.launch(side, (1,), zoo.sum_list, ([values] * 3, sums))
+    graph.replay()
+    torch.cuda.synchronize()
+    assert (sums[5, 5], doubled[5, 5]) == (3, 2)

@@ -70,7 +70,7 @@ def pack(project):
 def test_runs_merge_and_a_failed_command_with_children_is_kept(pack):
     child = PRELUDE + "import os, outside\n" + FILLS.format([1, 2]) + "os._exit(0)"
     code = f"import subprocess, sys\nsubprocess.run([sys.executable, '-c', {child!r}])\nsys.exit(3)"
-    assert "runtime" not in pack.under("record", code, status=3)
+    assert "generalize" not in pack.under("record", code, status=3)
     output = pack.under("record", FILLS.format([30, 2, 4]))
     assert pack.recorded() == {
         "outside:fill": {
@@ -80,15 +80,12 @@ def test_runs_merge_and_a_failed_command_with_children_is_kept(pack):
             "constants": {"N": [1, 2, 4, 30], "TILE": 16},
         }
     }
-    advice = '[kernel."outside:fill"]\nruntime = { N = "int32" }'
-    assert "N took 4 values" in output and advice in output
-    assert "runtime" not in (pack.root / "tile.toml").read_text()
-
-    with (pack.root / "tile.toml").open("a") as file:
-        file.write(advice)
-    assert "3 variants of 1 kernel" in pack.cli("build")
+    assert "generalize = true" in output
+    config = pack.root / "tile.toml"
+    config.write_text("generalize = true\n" + config.read_text())
+    assert "6 variants of 1 kernel" in pack.cli("build")
     report = json.loads(pack.under("coverage", FILLS.format([77, 78]), "--json"))
-    assert [len(report[key]) for key in ("hits", "slow", "misses", "unused")] == [1, 0, 0, 2]
+    assert [len(report[key]) for key in ("hits", "slow", "misses", "unused")] == [1, 0, 0, 5]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP])

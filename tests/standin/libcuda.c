@@ -225,6 +225,8 @@ static char *named(Handle context, const char *symbol) {
 
 int cuLibraryGetKernel(char **out, Handle library, const char *symbol) RETURNS(out, named(0, symbol))
 
+int cuFuncLoad(const char *function) { return current() ? 0 : INVALID_CONTEXT; }
+
 int cuKernelGetFunction(char **out, const char *kernel) {
     ENTER;
     *out = named(current(), kernel + 1);

@@ -87,6 +87,13 @@ def _print(report: dict[str, Any], idle: list[dict[str, Any]]) -> None:
         print(f"slow: {item['why']}")
     for item in report["misses"]:
         print(f"miss: {indent(item['why'], '    ').lstrip()}")
+    if report["unreached"]:
+        print(
+            f"never reached: {', '.join(report['unreached'])}\n"
+            "    If the command should use these, a likely cause is that the library looks for "
+            "tileiras first, and takes another path without it. tilebuild.available can answer "
+            "that check; see docs/deploying.md."
+        )
     hits, slow, misses, unused = (len(report[key]) for key in ("hits", "slow", "misses", "unused"))
     print(
         f"{report['package']} on {', '.join(report['archs']) or 'no GPU'}: {hits} variants hit, "

@@ -6,6 +6,7 @@ Exits with 0 if it can run PACKAGE; without a PACKAGE, if it can build or run.
 import argparse
 import importlib.metadata
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -13,8 +14,11 @@ from typing import Any
 from tilebuild.builder.compile.toolchain import find_toolchain
 from tilebuild.cli import options, requirements
 from tilebuild.cli.target import open_target
+from tilebuild.cutile import versions
 from tilebuild.errors import BundleError, DriverError, Error
 from tilebuild.runtime import driver, packages
+from tilebuild.runtime.dispatch import code_note
+from tilebuild.runtime.explain import misses
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -78,6 +82,8 @@ def _driver() -> str:
     version, devices = driver.call("cuDriverGetVersion"), driver.devices()
     if not devices:
         raise DriverError("there is no GPU")
+    if all(refusals := [misses.unsupported(device.arch) for device in devices]):
+        raise DriverError(str(refusals[0]))
     gpus = ", ".join(f"GPU {ordinal} is {device.arch}" for ordinal, device in enumerate(devices))
     return f"CUDA {version // 1000}.{version % 1000 // 10}; {gpus}"
 
@@ -95,10 +101,14 @@ def _package(name: str) -> str:
         entries = map(bundle.entry, bundle.kernels)
         variant = next((v for entry in entries for v in bundle.variants(entry, arch)), None)
         if variant is None:
-            lacking.append(f"GPU {ordinal} needs {arch} in `archs`")
+            lacking.append(
+                str(misses.unsupported(arch) or f"GPU {ordinal} needs {arch} in `archs`")
+            )
             continue
         with driver.context(ordinal):
             driver.load_function(bundle, variant)
     if len(lacking) == len(devices):
         raise BundleError("; ".join([built, *lacking]))
-    return "; ".join([f"{built}, and it loads", *lacking])
+    with suppress(ImportError):  # loaded kernels need no cuda-tile
+        lacking += filter(None, [versions.why_unreadable()])
+    return "; ".join([f"{built}, and it loads", code_note(bundle), *lacking])

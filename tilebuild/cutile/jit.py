@@ -65,6 +65,19 @@ def on_each_new_kernel(notify: Callable[[Any], None]) -> None:
     ct.kernel.__init__ = initialise_and_notify
 
 
+def on_each_export(notify: Callable[[Any], None]) -> None:
+    """`notify` gets each kernel that `export_kernel` compiles, but for `cutile_call`'s."""
+    compilation = vars(sys.modules["cuda.tile.compilation"])
+    export = compilation["export_kernel"]
+
+    def notify_and_export(kernel: Any, *args: Any, **options: Any) -> Any:
+        if not sys._getframe(1).f_globals.get("__name__", "").startswith("cuda.tile."):
+            notify(kernel)
+        return export(kernel, *args, **options)
+
+    compilation["export_kernel"] = notify_and_export
+
+
 def stand_in(
     launch: Callable[..., None],
     search: Callable[..., Any],

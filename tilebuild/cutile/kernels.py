@@ -74,7 +74,13 @@ def unread_parameters(kernel: Any) -> list[str]:
 
 
 def hints_of(kernel: Any) -> dict[str, HintValue]:
-    return {name: hint_value(getattr(kernel._compiler_options, name)) for name in HINT_VALUES}
+    """With those that tilebuild does not know, where they are set."""
+    options = kernel._compiler_options
+    others = (
+        field for field in options.__dataclass_fields__.values() if field.name not in HINT_VALUES
+    )
+    unknown = {field.name: 1 for field in others if getattr(options, field.name) != field.default}
+    return {**{name: hint_value(getattr(options, name)) for name in HINT_VALUES}, **unknown}
 
 
 def hint_value(value: Any) -> HintValue:
@@ -97,5 +103,6 @@ def _annotation(node: Any) -> Annotation:
     array = node.list.element if node.list else node.array
     if array:
         wide = array.index_dtype.name == "int64"
-        return Annotation(node.constant, wide, array.static_shape_dims, array.static_stride_dims)
+        strides = getattr(array, "static_stride_dims", ())  # older releases have none
+        return Annotation(node.constant, wide, array.static_shape_dims, strides)
     return Annotation(node.constant, bool(node.scalar) and node.scalar.dtype.name == "int64")

@@ -19,6 +19,7 @@ def install(card: Card, cupy: bool = True) -> Machine:
     # Whatever finds its own way to a real card finds none, and so cannot answer for the wrong one.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ["TORCHDYNAMO_DISABLE"] = "1"  # torch.compile runs the function as it is
+    os.environ["JAX_PLATFORMS"] = "cpu"
     driver.install(machine)
     for library, part in _PARTS.items():
         after_import(library, partial(_install_part, part, machine))

@@ -5,8 +5,8 @@ from typing import Any
 
 from tilebuild.cutile import jit
 from tilebuild.cutile import kernels as cutile
+from tilebuild.imports import after_import
 from tilebuild.pretend.machine import Machine
-from tilebuild.runtime import _native
 from tilebuild.runtime.dispatch import Dispatcher
 from tilebuild.runtime.explain.misses import malformed_call
 from tilebuild.runtime.live.search import hinted
@@ -14,6 +14,13 @@ from tilebuild.runtime.live.search import hinted
 
 def install(machine: Machine) -> None:
     jit.stand_in(launch, exhaustive_search, lambda: machine.card.capability)
+    after_import("cuda.tile.jax", _stand_in_for_jax)
+
+
+def _stand_in_for_jax() -> None:
+    from tilebuild.cutile import jax_lowering
+
+    jax_lowering.stand_in()
 
 
 def launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
@@ -21,8 +28,7 @@ def launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) ->
     if not cutile.is_kernel(kernel):
         raise TypeError(f"expected a @ct.kernel, not {kernel!r}")
     reader = Dispatcher(cutile.origin_of(kernel), cutile.parameters_of(kernel), [], {})
-    reading, _ = _native.read(reader.table, stream, args)
-    if error := malformed_call(reader, reader.decode(reading, kernel)):
+    if error := malformed_call(reader, reader.read(stream, kernel, args)):
         raise error
 
 

@@ -4,6 +4,7 @@ import os
 import pickle
 from typing import NamedTuple
 
+from tilebuild.cutile import jit, kernels
 from tilebuild.errors import BundleError
 from tilebuild.imports import after_import
 from tilebuild.pretend.cards import Card
@@ -50,6 +51,15 @@ def start() -> None:
         except BundleError as error:
             log(dispatch.Missed(orders.package or "", "", str(error)))
 
+    def note_export(kernel: object) -> None:
+        name = kernels.origin_of(kernel)
+        why = "the command passes it to export_kernel, which compiles outside the pack"
+        log(
+            dispatch.Missed(name, "", f"{name}: {why}")
+            if orders.package
+            else events.NotRecorded(name, why)
+        )
+
     dispatch.listener = log
     if orders.package and orders.place:
         packages.places[orders.package] = orders.place
@@ -60,3 +70,4 @@ def start() -> None:
         machine.on_read = lambda line: log(events.ReadUnknown(line))
         machine.on_refusal = lambda message: log(events.Notice(message))
     after_import("cuda.tile", activate if orders.package else record)
+    after_import("cuda.tile.compilation", lambda: jit.on_each_export(note_export))

@@ -39,4 +39,10 @@ def coverage(bundle: Bundle, events: Sequence[Event]) -> dict[str, Any]:
                     report["unused"].append({**item, "row_used": variant.order in rows_used})
     misses = {(event.kernel, event.why) for event in events if isinstance(event, Missed)}
     report["misses"] = [{"kernel": kernel, "why": why} for kernel, why in sorted(misses)]
+    reached = {event.kernel for event in events if isinstance(event, Chosen | Missed)}
+    report["unreached"] = [
+        name
+        for name in bundle.kernels
+        if name not in reached and bundle.entry(name).shards.keys() & (archs or bundle.archs)
+    ]
     return report

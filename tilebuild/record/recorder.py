@@ -12,6 +12,7 @@ from tilebuild.bundle.model import TimedSearch, Timing
 from tilebuild.cutile import jit
 from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import Error
+from tilebuild.imports import after_import
 from tilebuild.record import importable
 from tilebuild.record.events import Event, Launched, NotRecorded, RecordedCall, Searched
 from tilebuild.record.searches import Search, is_among, tuned_parameters
@@ -70,6 +71,17 @@ class Recorder:
         jit.replace_entry_points(launch, exhaustive_search)
         jit.on_each_new_kernel(naming.note_origin)
         jit.wrap_jit_launch(launch)  # for live kernels that go through tilebuild.launch
+        after_import("cuda.tile.jax", self._watch_jax)
+
+    def _watch_jax(self) -> None:
+        from tilebuild.cutile import jax_lowering
+        from tilebuild.runtime.live.jax_calls import stand_ins, with_real_strides
+
+        def note(kernel: Any, args: tuple[Any, ...]) -> None:
+            if run := self._read(0, kernel, stand_ins(args), with_real_strides):
+                self._note_launch(run[0])
+
+        jax_lowering.intercept(note)
 
     def _note_launch(self, launched: Launched) -> None:
         searches = self._searches[launched.kernel]
@@ -114,7 +126,11 @@ class Recorder:
         return result
 
     def _read(
-        self, stream: Any, kernel: Any, args: tuple[Any, ...]
+        self,
+        stream: Any,
+        kernel: Any,
+        args: tuple[Any, ...],
+        adjust: Callable[[facts.Call], facts.Call] = lambda call: call,
     ) -> tuple[Launched, facts.Call] | None:
         """None, and a note, for a call that cannot be recorded. The command goes on."""
         (name, _, factory, problem), declared = self._name_of(kernel)
@@ -122,7 +138,7 @@ class Recorder:
         names = tuple(parameters)
         try:
             reading, _ = _native.read(_native.Table(name, names, (b"",) * len(names)), stream, args)
-            call = facts.decode(reading, name, names, kernel)
+            call = adjust(facts.decode(reading, name, names, kernel))
             for cls in map(name_of, call.classes):
                 if "<" in cls or _why_not_importable(cls.partition(":")[0]):
                     problem = f"a build cannot import its argument's class {cls}"

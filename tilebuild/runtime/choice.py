@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from tilebuild.bundle.constants import name_of
-from tilebuild.bundle.hints import HintValue, hints_for
+from tilebuild.bundle.hints import HINT_VALUES, HintValue, hints_for
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import (
     Annotation,
@@ -47,6 +47,9 @@ class Chooser:
         self.shipped = tuple(shipped)
         self._class_marks: dict[type, str | None] = {}
         self._class_guards: list[Any] = []
+
+    def best(self, call: Call, arch: str) -> tuple[Shipped, Variant] | None:
+        return self.choose(call, arch) or self.choose(call, arch, any_hints=True)
 
     def choose(
         self, call: Call, arch: str, any_hints: bool = False
@@ -111,6 +114,8 @@ class Chooser:
             return []
         wanted = hints_for(arch, self.hints)
         shard = source.bundle.candidates(source.entry, arch, selectors)
+        if not self.hints.keys() <= HINT_VALUES.keys():  # a newer cuda-tile's, of unknown effect
+            return []
         if any_hints:  # where the bundle allows it
             return shard if source.entry.any_hints else []
         return [variant for variant in shard if self.asked_of(variant.hints) == wanted]

@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Annotation, Variant
+from tilebuild.bundle.reader import Bundle
+from tilebuild.cutile import versions
 from tilebuild.runtime import _native, driver, facts, match
 from tilebuild.runtime.choice import Chooser, Shipped
 from tilebuild.runtime.facts import Call, Reading
+from tilebuild.runtime.log import DEBUG, INFO, log
 from tilebuild.spec.rungs import rung_named
 
 # A CUfunction, the GPU's grid limits, and what match.recipe gives.
@@ -19,6 +22,8 @@ Choice = tuple[int, tuple[int, ...], bytes, bytes]
 # The table and its dispatcher; the guards of the kernel and of its arguments' classes, which each
 # launch checks; and the guards that are checked before each new choice.
 Binding = tuple[_native.Table, "Dispatcher", list[Any], list[Any], list[Any]]
+
+_TO_THE_JIT: Choice = 0, (0, 0, 0), b"", b""
 
 
 class Chosen(NamedTuple):
@@ -66,30 +71,53 @@ class Dispatcher(Chooser):
     def resolve(self, reading: Reading, kernel: Any) -> Choice:
         call = self.decode(reading, kernel)
         arch, grid_limit = driver.device(call.device)
-        best = self.choose(call, arch) or self.choose(call, arch, any_hints=True)
-        if best is None:
-            return self.miss(call, arch)
-        source, variant = best
+        taken = self.take(call, arch)
+        if taken is None:
+            return _TO_THE_JIT
+        source, variant = taken
         handle = driver.load_function(source.bundle, variant)
+        return handle, grid_limit, *match.recipe(variant.params, call)
+
+    def take(self, call: Call, arch: str) -> tuple[Shipped, Variant] | None:
+        """Chooses, and tells whoever listens. A miss raises, or gives None if the JIT steps in."""
+        best = self.best(call, arch)
+        if best is None:
+            self.miss(call, arch)
+            return None
+        source, variant = best
         slow = self._why_slow(call, arch, source, variant)
+        log(DEBUG, lambda: self._choice_text(source, variant, arch))
         if listener:
             listener(Chosen(source.bundle.package, source.entry.name, arch, variant.symbol, slow))
         if slow:
+            log(INFO, lambda: slow)
             warn_once(self.name, "slow", slow)
-        return handle, grid_limit, *match.recipe(variant.params, call)
+        return best
+
+    def read(self, stream: Any, kernel: Any, args: tuple[Any, ...]) -> Call:
+        return self.decode(_native.read(self.table, stream, args)[0], kernel)
 
     def decode(self, reading: Reading, kernel: Any) -> Call:
         return facts.decode(reading, self.name.name, self.names, kernel)
 
-    def miss(self, call: Call, arch: str) -> Choice:
+    def miss(self, call: Call, arch: str) -> None:
         from tilebuild.runtime.explain import misses
 
         raise self.report(misses.miss(self, call, arch), arch)
 
     def report(self, error: Exception, arch: str) -> Exception:
+        log(INFO, lambda: f"a miss: {error}")
         if listener:
             listener(Missed(self.name, arch, str(error)))
         return error
+
+    def _choice_text(self, source: Shipped, variant: Variant, arch: str) -> str:
+        from tilebuild.spec.writer import variant_text
+
+        return (
+            f"{source.entry.name} on {arch} takes {variant_text(self.names, variant)} "
+            f"({variant.layout}). {code_note(source.bundle)}."
+        )
 
     def _why_slow(self, call: Call, arch: str, source: Shipped, chosen: Variant) -> str | None:
         if not self.has_hints(chosen, arch):
@@ -109,6 +137,12 @@ def _packed(code: str, tables: list[Sequence[Sequence[int]]], count: int) -> tup
     """For each parameter, the sorted numbers that any of the tables has for it."""
     merged = (sorted({n for table in tables if table for n in table[i]}) for i in range(count))
     return tuple(struct.pack(f"{len(numbers)}{code}", *numbers) for numbers in merged)
+
+
+def code_note(bundle: Bundle) -> str:
+    built, here = bundle.manifest.toolchain["cuda-tile"], versions.imported()
+    note = f"{bundle.package} runs the code that cuda-tile {built} made"
+    return note if here in (None, built) else f"{note}, not that of the installed {here}"
 
 
 def warn_once(kernel: str, about: str, message: str) -> None:

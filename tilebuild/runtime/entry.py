@@ -16,17 +16,18 @@ if not getattr(sys, "_is_gil_enabled", lambda: True)():
     raise ImportError("tilebuild needs the GIL; run Python without PYTHON_GIL=0 or -X gil=0")
 
 
-def activate(package: str) -> None:
+def activate(package: str, *, scoped: bool = False) -> None:
     """Make `ct.launch` and `ct.tune.exhaustive_search` use the bundle of `package`.
 
-    Call it before importing the library that has the kernels.
+    Call it before importing the library that has the kernels. With `scoped`, kernels of other
+    top-level packages than the bundle's go to the JIT untouched.
     """
     if packages.bundles_are_off():
         return
     packages.register(package)
     from tilebuild.runtime.live import activation
 
-    activation.install()
+    activation.activate(package, scoped)
 
 
 def bind(kernel: Any) -> Binding:
@@ -41,6 +42,12 @@ def bind(kernel: Any) -> Binding:
         raise TypeError(f"expected a @ct.kernel or a kernel from tilebuild.load, not {kernel!r}")
     vars(kernel)["_tilebuild"] = binding
     return binding
+
+
+def binding_of(kernel: Any) -> Binding:
+    """The one that the next launch would use."""
+    kept: Binding | None = getattr(kernel, "_tilebuild", None)
+    return kept if kept and all(map(_native.holds, kept[2:])) else bind(kernel)
 
 
 _native.set_hooks(

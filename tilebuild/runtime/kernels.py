@@ -41,7 +41,9 @@ class Kernel:
         dispatcher, arch = self._dispatcher(), driver.device(device).arch
         [(bundle, entry)] = dispatcher.shipped
         if arch not in entry.shards:
-            raise NoVariantError(
+            from tilebuild.runtime.explain import misses
+
+            raise misses.unsupported(arch) or NoVariantError(
                 f"{entry.name} was not built for {arch}, the architecture of GPU {device}. It was "
                 f"built for {', '.join(entry.shards)}; add {arch} to `archs` in tile.toml."
             )

@@ -4,6 +4,7 @@ import importlib.util
 import os
 import sys
 from contextlib import suppress
+from functools import cache
 from zipimport import zipimporter
 
 from tilebuild.bundle import codec
@@ -59,11 +60,16 @@ def place_of(package: str) -> str | None:
             # A strict editable install links file by file, and a later build names them anew.
             target = os.path.dirname(os.path.realpath(manifest))
             return target if os.path.basename(target) == codec.DIRECTORY else place
-        if not os.path.isdir(directory):
-            with suppress(ImportError, OSError):
-                zipimporter(directory).get_data(manifest)
-                return place
+        if not os.path.isdir(directory) and _is_in_zip(directory, manifest):
+            return place
     return None
+
+
+@cache
+def _is_in_zip(directory: str, file: str) -> bool:
+    with suppress(ImportError, OSError):
+        return zipimporter(directory).get_data(file) is not None
+    return False
 
 
 def find(package: str) -> Bundle | None:

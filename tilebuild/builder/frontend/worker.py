@@ -19,6 +19,7 @@ from tilebuild.builder.frontend.messages import (
 )
 from tilebuild.bundle.codec import OFF_VARIABLE
 from tilebuild.bundle.identity import KernelId
+from tilebuild.cutile import versions
 from tilebuild.cutile.model import Lifting, Lowered, Rejected, Signature, Target
 from tilebuild.errors import CompileError, Error
 from tilebuild.files import stamps
@@ -35,6 +36,8 @@ class Worker:
             # Without CuPy, `importing` gives the annotations a placeholder.
             self.machine = install(usual_card(gpu.arch), cupy=find_spec("cupy") is not None)
         try:
+            if problem := versions.why_cannot_build():
+                raise CompileError(problem)
             from tilebuild.builder.frontend import discovery, importing
             from tilebuild.cutile import jit
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tilebuild.bundle.hints import hints_for
+from tilebuild.bundle.hints import HINT_VALUES, hints_for
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import (
     Annotation,
@@ -11,6 +11,8 @@ from tilebuild.bundle.model import (
     arch_number,
 )
 from tilebuild.bundle.reader import Bundle
+from tilebuild.cutile import versions
+from tilebuild.cutile.model import OLDEST_ARCH, unsupported_arch
 from tilebuild.errors import NoVariantError
 from tilebuild.runtime import match
 from tilebuild.runtime.choice import Chooser
@@ -20,18 +22,44 @@ from tilebuild.runtime.facts import ArrayFacts, Call, Facts
 from tilebuild.runtime.match import Objection
 from tilebuild.spec.toml import toml_value
 from tilebuild.spec.writer import variant_text
+from tilebuild.version import VERSION
 
 _NEAREST = 3
 
 
 def miss(kernel: Chooser, call: Call, arch: str) -> Exception:
     """The error for a call that no variant is valid for."""
-    if error := malformed_call(kernel, call):
+    if error := malformed_call(kernel, call) or unsupported(arch):
         return error
     for source in kernel.shipped:
         if cls := kernel.changed_class(source, call):
             return changed(kernel.name, source.bundle, cls)
     return no_variant(kernel, call, arch)
+
+
+def unsupported(arch: str) -> Exception | None:
+    is_old = arch_number(arch) < arch_number(OLDEST_ARCH)
+    return NoVariantError(unsupported_arch(arch)) if is_old else None
+
+
+def unknown_hints(kernel: Chooser) -> Exception | None:
+    if names := sorted(kernel.hints.keys() - HINT_VALUES.keys()):
+        return NoVariantError(
+            f"{kernel.name} has the hint {', '.join(names)}, which tilebuild {VERSION} does not "
+            "know. Upgrade tilebuild and rebuild, or launch without that hint."
+        )
+    return None
+
+
+def other_front_end(name: KernelId, bundle: Bundle) -> Exception | None:
+    built, here = bundle.manifest.toolchain["cuda-tile"], versions.imported()
+    if here in (None, built):
+        return None
+    return NoVariantError(
+        f"{name} reads objects that may hide a change, so only cuda-tile's front end can tell "
+        f"whether it is the kernel in {bundle.package}, and that of {here} gives other code. "
+        f"Install cuda-tile=={built}, which built it."
+    )
 
 
 def changed(name: KernelId, bundle: Bundle, cls: str | None) -> Exception:

@@ -1,19 +1,75 @@
 """Puts tilebuild's launch and search in place of cuda-tile's."""
 
+import sys
 from functools import cache
+from typing import Any
 
-from tilebuild.cutile import jit
+from tilebuild.cutile import jit, versions
+from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import BundleError
-from tilebuild.runtime import _native
-from tilebuild.runtime.live import search
+from tilebuild.imports import after_import
+from tilebuild.runtime import _native, packages
+from tilebuild.runtime.dispatch import warn_once
+from tilebuild.runtime.live import matching, search
+
+# For each activated package, the top-level packages whose kernels it takes; None for all.
+_scopes: dict[str, set[str] | None] = {}
 
 
-@cache  # once: a library may wrap ct.launch afterwards, and its wrapper must stay
-def install() -> None:
+def activate(package: str, scoped: bool) -> None:
     try:
-        jit.replace_entry_points(_native.launch, search.exhaustive_search)
+        problem = versions.why_unreadable()
     except ImportError as error:
         raise BundleError(
             f"tilebuild.activate needs cuda-tile, though not its compiler ({error}). "
             "Install it with `pip install cuda-tile`."
         ) from None
+    if problem and matching.is_strict():
+        raise BundleError(problem)
+    if problem:
+        return warn_once("", "version", f"the JIT stays in use, since {problem}")
+    _scopes[package] = _roots(package) if scoped else None
+    _install()
+    # A library may have wrapped ct.launch since the first time, and its wrapper must stay.
+    tile = vars(sys.modules["cuda.tile"])
+    if tile["launch"] in (_native.launch, _scoped_launch):
+        tile["launch"] = _native.launch if None in _scopes.values() else _scoped_launch
+
+
+def is_in_scope(kernel: Any) -> bool:
+    maker = (
+        cutile.function_of(kernel) if cutile.is_kernel(kernel) else getattr(kernel, "func", kernel)
+    )
+    root = str(getattr(maker, "__module__", "")).partition(".")[0]
+    return root == "tilebuild" or any(roots is None or root in roots for roots in _scopes.values())
+
+
+def _roots(package: str) -> set[str]:
+    bundle = packages.find(package)
+    kernels = bundle.kernels.items() if bundle else ()
+    names = (n for name, listing in kernels for n in (name, listing.function or name))
+    return {name.partition(":")[0].partition(".")[0] for name in (package, *names)}
+
+
+@cache
+def _install() -> None:
+    def cover_jax() -> None:
+        from tilebuild.runtime.live import jax_calls
+
+        jax_calls.serve(is_in_scope)
+
+    jit.replace_entry_points(_native.launch, _search)
+    after_import("cuda.tile.jax", cover_jax)
+
+
+def _scoped_launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
+    launch = _native.launch if is_in_scope(kernel) else jit.jit_launch()
+    launch(stream, grid, kernel, args, **options)
+
+
+def _search(
+    search_space: Any, stream: Any, grid_fn: Any, kernel: Any, *args: Any, **options: Any
+) -> Any:
+    # `kernel` may be a function that makes one, and that is judged by its own module.
+    run = search.exhaustive_search if is_in_scope(kernel) else jit.jit_search()
+    return run(search_space, stream, grid_fn, kernel, *args, **options)

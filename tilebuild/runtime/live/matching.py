@@ -4,33 +4,34 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Variant
 from tilebuild.bundle.reader import Bundle
-from tilebuild.cutile import jit
+from tilebuild.cutile import jit, versions
 from tilebuild.cutile import kernels as cutile
 from tilebuild.cutile.fingerprint import Fingerprint
-from tilebuild.errors import NoVariantError
+from tilebuild.errors import BundleError, NoVariantError
 from tilebuild.runtime import _native, packages
 from tilebuild.runtime.choice import Chooser, Shipped
-from tilebuild.runtime.dispatch import Binding, Choice, Dispatcher, warn_once
+from tilebuild.runtime.dispatch import Binding, Dispatcher, warn_once
 from tilebuild.runtime.facts import Call
 from tilebuild.runtime.kinds import remember
 from tilebuild.runtime.live.identity import fingerprint_of
-
-_TO_THE_JIT: Choice = 0, (0, 0, 0), b"", b""
+from tilebuild.runtime.log import INFO, log
 
 # Kernel objects that the compiler could not tell apart share a dispatcher, and so its table.
 _dispatchers: dict[tuple[Any, ...], "LiveDispatcher"] = {}
 
 
 def bind(kernel: Any) -> Binding:
+    if problem := versions.why_unreadable():
+        raise BundleError(problem)
     function, hints = cutile.function_of(kernel), cutile.hints_of(kernel)
     mark, registered = fingerprint_of(kernel), packages.registered
-    key = mark.digest or function, mark.plain, function.__module__, *hints.values(), registered
+    key = mark.digest or function, mark.plain, function.__module__, *hints.items(), registered
     dispatcher = _dispatchers.get(key) or LiveDispatcher(kernel, mark, hints)
     if dispatcher.is_shareable:
         remember(_dispatchers, key, dispatcher)
@@ -38,10 +39,18 @@ def bind(kernel: Any) -> Binding:
     return dispatcher.binding(guards, mark.later_guards)
 
 
+def dispatcher_of(kernel: Any) -> "LiveDispatcher":
+    return cast(LiveDispatcher, bind(kernel)[1])
+
+
+def is_strict() -> bool:
+    value = os.environ.get("TILEBUILD_STRICT", "").strip().lower()
+    return value not in ("", "0", "false", "no", "off")
+
+
 def no_jit() -> str | None:
     """Why a miss cannot go to the JIT; None if it can."""
-    strict = os.environ.get("TILEBUILD_STRICT", "").strip().lower()
-    if strict not in ("", "0", "false", "no", "off"):
+    if is_strict():
         return "TILEBUILD_STRICT forbids the JIT."
     return None if _has_compiler() else "The JIT cannot step in: tileiras is not installed."
 
@@ -89,18 +98,21 @@ class LiveDispatcher(Dispatcher):
     def same_class(self, built: str | None, now: str | None) -> bool:
         return built is not None and built == now
 
-    def miss(self, call: Call, arch: str) -> Choice:
+    def miss(self, call: Call, arch: str) -> None:
         if packages.bundles_are_off():
-            return _TO_THE_JIT
+            return
         from tilebuild.runtime.explain import misses
 
         if malformed := misses.malformed_call(self, call):
             raise malformed
-        error = self.report(self._explained(call, arch), arch)
+        self.fall_back(self._explained(call, arch), arch)
+
+    def fall_back(self, error: Exception, arch: str) -> None:
+        self.report(error, arch)
         if reason := no_jit():
             raise type(error)(f"{reason} {error}")
+        log(INFO, lambda: f"{self.name} falls back to the JIT on {arch}")
         warn_once(self.name, "jit", f"using the JIT. {error}")
-        return _TO_THE_JIT
 
     def jit(
         self,
@@ -115,7 +127,8 @@ class LiveDispatcher(Dispatcher):
         if no_jit() and not packages.bundles_are_off():  # forbidden since then, so choose again
             self.table.clear()
             launch = _native.launch
-        launch(stream, grid, kernel, args, programmatic_dependent_launch=dependent)
+        options = {"programmatic_dependent_launch": True} if dependent else {}  # new in 1.6
+        launch(stream, grid, kernel, args, **options)
 
     def _is_vouched_for(self, source: Shipped) -> bool:
         listing = source.listing
@@ -129,13 +142,15 @@ class LiveDispatcher(Dispatcher):
 
         found, hints = name_of_kernel(kernel), cutile.hints_of(kernel)
         base = cutile.hints_of(found.declared) if found.declared else dict.fromkeys(hints, 0)
-        self._overridden = [key for key in hints if hints[key] != base[key]]
+        self._overridden = [key for key in hints if hints[key] != base.get(key)]
         self._problem = found.problem
         return found.kernel
 
     def _explained(self, call: Call, arch: str) -> Exception:
         from tilebuild.runtime.explain import misses, suggestions
 
+        if hopeless := misses.unsupported(arch) or misses.unknown_hints(self):
+            return hopeless
         # The other kernels of its factory were worth a try, and explain nothing.
         own = [s for s in self.shipped if s.entry.name == self.name or self._is_vouched_for(s)]
         refuted = any(source in own for source, _ in self.valid(call, arch))
@@ -150,6 +165,9 @@ class LiveDispatcher(Dispatcher):
             )
         for bundle in self._bundles:
             if self.name in bundle.kernels:
+                is_equal = bundle.kernels[self.name].fingerprint == self._mark.digest
+                if is_equal and (unjudged := misses.other_front_end(self.name, bundle)):
+                    return unjudged
                 classes = (self.changed_class(source, call) for source in own)
                 return misses.changed(self.name, bundle, next(filter(None, classes), None))
         text = [f"{self.name} is not prebuilt."]

@@ -93,7 +93,8 @@ def exhaustive_search(
     if candidates and not shipped:
         first = candidates[0]
         first.dispatcher.miss(first.call, first.arch)  # raises, or warns that the JIT steps in
-        options = {"single_run_timeout_sec": single_run_timeout_sec, "flush_l2": flush_l2}
+        options: dict[str, Any] = {"single_run_timeout_sec": single_run_timeout_sec}
+        options |= {} if flush_l2 else {"flush_l2": False}  # new in 1.7
         return jit.jit_search()(
             search_space, stream, grid_fn, kernel, args_fn, hints_fn, quiet=quiet, **options
         )

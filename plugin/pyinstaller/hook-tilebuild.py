@@ -1,0 +1,28 @@
+"""Collects the bundle of each package in the application, and the source of its kernels."""
+
+from pathlib import Path
+from typing import Any
+
+from PyInstaller.utils.hooks import collect_data_files, collect_submodules
+
+from tilebuild.bundle.codec import DIRECTORY, MANIFEST
+from tilebuild.bundle.reader import Bundle
+
+# Its compiled modules import one another, which PyInstaller cannot see.
+hiddenimports = collect_submodules("cuda.bindings")
+
+
+def hook(api: Any) -> None:
+    if api.module_graph.find_node("cuda.tile"):
+        api.add_datas(collect_data_files("cuda.tile"))
+    for node in list(api.module_graph.iter_graph()):
+        for place in (Path(folder, DIRECTORY) for folder in node.packagepath or ()):
+            if (place / MANIFEST).exists():
+                api.add_datas([(str(place), str(Path(*node.identifier.split("."), DIRECTORY)))])
+                # A live kernel is recognised by its text, and cuda-tile reads its own too.
+                modules = (
+                    "cuda.tile",
+                    *(name.module.split(".")[0] for name in Bundle(str(place)).kernels),
+                )
+                for module in modules:
+                    api.set_module_collection_mode(module, "py")

@@ -1,0 +1,107 @@
+"""`generalize`, from the rows to a launch with values that no row has."""
+
+import json
+import struct
+import sys
+
+import pytest
+
+import tilebuild
+from projects import launched, variants_of
+from standin import Array
+from tilebuild.runtime import entry
+
+KERNELS = """
+import cuda.tile as ct
+
+@ct.kernel
+def fill(out, N: ct.Constant[int], UNREAD: ct.Constant[int], TILE: ct.Constant[int]):
+    ct.store(out, (ct.bid(0),), ct.full((TILE,), N * N, out.dtype))
+
+@ct.kernel
+def count(out, N: ct.Constant[int]):
+    ct.atomic_add(out, 0, N)
+
+@ct.kernel
+def narrow(out, N: ct.Constant[int]):
+    ct.store(out, (0,), (ct.load(out, (0,), (16,)) + N).astype(ct.int8))
+"""
+TABLES = """
+[kernel.fill]
+args = { out = "int32[:]" }
+constants = { N = [3, 5], UNREAD = 1, TILE = [16, 32] }
+[kernel.count]
+args = { out = "int32[:]" }
+constants = { N = [1, 2] }
+"""
+NARROW = '[kernel.narrow]\nargs = { out = "int8[:]" }\nconstants = { N = [3, 5, 6, 7, 9] }\n'
+TOP = 'generalize = true\nlayouts = "packed"'
+OUT = Array(64, "int32")
+
+
+@pytest.fixture
+def built(project, monkeypatch):
+    monkeypatch.setenv("TILEBUILD_STRICT", "1")
+    project.configure(TABLES, KERNELS, top=TOP).build()
+    return project
+
+
+@pytest.mark.parametrize("is_live", [False, True])
+def test_new_values_take_the_fast_path_within_their_range(built, driver, is_live):
+    fill = (built.module() if is_live else built.load()).fill
+
+    def launch(n):
+        passed = driver.capture("Qiiii", lambda: tilebuild.launch(0, (1,), fill, (OUT, n, -n, 16)))
+        return struct.unpack("Qiiii", passed)[3:]
+
+    for n in *range(100, 116), 46340, -46340:
+        assert launch(n) == (n, -n)
+    size = len(table := entry.binding_of(fill)[0])
+    for n in range(116, 4000):
+        assert launch(n) == (n, -n)
+    assert 0 < len(table) == size
+    for n in 46341, -46341, 2**40:
+        with pytest.raises(tilebuild.NoVariantError, match="46340"):
+            launch(n)
+    with pytest.raises(tilebuild.NoVariantError, match="TILE"):
+        tilebuild.launch(0, (1,), fill, (OUT, 100, 1, 64))
+    assert tilebuild.which(0, fill, (OUT, 3, 1, 16)).constants == {"N": 3, "UNREAD": 1, "TILE": 16}
+    assert tilebuild.which(0, fill, (OUT, 4, 1, 16)).constants == {"TILE": 16}
+
+
+def test_other_hints_serve_unless_the_kernel_has_atomics(built, driver):
+    kernels = built.module()
+    with pytest.warns(RuntimeWarning, match="hints"):
+        tilebuild.launch(0, (1,), kernels.fill.replace_hints(occupancy=3), (OUT, 3, 1, 16))
+    assert launched(driver, built.name).hints == ()
+    with pytest.raises(tilebuild.NoVariantError, match="hints"):
+        tilebuild.launch(0, (1,), kernels.count.replace_hints(occupancy=3), (OUT, 1))
+
+
+def test_plan_says_what_was_lifted_and_why_the_rest_was_kept(project):
+    output = project.configure(TABLES + NARROW, KERNELS, top=TOP).cli("plan")
+    assert "lifted N, from -46340 to 46340" in output and "lifted UNREAD, of any value" in output
+    assert "kept TILE: the front end needs a constant" in output
+    assert "kept N:" in output and "narrow took 5 values" in output
+
+
+def test_a_kernel_opts_out_and_the_bundle_stays_in_the_first_format(project):
+    tables = TABLES.replace("args =", "generalize = false\nargs =")
+    bundle = project.configure(tables, KERNELS, top=TOP).build()
+    assert len([*variants_of(bundle)]) == 6
+    assert json.loads((project.place / "manifest.json").read_text())["format"] == 1
+
+
+def test_a_long_sweep_gives_a_short_file_and_few_variants(project):
+    project.write("outside.py", KERNELS)
+    project.configure("", None, top='generalize = true\ninclude = "tile.recorded.toml"')
+    code = """
+import cupy, cuda.tile as ct, outside
+out = cupy.zeros(64, "int32")
+for n in range(10_000):
+    ct.launch(0, (1,), outside.fill, (out, n, 3 * n, 16))
+"""
+    project.cli("record", "--pretend", "H100", "--", sys.executable, project.write("s.py", code))
+    text = (project.root / "tile.recorded.toml").read_text()
+    assert text.count("[kernel") == 1 and len(text) < 200_000
+    assert len([*variants_of(project.build())]) <= 3

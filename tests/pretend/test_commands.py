@@ -1,0 +1,142 @@
+"""record and coverage on the pretend GPU, with a CPU build of torch and no CuPy."""
+
+import json
+import sys
+import tomllib
+
+import pytest
+
+from projects import FILL, TESTS, run, variants_of
+
+H100 = "--pretend", "H100"
+TORCH = "import torch, rows\n"
+
+
+def recorded(pack):
+    return tomllib.loads((pack.root / "tile.recorded.toml").read_text())["kernel"]
+
+
+def test_threads_children_autocast_and_backward(rows_pack):
+    code = """
+import multiprocessing, threading, torch, rows
+
+def run(count):
+    rows.scaled(torch.ones(count, 256).cuda(), 1.0)
+
+if __name__ == "__main__":
+    for kind, count in (threading.Thread, 1), (multiprocessing.get_context("spawn").Process, 2):
+        job = kind(target=run, args=(count,))
+        job.start(), job.join()
+    layer = torch.nn.Linear(256, 256).to("cuda")
+    with torch.cuda.stream(torch.cuda.Stream()), torch.autocast("cuda", torch.bfloat16):
+        rows.doubled(layer(torch.randn(3, 256, device="cuda"))).mul(2).sum().backward()
+    assert layer.weight.grad.is_cuda
+    labels = torch.arange(10, device="cuda") * 3
+    assert labels.max().item() == 27 and not torch.ones(2).is_cuda
+"""
+    assert rows_pack.under("record", code, *H100).count("no kernel runs") == 1
+    text = (rows_pack.root / "tile.recorded.toml").read_text()
+    assert "ROWS = [1, 2]" in text and "ROWS = 3" in text and "bfloat16" in text
+    assert '"int32"' in text  # only the backward pass has it
+
+
+def test_each_card_is_asked_and_the_gate_runs_the_real_dispatch(rows_pack):
+    cards = *H100, "--pretend", "sm_80"
+    code = (
+        TORCH + "for n in {}: rows.scaled(torch.empty(n, 4096, device='cuda', dtype=torch.{}), 1.0)"
+    )
+    rows_pack.under("record", code.format((1, 300), "half"), *cards)
+    tiles = {(arch, variant.params[-1].text) for _, arch, variant in variants_of(rows_pack.build())}
+    assert tiles == {("sm_90", "128"), ("sm_80", "64")}
+    output = rows_pack.under("coverage", code.format((77, 10**5), "half"), *cards)
+    assert "on sm_80, sm_90" in output and "0 hit on a slow layout, 0 misses" in output
+    assert "1 misses" in rows_pack.under("coverage", code.format([7], "float"), *H100, status=1)
+
+
+def test_a_failure_after_reading_a_result_names_the_line_and_keeps_the_rows(rows_pack):
+    test = (
+        TORCH
+        + "def test():\n    y = rows.scaled(torch.ones(2, 8).cuda(), 2.0)\n    assert y.sum() == 32"
+    )
+    command = sys.executable, "-m", "pytest", rows_pack.write("test_it.py", test)
+    output = rows_pack.cli("record", *H100, "--", *command, status=1)
+    assert "test_it.py:4" in output.partition("1 failed")[2]
+    assert recorded(rows_pack)["rows:scale"]["constants"]["ROWS"] == 2
+
+
+def test_cupy(rows_pack):
+    code = """
+import cupy as cp, cuda.tile as ct, rows
+with cp.cuda.Stream() as stream:
+    x = (cp.arange(640, dtype=cp.float32).reshape(10, 64) * 2)[:, 1:]
+    assert int(x[0, 0]) == 2
+    ct.launch(cp.cuda.get_current_stream(), (1,), rows.shift, (x, 1))
+    stream.synchronize()
+cp.RawKernel("", "k")((1,), (1,), ())
+"""
+    output = rows_pack.under("record", code, *H100, status=1)
+    assert "workload.py:8: cupy.RawKernel cannot run on the pretend GPU" in output
+    assert recorded(rows_pack)["rows:shift"]["args"]["x"]["seen"]["base"] == 1
+
+
+def test_layouts_are_those_of_a_gpu(tmp_path):
+    command = sys.executable, "-m", "tilebuild", "record", *H100, "--", sys.executable
+    output = run(*command, TESTS / "fixtures/library/catalogue.py", cwd=tmp_path)
+    layouts = json.loads(next(line for line in output.splitlines() if line.startswith("{")))
+    assert layouts["heads + 1"] == [True, "torch.float16", [4, 8, 300, 64], [153600, 64, 512, 1], 0]
+    assert layouts["x[:, 1:, 3:]"][-1] == 6
+    assert layouts["autocast(lambda: x.softmax(-1))"][1] == "torch.float32"
+
+
+def test_jax(rows_pack):
+    pytest.importorskip("jax")
+    code = "import jax, rows\nfor n in {}: jax.jit(rows.for_jax)(jax.numpy.ones((n, 64), '{}'))"
+    rows_pack.under("record", code.format((2, 3), "float32"), *H100)
+    assert recorded(rows_pack).keys() == {"rows:scale", "rows:shift"}
+    rows_pack.build()
+    assert "2 variants hit" in rows_pack.under("coverage", code.format([4], "float32"), *H100)
+    output = rows_pack.under(
+        "coverage", code.format([4], "float16"), *H100, status=1, TILEBUILD_STRICT=1
+    )
+    assert "TILEBUILD_STRICT forbids the JIT. rows:scale has no variant" in output
+
+
+def test_a_candidate_that_does_not_compile_is_left_out(rows_pack):
+    rows_pack.write("outside.py", FILL)
+    code = """
+import cupy, cuda.tile as ct, outside
+args = lambda tile: (cupy.zeros(64), tile)
+ct.tune.exhaustive_search([16, 24, 32], 0, lambda tile: (1,), outside.fill, args)
+"""
+    rows_pack.under("record", code, *H100)
+    assert recorded(rows_pack)["outside:fill"]["constants"]["TILE"] == [16, 24, 32]
+    assert "left out" in rows_pack.cli("build")
+    assert {v.params[1].text for *_, v in variants_of(rows_pack.build())} == {"16", "32"}
+
+
+BY_CARD = """
+import cuda.tile as ct, torch
+WIDTH = 64 if torch.cuda.get_device_capability() >= (9, 0) else 32
+
+@ct.kernel
+def fill(out):
+    ct.store(out, (0,), ct.full((16,), WIDTH, out.dtype))
+"""
+
+
+def test_a_global_that_depends_on_the_card_is_built_for_each(project):
+    project.configure(
+        '[kernel.fill]\nargs = { out = "float32[:]" }', BY_CARD, '"sm_80", "sm_90"'
+    ).build()
+    code = "import cupy, cuda.tile as ct, PKG.kernels as k\n"
+    code += "ct.launch(0, (1,), k.fill, (cupy.zeros(64, 'f'),))"
+    command = "--", sys.executable, project.write("s.py", code)
+    assert "2 variants hit" in project.cli("coverage", *H100, "--pretend", "A100", *command)
+    project.write("PKG/kernels.py", BY_CARD.replace("WIDTH = 64", "WIDTH = 32"))
+    assert "has changed" in project.cli("coverage", *H100, *command, status=1)
+    project.cli("coverage", "--pretend", "A100", *command)
+
+
+def test_an_import_error_names_the_authors_line(project, capfd):
+    project.configure(kernels=FILL + "import torch\ntorch.zeros(1, device='cuda:3')\n")
+    assert "PKG/kernels.py:8" in project.failure(capfd)

@@ -1,0 +1,46 @@
+"""A recorded search is shipped as a table, which an activated search answers from."""
+
+import re
+import sys
+
+from projects import PRELUDE
+
+LIBRARY = """
+import cuda.tile as ct
+from standin import Array
+
+@ct.kernel
+def fill(out, N: ct.Constant[int], TILE: ct.Constant[int]):
+    ct.store(out, (ct.bid(0),), ct.full((TILE,), N, out.dtype))
+
+def search(n):
+    args = lambda tile: (Array(n), n, tile)
+    return ct.tune.exhaustive_search([16, 32, 64], 0, lambda tile: (1,), fill, args, quiet=True)
+"""
+
+
+def test_the_nearest_recorded_search_answers_and_nothing_is_launched(project):
+    project.write("outside.py", LIBRARY)
+    project.configure("", None, top='generalize = true\ninclude = "tile.recorded.toml"')
+    sweep = project.write(
+        "sweep.py", f"{PRELUDE}import outside\n[*map(outside.search, (64, 8192))]"
+    )
+    project.cli("record", "--all-candidates", "--", sys.executable, sweep)
+
+    # The stand-in's times are all alike, so others are put in their place.
+    file, times = project.root / "tile.recorded.toml", iter([1, 2, 3, 30, 20, 10])
+    text = re.sub(
+        r'("value=\d+" = )\[[^]]*]', lambda m: f"{m[1]}[{next(times)}, 0.5, 9]", file.read_text()
+    )
+    file.write_text(text)
+    tiles = [int(tile) for tile in re.findall(r'"value=(\d+)"', text)]
+    project.build()
+    project.python(f"""
+        tilebuild.activate("PKG")
+        import outside
+        small, large = outside.search(112), outside.search(4000)
+        assert (small.best.config, large.best.config) == {tiles[0], tiles[5]}
+        assert sorted(found.mean_us for found in large.successes) == [10, 20, 30]
+        assert (small.best.error_margin_us, small.best.num_samples) == (0.5, 9)
+        assert driver.launches == driver.loads == 0
+    """)

@@ -1,0 +1,66 @@
+"""`which`, `available` and `preload`: what an application asks before its traffic comes."""
+
+import sys
+from typing import Any, NamedTuple
+
+from tilebuild.bundle.model import is_constant
+from tilebuild.errors import Error, NoVariantError
+from tilebuild.runtime import driver, entry, packages
+
+
+class Variant(NamedTuple):
+    """A prebuilt variant. `constants` lacks those that it takes at run time."""
+
+    kernel: str
+    layout: str
+    hints: dict[str, int]
+    constants: dict[str, Any]
+
+
+def which(stream: Any, kernel: Any, args: tuple[Any, ...]) -> Variant | None:
+    """The variant that `launch` would take, or None for a miss. Nothing is launched or loaded."""
+    dispatcher = entry.binding_of(kernel)[1]
+    call = dispatcher.read(stream, kernel, args)
+    best = dispatcher.best(call, driver.device(call.device).arch)
+    if best is None:
+        return None
+    source, variant = best
+    params = zip(dispatcher.names, variant.params, args, strict=True)
+    constants = {name: value for name, param, value in params if is_constant(param)}
+    return Variant(str(source.entry.name), variant.layout, dict(variant.hints), constants)
+
+
+def available(package: str, device: int = 0) -> bool:
+    """Whether `package` has kernels for this GPU. False with no driver, GPU, package or bundle.
+
+    While the package is being recorded or built it is True, so that those meet its kernels.
+    """
+    try:
+        arch = driver.device(device).arch
+        return packages.bundles_are_off() or arch in packages.require(package).archs
+    except Error:
+        return False
+
+
+def preload(package: str, device: int = 0) -> None:
+    """Checks and loads now all that `package` has for this GPU, so that no launch has to."""
+    if packages.bundles_are_off():
+        return
+    # Otherwise a launch would import these when it first needs them.
+    from tilebuild.runtime import torch_getters  # noqa: F401
+    from tilebuild.runtime.explain import misses, slowness  # noqa: F401
+
+    bundle, arch = packages.require(package), driver.device(device).arch
+    if arch not in bundle.archs:
+        raise misses.unsupported(arch) or NoVariantError(
+            f"{package} was not built for {arch}, the architecture of GPU {device}. It was built "
+            f"for {', '.join(bundle.archs)}; add {arch} to `archs` in tile.toml."
+        )
+    with driver.context(device):
+        for kernel in map(bundle.entry, bundle.kernels):
+            for variant in bundle.variants(kernel, arch):
+                driver.call("cuFuncLoad", driver.load_function(bundle, variant))
+    if "cuda.tile" in sys.modules:
+        from tilebuild.runtime.live import warming
+
+        warming.warm(bundle)

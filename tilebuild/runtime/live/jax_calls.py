@@ -1,0 +1,87 @@
+"""Chooses a variant for a `cutile_call` as JAX lowers it, when its arrays do not exist yet."""
+
+import ctypes
+import struct
+from collections.abc import Callable
+from typing import Any
+
+from tilebuild.bundle.dtypes import foreign_dtype, per_16_bytes
+from tilebuild.bundle.model import Dim, map_leaves
+from tilebuild.cutile import jax_lowering
+from tilebuild.cutile.jax_lowering import Buffer, Code
+from tilebuild.errors import NoVariantError
+from tilebuild.runtime import driver
+from tilebuild.runtime.facts import ArrayFacts, Call
+from tilebuild.runtime.kinds import DTYPE_CODES
+from tilebuild.runtime.live import matching
+
+_ADDRESS, _CUDA = 256, 2  # XLA's alignment, and DLPack's number for GPU memory
+_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
+_CAPSULE_NAME = b"dltensor"
+
+
+def serve(is_in_scope: Callable[[Any], bool]) -> None:
+    def provide(kernel: Any, args: tuple[Any, ...]) -> Code | None:
+        if not is_in_scope(kernel):
+            return None
+        dispatcher, arch = matching.dispatcher_of(kernel), driver.device(0).arch
+        if _has_alias(args):
+            error = NoVariantError(
+                f"{dispatcher.name} gets one array as an InputOutput and as another argument, "
+                "and variants take their arrays for separate. Pass a copy as the other."
+            )
+            dispatcher.fall_back(error, arch)
+            return None
+        taken = dispatcher.take(
+            with_real_strides(dispatcher.read(0, kernel, stand_ins(args))), arch
+        )
+        if taken is None:
+            return None
+        source, variant = taken
+        return Code(variant.symbol, source.bundle.read(variant.fatbin), variant.params)
+
+    jax_lowering.intercept(provide)
+
+
+def stand_ins(value: Any) -> Any:
+    """The arguments, with something that a launch can read for each array."""
+    if isinstance(value, Buffer):
+        return _Description(value)
+    return tuple(map(stand_ins, value)) if isinstance(value, tuple) else value
+
+
+def with_real_strides(call: Call) -> Call:
+    """`launch` replaces a stride that addresses nothing with one that fits. XLA does not."""
+
+    def real(facts: Any) -> Any:
+        if not isinstance(facts, ArrayFacts):
+            return facts
+        vector = per_16_bytes(facts.dtype)
+        strides = (
+            known or Dim(1 if stride == 1 else None, 1 if stride % vector else vector)
+            for known, stride in zip(facts.strides, facts.actual_strides, strict=True)
+        )
+        return facts._replace(strides=tuple(strides))
+
+    return call._replace(args=tuple(map_leaves(facts, real) for facts in call.args))
+
+
+def _has_alias(value: Any) -> bool:
+    if isinstance(value, Buffer):
+        return value.overwritten_alias
+    return isinstance(value, tuple) and any(map(_has_alias, value))
+
+
+class _Description:
+    """A DLPack tensor with no memory."""
+
+    def __init__(self, buffer: Buffer) -> None:
+        rank, dtype = len(buffer.shape), DTYPE_CODES.get(foreign_dtype(buffer.dtype) or "", 0)
+        self._shape = (ctypes.c_int64 * rank)(*buffer.shape)
+        fields = _ADDRESS, _CUDA, 0, rank, dtype, ctypes.addressof(self._shape)
+        self._tensor = ctypes.create_string_buffer(struct.pack("PiiiIP32x", *fields))
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return _new_capsule(self._tensor, _CAPSULE_NAME, None)

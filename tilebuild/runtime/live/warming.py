@@ -1,0 +1,27 @@
+"""Reads ahead of time the source by which a bundle's live kernels will be recognised."""
+
+import linecache
+import sys
+from contextlib import suppress
+
+from tilebuild.bundle.reader import Bundle
+from tilebuild.cutile import fingerprint, versions
+from tilebuild.cutile import kernels as cutile
+from tilebuild.runtime.live import identity, judge, matching, naming  # noqa: F401
+
+
+def warm(bundle: Bundle) -> None:
+    """For the kernels whose modules have been imported."""
+    if versions.why_unreadable():
+        return
+    for name, listing in bundle.kernels.items():
+        space = getattr(sys.modules.get(name.module), "__dict__", {})
+        linecache.getlines(space.get("__file__") or "", space)
+        found = space.get(name.name)
+        if kernel := cutile.kernel_in(found):
+            identity.fingerprint_of(kernel)
+        elif found:  # a factory, which reads the helpers of its kernels
+            fingerprint.of_class(found)
+        if found and listing.function and not listing.plain:
+            with suppress(ImportError):  # then the judge cannot ask this cuda-tile either
+                from tilebuild.cutile.lifting import proof  # noqa: F401

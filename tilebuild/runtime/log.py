@@ -1,0 +1,13 @@
+"""The logger `tilebuild`."""
+
+import sys
+from collections.abc import Callable
+
+DEBUG, INFO = 10, 20
+
+
+def log(level: int, message: Callable[[], str]) -> None:
+    # Importing logging would add to a first launch, and until someone has, nobody listens.
+    get_logger = getattr(sys.modules.get("logging"), "getLogger", None)
+    if get_logger and (logger := get_logger("tilebuild")).isEnabledFor(level):
+        logger.log(level, "%s", message())
