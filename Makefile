@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-pythons lint schema benchmarks clean
+.PHONY: demo test test-slow test-pythons lint schema benchmarks clean
 
 demo:
 	PYTHON=$(PYTHON) bash examples/demo.sh
@@ -10,7 +10,11 @@ demo:
 # A process has one libcuda, so the tests for a real GPU run apart from those on the stand-in.
 test: .venv/ready
 	$(BIN)/pytest --gpu -q
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m "not slow"
+
+# Sanitizers, a Dask cluster, other installers and other releases of cuda-tile.
+test-slow: .venv/ready
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m slow
 
 # The runtime's tests on other Pythons, with the one abi3 wheel.
 test-pythons: .venv/ready
@@ -20,7 +24,7 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy examples/combine.py examples/tilegym_pack/*.py examples/tilegym_pack/*/__init__.py
+	$(BIN)/mypy examples/combine.py examples/*_pack/*.py examples/*_pack/*/__init__.py
 
 schema: .venv/ready
 	$(BIN)/python -m tilebuild.spec.keys >tilebuild/tile.schema.json

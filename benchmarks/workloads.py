@@ -5,6 +5,7 @@ import random
 import runpy
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -89,6 +90,8 @@ def _liger() -> Callable[..., list[Any]]:
 
 
 if __name__ == "__main__":
+    # TileGym gives the compiler 5 s in a search, which a busy machine does not meet.
+    vars(importlib.import_module("cuda.tile"))["compiler_timeout"] = nullcontext
     workload = named(sys.argv[1])
     run, wanted = workload.load(), int(sys.argv[2]) if sys.argv[2:] else len(workload.sweep)
     for request_shape in workload.sweep[:: len(workload.sweep) // wanted][:wanted]:

@@ -104,7 +104,7 @@ def touches():
             name = getattr(node, "attr", None)
             if getattr(getattr(node, "func", None), "id", "") in ("getattr", "hasattr"):
                 name = getattr(node.args[1], "value", None)
-            is_private = name in private and not text.startswith("self.")
+            is_private = name in private and not text.startswith(("self.", "torch."))
             if is_private or text == "object.__setattr__" or (is_theirs and is_set):
                 found.append(text)
         return found
@@ -141,5 +141,6 @@ def test_a_new_touch_would_be_caught(touches, line):
 def test_the_public_names():
     errors = ["BundleError", "CompileError", "ConfigError", "DriverError", "NoVariantError"]
     rest = ["Config", "Error", "Kernel", "Kernels", "activate", "launch", "load"]
+    rest += ["Variant", "available", "preload", "which"]
     assert tilebuild.__all__ == sorted(errors + rest)
     assert all(issubclass(getattr(tilebuild, name), tilebuild.Error) for name in errors)

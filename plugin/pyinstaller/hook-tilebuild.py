@@ -9,7 +9,7 @@ from tilebuild.bundle.codec import DIRECTORY, MANIFEST
 from tilebuild.bundle.reader import Bundle
 
 # Its compiled modules import one another, which PyInstaller cannot see.
-hiddenimports = collect_submodules("cuda.bindings")
+hiddenimports = [*collect_submodules("cuda.bindings"), *collect_submodules("cuda.pathfinder")]
 
 
 def hook(api: Any) -> None:

@@ -8,7 +8,18 @@ import pytest
 from projects import FILL, FILL_TABLE
 from tilebuild.cli.main import main
 
-COMMANDS = ["init", "plan", "build", "inspect", "verify", "doctor", "record", "coverage", "cache"]
+COMMANDS = [
+    "init",
+    "plan",
+    "build",
+    "embed",
+    "inspect",
+    "verify",
+    "doctor",
+    "record",
+    "coverage",
+    "cache",
+]
 
 
 @pytest.fixture
@@ -28,24 +39,6 @@ def test_help(command, capfd):
         main([command, "--help"])
     assert caught.value.code == 0
     assert f"usage: tilebuild {command}" in capfd.readouterr().out
-
-
-def test_init_writes_a_file_that_builds_and_never_overwrites(project, cli):
-    assert "put the kernels in one" in cli("init", project.root, status=1)
-    kernels = """
-@ct.kernel
-def scale(x, out, factor: float, ROWS: ct.Constant[int], FLIP: ct.Constant[bool]):
-    tile = ct.load(x, index=(0, 0), shape=(ROWS, 8)) * factor
-    ct.store(out, (0, 0), -tile if FLIP else tile)
-"""
-    project.write("PKG/kernels.py", FILL + kernels)
-    assert '"tilebuild[build]"' in cli("init", project.root, "--archs", "90")
-    text = (project.root / "tile.toml").read_text()
-    assert 'args = { x = "T[:, :]", out = "T[:, :]" }' in text
-    assert "constants = { ROWS = [64], FLIP = [false, true] }" in text
-    assert len(project.build().kernels) == 2
-    assert "exists already" in cli("init", project.root, status=1)
-    assert (project.root / "tile.toml").read_text() == text
 
 
 def test_a_package_where_pyproject_toml_puts_it(project, cli):

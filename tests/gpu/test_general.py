@@ -57,9 +57,8 @@ def test_the_pretend_gpu_gives_the_real_layouts(card, torch, cupy, tmp_path):
         return json.loads(next(line for line in output.splitlines() if line.startswith("{")))
 
     real, pretended = layouts(), layouts(sys.executable, "-m", "tilebuild", "record", *card, "--")
-    assert {
-        case: (real[case], pretended[case]) for case in real if real[case] != pretended[case]
-    } == {}
+    unlike = [(case, real[case], pretended[case]) for case in real if real[case] != pretended[case]]
+    assert not unlike, str(unlike)
 
 
 def test_a_first_launch_inside_a_capture_after_preload(rows_pack, card, torch):

@@ -100,6 +100,7 @@ def test_pip_wheel_in_isolation_then_a_run_with_no_compiler(package, links, tmp_
     assert "needs the extra `tilebuild[build]`" in run(script, "build", package.root, status=1)
 
 
+@pytest.mark.slow
 def test_uv_build_in_isolation_with_a_src_layout(package, links):
     to_src_layout(package)
     run(*UV, "build", "--find-links", links, "--python", sys.executable, cwd=package.root)
@@ -247,6 +248,7 @@ def test_a_cross_build_is_tagged_for_its_host(package):
     assert main(["verify", str(wheel)]) == 0
 
 
+@pytest.mark.slow
 def test_tilebuild_installs_from_a_git_url(links, tmp_path):
     source = shutil.copytree(links.parent / "source", tmp_path / "repository")
     identity = "-c", "user.name=test", "-c", "user.email=test@example.com"

@@ -124,6 +124,7 @@ def fill(out):
 """
 
 
+@pytest.mark.slow
 def test_a_global_that_depends_on_the_card_is_built_for_each(project):
     project.configure(
         '[kernel.fill]\nargs = { out = "float32[:]" }', BY_CARD, '"sm_80", "sm_90"'

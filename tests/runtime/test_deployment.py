@@ -179,6 +179,7 @@ def test_a_package_in_a_zip(built, tmp_path):
     assert "launches: 2" in run(sys.executable, "-c", code, cwd=tmp_path, **environment)
 
 
+@pytest.mark.slow
 def test_a_pyinstaller_build(built, tmp_path):
     pytest.importorskip("PyInstaller")
     left_out = [

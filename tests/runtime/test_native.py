@@ -18,6 +18,7 @@ from standin import STREAM0, Array, DLPackArray
 pytestmark = pytest.mark.filterwarnings("ignore:tilebuild:RuntimeWarning")
 
 
+@pytest.mark.slow
 def test_under_address_and_undefined_behaviour_sanitizers(tmp_path, zoo):
     package = shutil.copytree(
         REPOSITORY / "tilebuild", tmp_path / "tilebuild", ignore=shutil.ignore_patterns("*.so")

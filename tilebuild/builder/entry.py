@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +19,7 @@ from tilebuild.builder.packing import Packer
 from tilebuild.builder.project import Project, open_project
 from tilebuild.builder.reporter import Reporter
 from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.origin import digest
 from tilebuild.errors import CompileError, ConfigError
 from tilebuild.files import size_text
 from tilebuild.spec.rungs import rung_named
@@ -58,17 +59,26 @@ def build(
     cache: Cache | None = None,
     scheduler: str | None = None,
 ) -> Built:
-    """Build the package whose source is in `directory`. Only the cache is written."""
+    """Build the package whose source is in `directory`. Only the cache is written.
+
+    `built` is the root of the wheel's files, and None for a build in place.
+    """
     start, cache = time.monotonic(), cache or Cache()
     try:
         with ExitStack() as stack:
+            as_read = _digests((settings.path, *settings.includes), directory.resolve())
             project = stack.enter_context(open_project(settings, directory, jobs, built))
             for note in project.notes:
                 reporter.note(note)
             packer, runner = Packer(project), _runner(project, scheduler, stack, reporter)
             variants, cached = _compile_all(project, cache, packer, reporter, *runner)
+            home = directory.resolve()
+            own = sorted(file for file in map(Path, project.stamps) if file.is_relative_to(home))
+            # A wheel gets the copies in `built`, which the project's own build may have rewritten.
+            shipped = built.joinpath(*settings.package.split(".")) if built else home
+            sources = _digests((shipped / file.relative_to(home) for file in own), shipped)
             project.check_unchanged()
-            writer = packer.finish()
+            writer = packer.finish(sources, {} if built else as_read)
             project.children.check()
     except OSError as error:
         raise CompileError(f"cannot build {settings.package}: {error}") from None
@@ -76,8 +86,6 @@ def build(
         reporter.warn(
             f"the cache could not be written ({cache.write_error}); set TILEBUILD_CACHE_DIR"
         )
-    imported = (Path(file) for file in project.stamps)
-    own = sorted(file for file in imported if file.is_relative_to(directory.resolve()))
     result = Built(
         files=writer.files,
         platform_tag=settings.platform_tag,
@@ -100,6 +108,10 @@ def build(
     leaner = replace(settings, optional_rungs=False)
     options = partial(build, built=built, jobs=jobs, cache=cache, scheduler=scheduler)
     return options(leaner, directory, reporter)
+
+
+def _digests(files: Iterable[Path], start: Path) -> dict[str, str]:
+    return {os.path.relpath(f, start): digest(f.read_bytes()) for f in files if f.is_file()}
 
 
 def _runner(

@@ -12,6 +12,7 @@ from itertools import islice
 from typing import Any
 
 from tilebuild.builder.compile.toolchain import find_toolchain
+from tilebuild.bundle.origin import why_stale
 from tilebuild.cli import options, requirements
 from tilebuild.cli.target import open_target
 from tilebuild.cutile import versions
@@ -89,7 +90,10 @@ def _driver() -> str:
 
 
 def _package(name: str) -> str:
-    bundle = open_target(name).bundle
+    target = open_target(name)
+    bundle = target.bundle
+    if stale := why_stale(bundle, target.read_source):
+        raise BundleError(stale)
     packages.check_host(bundle)
     built = f"{bundle.package} is built for {', '.join(bundle.archs)}"
     try:
@@ -111,4 +115,4 @@ def _package(name: str) -> str:
         raise BundleError("; ".join([built, *lacking]))
     with suppress(ImportError):  # loaded kernels need no cuda-tile
         lacking += filter(None, [versions.why_unreadable()])
-    return "; ".join([f"{built}, and it loads", code_note(bundle), *lacking])
+    return "; ".join([f"{built}, and it loads", *lacking, code_note(bundle)])

@@ -7,14 +7,14 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from tilebuild.builder.config import template
+from tilebuild.builder.config import backend
 from tilebuild.builder.config.location import package_directory
 from tilebuild.builder.config.new_pack import new_pack
 from tilebuild.builder.config.settings import FILE_NAME
 from tilebuild.builder.frontend import scan
-from tilebuild.builder.frontend.messages import Gpu, Recipe, SourceTree
-from tilebuild.builder.project import open_frontend
-from tilebuild.bundle.codec import FIRST_READERS
+from tilebuild.builder.guess.entry import look_through
+from tilebuild.builder.guess.template import first_config
+from tilebuild.console import say
 from tilebuild.errors import ConfigError
 from tilebuild.files import write_whole
 from tilebuild.spec.parser import names
@@ -31,19 +31,6 @@ _NOT_PACKAGES = {
     "test",
     "tests",
 }
-_ADVICE = f"""
-Check its dtypes, ranks and constants, which are guesses. pyproject.toml needs these lines:
-
-[build-system]
-requires = ["setuptools", "tilebuild[build]"]
-build-backend = "setuptools.build_meta"
-
-[project]
-dependencies = ["tilebuild>={FIRST_READERS[1]}"]
-
-Then `tilebuild build` builds in place, and this builds a wheel:
-
-python -m pip wheel --no-deps --no-build-isolation -w dist ."""
 _NEXT = """
 Next, with scripts that call the library, and with the card that it will run on:
 
@@ -58,6 +45,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "project", nargs="?", type=Path, default=Path(), help="the project's directory (default: .)"
     )
     add("--package", help="the package that has the kernels (default: the only such one)")
+    text = "only these modules, and those below them"
+    add("--modules", nargs="+", default=[], metavar="MODULE", help=text)
     add("--new", metavar="NAME", help="write a whole pack project, for a library that you record")
     add("--archs", default="sm_80,sm_86,sm_89,sm_90,sm_100,sm_120", help="default: %(default)s")
 
@@ -71,19 +60,23 @@ def run(args: argparse.Namespace) -> int:
         return _new(root, names.module(args.new, Place("--new")), archs)
     package = names.module(args.package, Place("--package")) if args.package else _package(root)
     directory = package_directory(root, package)
-    sources = SourceTree(
-        package, directory.resolve(), tuple(scan.kernel_modules(directory, package))
-    )
-    gpu = Gpu(archs[0])
-    with open_frontend(sources) as (frontend, _):
-        found = frontend.call(gpu, "survey").kernels
-        kernels = [frontend.call(gpu, "describe", Recipe(name)) for name in found]
-    if not kernels:
-        raise ConfigError(f"{directory} has no @ct.kernel at the top level of a module")
-    text = template.first_config(package, archs, kernels)
+    given = (name for text in args.modules for name in text.split(","))
+    modules = [names.module(name, Place("--modules")) for name in given]
+    found = look_through(directory, package, archs, modules)
+    for reason in found.left_out:
+        say(f"left out: {reason}")
+    if not found.guesses:
+        raise ConfigError(f"found no @ct.kernel at the top level of a module in {directory}")
+    text = first_config(package, archs, found.modules, found.guesses)
     with path.open("x", encoding="utf-8") as file:
         file.write(text)
-    print(f"Wrote {path} for {', '.join(found)}.{_ADVICE}")
+    if stuck := [name for name, guess in found.guesses.items() if guess.problem]:
+        say(f"commented out, since no guess got through the front end: {', '.join(stuck)}")
+    print(
+        f"Wrote {path} for {len(found.guesses) - len(stuck)} of {len(found.guesses)} kernels. Its "
+        "dtypes, ranks and constants are guesses.\n`tilebuild record --pretend H100 -- COMMAND` "
+        f"finds the real ones.\n\n{backend.advice(root, directory, found.requires)}"
+    )
     return 0
 
 
@@ -108,6 +101,14 @@ def _package(root: Path) -> str:
         if folder.name.isidentifier() and folder.name not in _NOT_PACKAGES
         if not (folder / "pyvenv.cfg").exists() and scan.kernel_modules(folder, folder.name)
     ]
+    scripts = " ".join(path.name for path in sorted(root.glob("*.py")) if scan.has_kernel(path))
+    if scripts and not found:
+        raise ConfigError(
+            f"the kernels in {root.resolve()} are in scripts, and the bundle lives in a package. "
+            f"Make one there, and run this again:\n\n"
+            f"mkdir my_pkg && mv {scripts} my_pkg/ && touch my_pkg/__init__.py\n\n"
+            'A build imports them, so put what they run under `if __name__ == "__main__":`.'
+        )
     if not found:
         raise ConfigError(
             f"no package in {root.resolve()} has a @ct.kernel. The bundle lives in a package, so "

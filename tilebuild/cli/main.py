@@ -6,11 +6,11 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from tilebuild.cli import build, cache, coverage, doctor, init, inspect, plan, record, verify
+from tilebuild.cli import build, cache, coverage, doctor, embed, init, inspect, plan, record, verify
 from tilebuild.errors import Error
 from tilebuild.version import VERSION
 
-_COMMANDS = (init, plan, build, inspect, verify, doctor, record, coverage, cache)
+_COMMANDS = (init, plan, build, embed, inspect, verify, doctor, record, coverage, cache)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -22,10 +22,10 @@ def add_cache(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cache-dir", metavar="DIR", help=text)
 
 
-def add_project(parser: argparse.ArgumentParser) -> None:
+def add_project(parser: argparse.ArgumentParser, name: str = "project") -> None:
     add = parser.add_argument
     add(
-        "project",
+        name,
         nargs="?",
         type=Path,
         default=Path(),
@@ -54,13 +54,15 @@ def cards_of(args: argparse.Namespace) -> Sequence[Card | None]:
     return cards or [None]
 
 
+def settings_of(args: argparse.Namespace) -> Settings:
+    path = args.project if args.project.is_file() else args.project / FILE_NAME
+    return load_settings(path, {key: getattr(args, key) for key in ("archs", "host", "timeout")})
+
+
 def project_of(args: argparse.Namespace) -> tuple[Settings, Path]:
     """The settings, and the directory of its package."""
-    path = args.project if args.project.is_file() else args.project / FILE_NAME
-    settings = load_settings(
-        path, {key: getattr(args, key) for key in ("archs", "host", "timeout")}
-    )
-    return settings, package_directory(path.parent, settings.package)
+    settings = settings_of(args)
+    return settings, package_directory(settings.path.parent, settings.package)
 
 
 def print_json(report: Any) -> None:

@@ -32,6 +32,7 @@ class Target:
     platforms: set[str] | None = None
     requirements: list[str] | None = None
     read_others: Callable[[], object] = object  # reads a wheel's other files, checking each CRC
+    read_source: Callable[[str], bytes] | None = None  # of a wheel, by path from the package
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
@@ -91,6 +92,12 @@ def _wheel(path: Path) -> Target:
         return [x for member in found for x in message_from_bytes(read(member)).get_all(field, [])]
 
     prefixes = [m.removesuffix(MANIFEST) for m in members if m.endswith(f"/{DIRECTORY}/{MANIFEST}")]
+    backends = [name.split()[0] for name in header("WHEEL", "Generator") if name.strip()]
+    if not prefixes and backends and backends[0] not in ("setuptools", "bdist_wheel"):
+        raise BundleError(
+            f"{path} holds no bundle, since {backends[0]} does not build kernels. Run "
+            f"`tilebuild embed {path}` beside the project's tile.toml."
+        )
     if len(prefixes) != 1:
         raise BundleError(
             f"{path} holds {len(prefixes) or 'no'} bundles, and should hold one. It needs a "
@@ -107,6 +114,7 @@ def _wheel(path: Path) -> Target:
         _platforms([*header("WHEEL", "Tag"), path.stem]),  # installers go by the file's name
         header("METADATA", "Requires-Dist"),
         lambda: [len(read(member)) for member in members if not member.startswith(prefix)],
+        lambda name: read(prefix.removesuffix(f"{DIRECTORY}/") + name),
     )
 
 

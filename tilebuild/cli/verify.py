@@ -1,7 +1,8 @@
 """Check that a wheel or a package is fit to release.
 
-It checks every file's digest, that each fatbin holds the arch that it is listed for, the platform
-tag, and the dependency on tilebuild. With a GPU it also loads each variant built for that GPU.
+It checks every file's digest, that each fatbin holds the arch that it is listed for, that the
+source is what the kernels were built from, the platform tag, and the dependency on tilebuild.
+With a GPU it also loads each variant built for that GPU.
 Exits with 1 if any check fails.
 """
 
@@ -11,6 +12,7 @@ from collections.abc import Iterator
 from tilebuild.bundle.codec import MANIFEST
 from tilebuild.bundle.fatbin import archs_in
 from tilebuild.bundle.model import FileRef, Variant
+from tilebuild.bundle.origin import why_stale
 from tilebuild.bundle.reader import Bundle
 from tilebuild.cli import options, requirements
 from tilebuild.cli.target import Target, add_target, open_target
@@ -36,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
         problems.append(str(error))
     else:
         problems += _check_files(target, variants)
+        problems += filter(None, [why_stale(target.bundle, target.read_source)])
         if target.platforms is None:
             skipped.append("the platform tag and the dependency: it was not installed from a wheel")
         else:

@@ -44,9 +44,9 @@ def use_of(kernel: Any, signature: Signature, target: Target) -> Use:
 
 
 @contextmanager
-def front_end(kernel: Any, params: Sequence[Param], hints: Hints = ()) -> Iterator[Any]:
+def front_end(kernel: Any, params: Sequence[Param] | None, hints: Hints = ()) -> Iterator[Any]:
     """Gives the kernel to translate. Whatever fails in the block becomes `Rejected`."""
-    runtime = runtime_names(kernels.parameters_of(kernel), params)
+    runtime = runtime_names(kernels.parameters_of(kernel), params) if params else frozenset()
     try:
         with _compile._compiler_lock:
             # cuda-tile keeps each function's globals as they were when it first met the function.

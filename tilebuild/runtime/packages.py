@@ -3,11 +3,13 @@
 import importlib.util
 import os
 import sys
+import warnings
 from contextlib import suppress
 from functools import cache
 from zipimport import zipimporter
 
 from tilebuild.bundle import codec
+from tilebuild.bundle.origin import why_stale
 from tilebuild.bundle.reader import Bundle
 from tilebuild.errors import BundleError
 
@@ -86,6 +88,8 @@ def find(package: str) -> Bundle | None:
         bundle = Bundle(place, read)
         check_host(bundle)
         _bundles.setdefault(key, bundle)
+        if bundle.manifest.settings and not bundles_are_off() and (why := why_stale(bundle)):
+            warnings.warn(f"tilebuild: {why}", RuntimeWarning, stacklevel=2)
     return _bundles[key]
 
 

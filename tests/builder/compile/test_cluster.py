@@ -46,6 +46,7 @@ def cluster(tmp_path):
             yield client.scheduler.address, workers, client
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_bundle_though_a_worker_dies(
     project, cluster, tmp_path, capfd, monkeypatch
 ):
@@ -74,6 +75,7 @@ def test_a_cluster_gives_the_local_bundle_though_a_worker_dies(
     assert "these workers have another compiler" in project.failure(capfd, "--scheduler", address)
 
 
+@pytest.mark.slow
 def test_no_scheduler_at_the_address(project, capfd):
     with socket.socket() as reserved:
         reserved.bind(("127.0.0.1", 0))

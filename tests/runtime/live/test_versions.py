@@ -45,6 +45,7 @@ def release(tmp_path_factory):
     return path_with
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.version_info >= (3, 14), reason="the old releases have no wheels for it")
 class TestOlder:
     def test_the_oldest_hits_searches_and_falls_back(self, built, release):
@@ -85,7 +86,7 @@ def test_a_newer_one_is_used_unless_its_internals_have_moved(built):
     built.python(
         NEWER + SCRIPT + "ct.launch(0, (1,), own.fill, (Array(64), 16))", TILEBUILD_STRICT=1
     )
-    moved = "import cuda.tile._annotated_function as f\ndel f.LeafAnnotationNode.KIND\n"
+    moved = "import cuda.tile.tune._tune as tune\ndel tune.exhaustive_search\n"
     output = built.python(NEWER + moved + SCRIPT + "assert ct.launch is own_launch")
     assert "cannot read the kernels of cuda-tile 1.12.0" in output
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.metadata import PackageNotFoundError
 from importlib.util import cache_from_source, spec_from_file_location
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn
 
@@ -15,28 +16,36 @@ from tilebuild.builder.frontend.messages import SourceTree
 from tilebuild.errors import ConfigError
 
 
-def import_sources(sources: SourceTree) -> list[str]:
-    """Returns notes for the author."""
+def import_sources(sources: SourceTree) -> tuple[list[str], dict[str, str]]:
+    """Returns notes for the author, and why each module failed that did."""
     parts = sources.package.split(".")
     if sources.directory.parts[-len(parts) :] == tuple(parts):
         sys.path.insert(0, str(sources.directory.parents[len(parts) - 1]))
     sys.meta_path.insert(0, _SourceFinder(sources))
     _distrust_old_bytecode()
-    notes = []
+    notes, failed = list[str](), {}
     for module in sources.modules:
         try:
-            import_module(module)
+            notes += _import_without_cupy(module)
         except ConfigError as error:
-            if getattr(error.__cause__, "name", None) != "cupy" or "cupy" in sys.modules:
+            if not sources.lenient:
                 raise
-            # CuPy is large, and a kernel module often wants it only for `a: cp.ndarray`.
-            sys.modules["cupy"] = cupy = ModuleType("cupy")
-            vars(cupy)["__getattr__"] = lambda name: getattr(_Absent("cupy", (), {}), name)
-            notes.append(
-                f"cupy is not installed, so {module} got a placeholder for its annotations"
-            )
-            import_module(module)
-    return notes
+            failed[module] = str(error)
+    return notes, failed
+
+
+def _import_without_cupy(module: str) -> list[str]:
+    """CuPy is large, and a kernel module often wants it only for `a: cp.ndarray`."""
+    try:
+        import_module(module)
+        return []
+    except ConfigError as error:
+        if getattr(error.__cause__, "name", None) != "cupy" or "cupy" in sys.modules:
+            raise
+    sys.modules["cupy"] = cupy = ModuleType("cupy")
+    vars(cupy)["__getattr__"] = lambda name: getattr(_Absent("cupy", (), {}), name)
+    import_module(module)
+    return [f"cupy is not installed, so {module} got a placeholder for its annotations"]
 
 
 def placeholder_read_by(guards: Sequence[tuple[Any, ...]]) -> bool:
@@ -58,6 +67,11 @@ def _cure(module: str, error: BaseException) -> str:
     missing = getattr(error, "name", None) or ""
     if isinstance(error, PackageNotFoundError):
         return f"Install {missing} first, or let the import do without its metadata."
+    top = missing.partition(".")[0]
+    files = (Path(frame.f_code.co_filename) for frame, _ in traceback.walk_tb(error.__traceback__))
+    folder = [file.parent for file in files if file.is_file()][-1]
+    if top and ((folder / f"{top}.py").exists() or (folder / top / "__init__.py").exists()):
+        return f"{top} is the file next door, so import it with a dot: `from . import {top}`."
     if isinstance(error, ImportError) and missing.partition(".")[0] != module.partition(".")[0]:
         return (
             "Add the package that it needs to build-system.requires in pyproject.toml. If this "

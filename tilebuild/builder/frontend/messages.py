@@ -7,6 +7,7 @@ from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Annotation, Hints, Value
 from tilebuild.cutile.model import Signature, Use
+from tilebuild.spec.model import Spec
 from tilebuild.spec.writer import factory_kernel
 
 
@@ -16,6 +17,7 @@ class SourceTree:
     directory: Path
     modules: tuple[str, ...]
     built: Path | None = None  # another tree with parts of the package, such as its C extensions
+    lenient: bool = False  # a module that does not import is noted, and left out
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Survey:
 
     kernels: list[KernelId]
     notes: list[str]
+    failed: dict[str, str]  # why, by module, if the import was lenient
     stamps: dict[str, object]  # of every imported file
     cuda_tile_version: str
     bytecode_versions: list[str]
@@ -68,6 +71,16 @@ class KernelInfo:
 
     def batch(self, hints: Hints, runtime: frozenset[str], *signatures: Signature) -> "Batch":
         return Batch(self.gpu, self.recipe, self.fingerprint, hints, runtime, signatures)
+
+
+@dataclass(frozen=True)
+class Guess:
+    """A call that the front end takes, or the one that got furthest."""
+
+    params: dict[str, Spec]
+    flags: tuple[str, ...]  # bool constants that may be either value
+    archs: tuple[str, ...]  # that take it
+    problem: str | None
 
 
 @dataclass(frozen=True)

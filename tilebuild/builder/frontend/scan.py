@@ -5,12 +5,40 @@ import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 _KERNEL = "cuda.tile.kernel"
 _MOST_MEANINGS = 200  # `x = x.y` would go on for ever
 
 
+class Scan(NamedTuple):
+    modules: list[str]  # that make kernels, or have a function that does
+    factories: list[str]  # those functions, as module:name
+    imports: dict[Path, set[str]]  # the top-level names that each file imports
+
+
 def kernel_modules(directory: Path, package: str) -> list[str]:
+    return scan(directory, package).modules
+
+
+def unnamed_files(directory: Path) -> list[Path]:
+    """Files with kernels that no import statement can name."""
+    named = {path for _, path in _sources(directory, "")}
+    return sorted(
+        path for path in directory.rglob("*.py") if path not in named and has_kernel(path)
+    )
+
+
+def has_kernel(path: Path) -> bool:
+    module = _ScannedModule("file", path)
+    uses = (use.split(".")[1:] for uses in module.uses.values() for use in uses)
+    meanings = (
+        ".".join([name, *rest]) for first, *rest in uses for name in module.aliases.get(first, ())
+    )
+    return _KERNEL in meanings
+
+
+def scan(directory: Path, package: str) -> Scan:
     modules = [_ScannedModule(name, path) for name, path in _sources(directory, package)]
     aliases = {f"{m.name}.{key}": value for m in modules for key, value in m.aliases.items()}
     stars = {module.name: module.stars for module in modules}
@@ -45,7 +73,7 @@ def kernel_modules(directory: Path, package: str) -> list[str]:
         - makers
     ):
         makers |= new
-    return sorted(
+    found = sorted(
         module.name
         for module in modules
         if module.broken
@@ -55,6 +83,15 @@ def kernel_modules(directory: Path, package: str) -> list[str]:
             for use in uses
         )
     )
+    called = {meaning for m in modules for use in m.uses.get("", ()) for meaning in meanings[use]}
+    factories = [
+        f"{module.name}:{scope}"
+        for module in modules
+        for scope, uses in module.uses.items()
+        if scope and f"{module.name}.{scope}" not in called
+        if any(_KERNEL in meanings[use] for use in uses)
+    ]
+    return Scan(found, sorted(factories), {module.path: module.imports for module in modules})
 
 
 def _sources(directory: Path, package: str) -> Iterator[tuple[str, Path]]:
@@ -69,7 +106,8 @@ def _sources(directory: Path, package: str) -> Iterator[tuple[str, Path]]:
 
 class _ScannedModule:
     def __init__(self, name: str, path: Path) -> None:
-        self.name = name
+        self.name, self.path = name, path
+        self.imports: set[str] = set()
         self.aliases: dict[str, set[str]] = {}
         self.stars: list[str] = []
         self.uses: dict[str, set[str]] = {}  # by top-level function; "" is what runs at import
@@ -88,10 +126,12 @@ class _ScannedModule:
         if isinstance(node, ast.Import):
             for alias in node.names:
                 top = alias.name.partition(".")[0]
+                self.imports.add(top)
                 self._alias(alias.asname or top, alias.name if alias.asname else top)
         elif isinstance(node, ast.ImportFrom):
             above = self._parent.rsplit(".", node.level - 1)[0] if node.level else ""
             origin = ".".join(filter(None, (above, node.module)))
+            self.imports.add(origin.partition(".")[0])
             for alias in node.names:
                 if alias.name == "*":
                     self.stars.append(origin)

@@ -11,6 +11,7 @@ from tilebuild.builder.frontend.messages import (
     Batch,
     Definition,
     Gpu,
+    Guess,
     KernelInfo,
     Probe,
     Recipe,
@@ -48,7 +49,7 @@ class Worker:
                 f'cannot import cuda-tile ({error}). Put "tilebuild[build]" in '
                 "build-system.requires, or install it."
             ) from None
-        self._notes = importing.import_sources(sources)
+        self._notes, self._failed = importing.import_sources(sources)
         self._catalog = discovery.Catalog(sources.modules, gpu)
 
     def survey(self) -> Survey:
@@ -59,6 +60,7 @@ class Worker:
         return Survey(
             kernels=self._catalog.names(),
             notes=self._notes,
+            failed=self._failed,
             stamps=stamps(file for file in files if file.endswith(".py")),
             cuda_tile_version=cuda.tile.__version__,
             bytecode_versions=self._bytecode_versions,
@@ -74,6 +76,11 @@ class Worker:
         from tilebuild.builder.frontend import definitions
 
         return definitions.define(kind, name)
+
+    def guess(self, recipe: Recipe, archs: list[str]) -> Guess:
+        from tilebuild.builder.guess.search import guess
+
+        return guess(self._catalog.kernel(recipe), archs, self._bytecode_versions[-1])
 
     def lower(self, batch: Batch, target: Target) -> Lowered:
         from tilebuild.cutile import lowering

@@ -36,6 +36,7 @@ class _Group:
 
     calls: list[Wanted]
     open: tuple[str, ...]
+    is_shortcut: bool = False  # a more general group serves its calls too
 
 
 def generalized(
@@ -75,7 +76,7 @@ class _Maker:
             archs = set().union(*(self._calls[call] for call in group.calls))
             probe = probes.get(first.point.unhinted())
             for call in self._stand_ins(first, lifting, probe.use if probe else None):
-                yield call, archs
+                yield call._replace(layouts=()) if group.is_shortcut else call, archs
         for name in self.outcome.kept:
             numbers = [constant.value() for constant in self._values[name]]
             if sum(not _is_power_of_two(number) for number in numbers) >= _MANY_VALUES:
@@ -99,8 +100,18 @@ class _Maker:
                 lifting = answers.get(group.calls[0].point.unhinted(), nothing)
                 self.outcome.kept = lifting.kept | self.outcome.kept
                 parts = self._split(group.calls, [n for n in group.open if n in lifting.lifted])
-                yield parts[0], lifting
-                groups += parts[1:]
+                yield replace(parts[0], is_shortcut=group.is_shortcut), lifting
+                groups += [replace(part, is_shortcut=group.is_shortcut) for part in parts[1:]]
+                groups += self._shortcuts(parts[0], lifting)
+
+    def _shortcuts(self, group: _Group, lifting: Lifting) -> list[_Group]:
+        """A loop of a known, short length is compiled away. So where the constants that set a
+        length took few values, each value also gets variants that keep it."""
+        others = [name for name in group.open if name not in lifting.looping]
+        parts = self._split(group.calls, others) if len(others) < len(group.open) else []
+        if len(parts) > _MANY_VALUES or not group.calls[0].point.is_recorded():
+            return []
+        return [replace(part, is_shortcut=True) for part in parts]
 
     def _split(self, calls: Iterable[Wanted], names: list[str]) -> list[_Group]:
         groups: dict[object, _Group] = {}

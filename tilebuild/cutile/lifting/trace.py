@@ -130,6 +130,17 @@ class Trace:
                 sources |= {value.name: names for value in op.result_vars}
         return frozenset(found)
 
+    def looping(self) -> frozenset[str]:
+        """The lifted parameters that alone decide how often some loop runs."""
+        sources = {value: {name} for value, name in self.roots.items()}
+        for value, op in self._folded.items():
+            if op is not None:
+                sources[value] = {n for v in op.all_inputs() for n in sources.get(v.name, ())}
+        loops = (op for op in self._rest if op.op == "loop" and op.step is not None)
+        bounds = ([v.name for v in (op.start, op.stop, op.step)] for op in loops)
+        fixed = (values for values in bounds if sources.keys() >= {*values})
+        return frozenset(name for values in fixed for value in values for name in sources[value])
+
 
 def line_of(place: Any) -> str:
     return f"{place.filename}:{place.line}"

@@ -86,6 +86,8 @@ def on_gpu(function: Callable[..., Any]) -> Callable[..., Any]:
         is_large = any(array.size > _LARGE_PRODUCT and array.ndim > 1 for array in arrays)
         if name in ("matmul", "dot") and is_large and min(map(np.ndim, plain[:2])) > 1:
             plain[:2], unknown = (plain[0][..., :0], plain[1][..., :0, :]), True
+        if isinstance(function, np.ufunc):
+            keywords.setdefault("order", "C")  # NumPy would follow the operands, and CuPy does not
         result = function(*plain, **{key: _plain(value) for key, value in keywords.items()})
         return _result(result, unknown, arrays)
 

@@ -119,7 +119,12 @@ def _on_meta(op: Any, args: Any, keywords: Any) -> Any:
             keywords["device"] = torch.device("meta")
         if "generator" in keywords:
             keywords["generator"] = None
-        return op(*args, **keywords)
+        result = op(*args, **keywords)
+        if op is torch.ops.aten.convolution.default:  # cuDNN follows its operands' format
+            forms = map(torch._prims_common.suggest_memory_format, args[:2])
+            form = next((f for f in forms if f != torch.contiguous_format), torch.contiguous_format)
+            result = result.contiguous(memory_format=form)
+        return result
     except Exception:
         return _FAILED
 

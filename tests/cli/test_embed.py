@@ -1,0 +1,95 @@
+"""`embed` for other backends' wheels, and bundles that their source has moved on from."""
+
+import sys
+import zipfile
+
+import pytest
+
+from projects import FILL
+
+PYPROJECT = """
+[build-system]
+requires = ["{backend}"]
+build-backend = "{backend}.{module}"
+[project]
+name = "PKG"
+version = "1"
+dependencies = ["tilebuild>=0.1"]
+"""
+LAUNCH = "tilebuild.launch(0, (1,), tilebuild.load('PKG').fill, (Array(64), 16))"
+
+
+def make_wheel(project):
+    project.run(sys.executable, "-m", "build", "--wheel", "--no-isolation")
+    [wheel] = project.root.glob("dist/*")
+    return wheel
+
+
+@pytest.fixture
+def hatch(project):
+    project.write("pyproject.toml", PYPROJECT.format(backend="hatchling", module="build"))
+    return project.configure()
+
+
+def test_hatchling(hatch, tmp_path):
+    plain = make_wheel(hatch)
+    before = plain.read_bytes()
+    assert "tilebuild embed" in hatch.cli("verify", plain, status=1)
+    config = hatch.root / "tile.toml"
+    config.write_text((text := config.read_text()).replace("16", "17"))
+    hatch.cli("embed", plain, status=1)
+    assert [*plain.parent.iterdir()] == [plain] and plain.read_bytes() == before
+
+    config.write_text(text)
+    hatch.write("PKG/kernels.py", "raise SystemExit('the checkout was imported')")
+    hatch.cli("embed", plain, "-w", tmp_path / "copy")
+    hatch.cli("embed", plain)
+    [wheel] = plain.parent.iterdir()
+    assert "py3-none-manylinux_2_17_" in wheel.name
+    hatch.cli("embed", plain)
+    assert wheel.read_bytes() == (tmp_path / "copy" / wheel.name).read_bytes()
+    hatch.cli("verify", wheel)
+    hatch.run(
+        sys.executable, "-m", "wheel", "unpack", "-d", tmp_path / "site", wheel
+    )  # checks RECORD
+    hatch.python(f"import sys\nsys.path.insert(0, '{tmp_path}/site/PKG-1')\n{LAUNCH}")
+
+    config.unlink()
+    hatch.write("PKG/kernels.py", FILL)
+    assert "tilebuild embed dist/*.whl" in hatch.cli("init")
+
+
+def test_a_wheel_with_a_c_extension_keeps_its_tag(project):
+    project.write("pyproject.toml", PYPROJECT.format(backend="setuptools", module="build_meta"))
+    extension = "setuptools.Extension('PKG.c', ['c.c'])"
+    project.write("setup.py", f"import setuptools\nsetuptools.setup(ext_modules=[{extension}])")
+    module = 'static PyModuleDef m = {PyModuleDef_HEAD_INIT, "c"};'
+    init = "PyMODINIT_FUNC PyInit_c(void) { return PyModule_Create(&m); }"
+    project.write("c.c", f"#include <Python.h>\n{module}\n{init}")
+    project.write("PKG/kernels.py", "from . import c\n" + FILL)
+    wheel = make_wheel(project)
+    project.configure(kernels=None)
+    assert "Give the wheel's CPU" in project.cli("embed", wheel, "--host", "aarch64", status=1)
+    project.cli("embed", wheel)
+    assert [*wheel.parent.iterdir()] == [wheel]
+    assert any(name.endswith(".so") for name in zipfile.ZipFile(wheel).namelist())
+    project.cli("verify", wheel)
+
+
+@pytest.mark.parametrize("file", ["PKG/kernels.py", "tile.toml"])
+def test_an_edit_makes_a_bundle_in_place_stale(project, file):
+    project.configure().build()
+    assert "stale" not in project.python(LAUNCH)
+    path = project.root / file.replace("PKG", project.name)
+    path.write_text(path.read_text().replace("5", "6").replace("= 16", "= [16, 32]"))
+    assert project.python(f"{LAUNCH}\n{LAUNCH}").count(f"`tilebuild build {project.root}`") == 1
+    for command in "verify", "doctor":
+        assert f"{path.name} changed" in project.cli(command, project.name, status=1)
+    project.build()
+    assert "stale" not in project.python(LAUNCH)
+
+
+def test_new_source_with_old_fatbins_fails_verify(hatch):
+    hatch.build()
+    hatch.write("PKG/kernels.py", FILL.replace("5", "6"))
+    assert "kernels.py changed" in hatch.cli("verify", make_wheel(hatch), status=1)

@@ -1,0 +1,1 @@
+"""`tilebuild init`'s guesses at what each kernel takes."""
