@@ -15,9 +15,12 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from benchmarks import packs
+import tilebuild
+from benchmarks import packs, replay
 from benchmarks.measure import Result, compare
 from benchmarks.tilegym import PACK, PROCESSES, TOLERANCE
+from tilebuild.cutile.jit import jit_launch
+from tilebuild.runtime import dispatch, driver, entry
 from tilebuild.spec.toml import toml_value
 
 DECODE = "gemma decode, 867 keys"
@@ -34,17 +37,24 @@ def measure(scratch: Path) -> Iterator[Result]:
     recorded.write_text("".join(f'kernel."{k}" = {toml_value(v)}\n' for k, v in tables.items()))
     env = packs.environment(packs.build(root), TILEBUILD_STRICT=1)
 
-    def share(number: int) -> Any:
-        printed = packs.output(packs.module(__name__, number, scratch / "lock"), env)
+    def outcome(name: str) -> Any:
+        """A process for each, since a fault ends its use of the GPU."""
+        try:
+            printed = packs.output(packs.module(__name__, name, scratch / "lock"), env)
+        except SystemExit as error:
+            print(f"{name} failed:\n{error}")
+            return None
         return json.loads(printed.splitlines()[-1])
 
+    names = [*_cases()]
     with ThreadPoolExecutor(PROCESSES) as pool:
-        calls = {k: v for found in pool.map(share, range(PROCESSES)) for k, v in found.items()}
-    for name, call in sorted(calls.items()):
-        forced = f"{len(call['errors'])} variants differ by at most {max(call['errors']):.1e}"
-        print(f"{name:28} {forced}{'; warns' * call['slow']}")
-        yield compare(name, "the JIT", "us", [call["ours"]], [call["jit"]], 1.1)
-    if wrong := [name for name, call in calls.items() if max(call["errors"]) > TOLERANCE]:
+        calls = dict(zip(names, pool.map(outcome, names), strict=True))
+    for name, call in calls.items():
+        if call:
+            forced = f"{len(call['errors'])} variants differ by at most {max(call['errors']):.1e}"
+            print(f"{name:28} {forced}{'; warns' * call['slow']}")
+            yield compare(name, "the JIT", "us", [call["ours"]], [call["jit"]], 1.1)
+    if wrong := [name for name, c in calls.items() if not c or max(c["errors"]) > TOLERANCE]:
         raise SystemExit(f"these differ from the JIT's results: {', '.join(wrong)}")
 
 
@@ -67,49 +77,35 @@ def _cases() -> dict[str, Any]:
 
 def _forced(launch: Any) -> Iterator[Any]:
     """The results of each variant that is valid for the launch."""
-    import tilebuild
-    from tilebuild.runtime import driver, entry
-
     table, dispatcher, *_ = entry.binding_of(launch.kernel)
     call = dispatcher.read(0, launch.kernel, launch.args)
     for choice in [*dispatcher.valid(call, driver.device(0).arch)]:
         with mock.patch.object(dispatcher, "choose", return_value=choice):
             table.clear()
+            print(f"forcing {choice[1].layout} on {launch.name}", file=sys.stderr)
             yield launch.results(tilebuild.launch)
     table.clear()
 
 
-def _child(number: int, lock: str) -> dict[str, Any]:
-    import torch
-
-    import tilebuild
-    from benchmarks import replay
-    from tilebuild.cutile.jit import jit_launch
-    from tilebuild.runtime import dispatch
-
+def _child(name: str, lock: str) -> dict[str, Any]:
     importlib.import_module("tilegym_pack")
-    found, events = {}, list[Any]()
+    events = list[Any]()
     dispatch.listener = events.append
-    for name, case in [*_cases().items()][number::PROCESSES]:
-        call: dict[str, Any] = {"ours": 0, "jit": 0, "errors": [], "slow": False}
-        with open(lock, "w") as file:  # one process on the GPU at a time, but all may compile
+    call: dict[str, Any] = {"ours": 0, "jit": 0, "errors": [], "slow": False}
+    case = _cases()[name]
+    replay.poison_free_memory()
+    for launch in replay.caught(case()):
+        expected = launch.results(jit_launch())
+        call["errors"] += [replay.difference(ours, expected) for ours in _forced(launch)]
+        with open(lock, "w") as file:  # one process is timed at a time
             fcntl.flock(file, fcntl.LOCK_EX)
-            replay.poison_free_memory()
-            launches = replay.caught(case())
-            torch.cuda.synchronize()
-        for launch in launches:
-            expected = launch.results(jit_launch())
-            with open(lock, "w") as file:
-                fcntl.flock(file, fcntl.LOCK_EX)
-                call["errors"] += [replay.difference(ours, expected) for ours in _forced(launch)]
-                ours, jit = launch.times(tilebuild.launch, jit_launch())
-            call["ours"], call["jit"] = call["ours"] + ours, call["jit"] + jit
-            call["slow"] |= bool(events[-1].slow)
-        found[name] = call
-    return found
+            ours, jit = launch.times(tilebuild.launch, jit_launch())
+        call["ours"], call["jit"] = call["ours"] + ours, call["jit"] + jit
+        call["slow"] |= bool(events[-1].slow)
+    return call
 
 
 if __name__ == "__main__" and sys.argv[1:]:
-    print(json.dumps(_child(int(sys.argv[1]), sys.argv[2])))
+    print(json.dumps(_child(*sys.argv[1:])))
 elif __name__ == "__main__":
     _cases()[DECODE]()()

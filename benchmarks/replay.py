@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -29,8 +30,25 @@ class Launch:
 
     def times(self, *launches: Callable[..., None]) -> list[float]:
         """The least microseconds of each."""
-        timers = {f: gpu_time(lambda f=f: self.run(f)) for f in launches}  # type: ignore[misc]
+        # A graph cannot capture a list argument.
+        timer = _stream_time if any(type(arg) is list for arg in self.args) else gpu_time
+        timers = {launch: timer(partial(self.run, launch)) for launch in launches}
         return [min(samples) for samples in interleave(timers, 9).values()]
+
+
+def _stream_time(call: Callable[[], object], repeats: int = 10) -> Callable[[], float]:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+
+    def run() -> float:
+        torch.cuda._sleep(10**6)  # so that the host gets ahead
+        start.record()
+        for _ in range(repeats):
+            call()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) * 1000 / repeats
+
+    return run
 
 
 def caught(call: Callable[[], object]) -> list[Launch]:

@@ -17,16 +17,16 @@ RECORDED, NEW = 8, 30
 
 
 def measure(scratch: Path) -> Iterator[Result]:
-    def record(name: str) -> None:
+    def rows_of(name: str) -> Any:
         traffic_packs.record(scratch / name, name, count=RECORDED)
         # The rest of the sweep, which keeps those winners.
         traffic_packs.record(scratch / name, name, "--pretend", "H100")
+        env = packs.environment(packs.build(scratch / name), compiler=False)
+        return json.loads(packs.output(packs.module(__name__, name), env).splitlines()[-1])
 
     with ThreadPoolExecutor() as pool:
-        [*pool.map(record, SEARCHING)]
-    for name in SEARCHING:
-        env = packs.environment(packs.build(scratch / name), compiler=False)
-        rows = json.loads(packs.output(packs.module(__name__, name), env).splitlines()[-1])
+        measured = [*pool.map(rows_of, SEARCHING)]
+    for name, rows in zip(SEARCHING, measured, strict=True):
         chosen, best, counts = zip(*rows, strict=True)
         worst = max(a / b for a, b, _ in rows)
         print(f"{name}: {len(rows)} searches of up to {max(counts)} candidates; worst {worst:.2f}")
@@ -45,7 +45,13 @@ def _child(name: str) -> list[tuple[float, float, int]]:
     search, rows = tune.exhaustive_search, []
 
     def checked(
-        space: Any, stream: Any, grid_fn: Any, kernel: Any, args_fn: Any, hints_fn: Any, **rest: Any
+        space: Any,
+        stream: Any,
+        grid_fn: Any,
+        kernel: Any,
+        args_fn: Any,
+        hints_fn: Any = None,
+        **rest: Any,
     ) -> Any:
         def time_of(config: Any) -> float:
             launch = Launch(grid_fn(config), hinted(kernel, config, hints_fn), args_fn(config))

@@ -3,6 +3,12 @@
 import random
 from typing import NamedTuple
 
+from tilebuild.bundle.constants import constant_of
+from tilebuild.bundle.model import Array, Dim
+from tilebuild.cutile.model import Target
+from tilebuild.cutile.trial import trials
+
+TARGET = Target("sm_90", "13.3")
 DTYPES = ["int32"] * 3 + ["float32"] * 2 + ["int64", "int8", "uint32", "float16"]
 USES = [
     *("t + {}", "t * {}", "ct.where(t < {}, t, 0)", "ct.maximum(t, {})", "t * S + {}") * 2,
@@ -31,12 +37,16 @@ def {self.name}(x, out, N: ct.Constant[int], M: ct.Constant[int], S: ct.Constant
     ct.store(out, (0,), ({self.use.format(self.expression)}).astype(ct.float64))
 """
 
+    def params(self, row):
+        dtypes = self.dtype, "float64"
+        arrays = (Array(dtype, False, False, 16, True, (Dim(),), (Dim(1),)) for dtype in dtypes)
+        return [*arrays, *(constant_of(values[row]) for values in ROWS.values())]
+
     def table(self):
         return f"""
 [kernel.{self.name}]
 args = {{ x = "{self.dtype}[:]", out = "float64[:]" }}
 together = {{ {", ".join(f"{name} = {values}" for name, values in ROWS.items())} }}
-candidate = true  # the front end refuses some
 """
 
 
@@ -55,9 +65,17 @@ def kernels(seed, count):
 
 
 def build(project, generated):
-    source = "import cuda.tile as ct\n" + "".join(kernel.source() for kernel in generated)
-    tables = "".join(kernel.table() for kernel in generated)
-    return project.configure(tables, source, top='generalize = true\nlayouts = "packed"')
+    """Configures the project for those that the front end takes."""
+    project.write(
+        "PKG/kernels.py", "import cuda.tile as ct\n" + "".join(k.source() for k in generated)
+    )
+
+    def is_taken(kernel):
+        with trials(getattr(project.module(), kernel.name)) as failure:
+            return not any(failure(kernel.params(row), TARGET) for row in range(2))
+
+    tables = "".join(kernel.table() for kernel in generated if is_taken(kernel))
+    return project.configure(tables, None, top='generalize = true\nlayouts = "packed"')
 
 
 def ends(lifted):

@@ -38,7 +38,7 @@ def follow(page, directory, path, needs_gpu=lambda code: False, **environment):
 @pytest.mark.parametrize("page", RUNNABLE)
 def test_on_the_stand_in(page, tmp_path, tmp_path_factory):
     cache = tmp_path_factory.mktemp("cache")
-    path = [TESTS, TESTS / "fixtures/pretend"]
+    path = [TESTS, TESTS / "fixtures/cupy_on_the_stand_in"]
     follow(page, tmp_path, path, lambda code: "import torch" in code, TILEBUILD_CACHE_DIR=cache)
 
 

@@ -1,6 +1,7 @@
-# For a kernel library: builds, caches and verifies its wheels on runners with no GPU.
+# For a kernel library: records, builds, caches and gates its wheels on runners with no GPU.
 # Copy it to .github/workflows/, and set the repository variable TILEBUILD_URL to tilebuild's
-# git URL, such as git+https://example.com/tilebuild.git@v0.1.0.
+# git URL, such as git+https://example.com/tilebuild.git@v0.2.0. It expects a sweep.py to
+# record, and a traffic.py that makes other requests.
 name: kernel wheel
 
 on:
@@ -27,8 +28,10 @@ jobs:
       - name: Install tilebuild and the compiler
         env:
           TILEBUILD_URL: ${{ vars.TILEBUILD_URL }}
-        # Add whatever else build-system.requires names.
+        # Add whatever else build-system.requires and the two scripts need. A CPU torch will do.
         run: pip install "tilebuild[build] @ $TILEBUILD_URL"
+      - name: Record
+        run: tilebuild record --pretend A100 --pretend H100 -- python sweep.py
 
       # Entries are found by their content, so the newest cache is always safe to start from.
       - uses: actions/cache/restore@v4
@@ -54,6 +57,9 @@ jobs:
         run: |
           tilebuild inspect dist/*.whl
           tilebuild verify dist/*.whl
+      - name: Gate
+        if: matrix.host == 'x86_64' # the runtime opens only a bundle for its own CPU
+        run: tilebuild coverage --pretend A100 --pretend H100 --fail-on slow -- python traffic.py
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.host }}

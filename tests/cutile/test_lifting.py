@@ -9,23 +9,17 @@ from types import SimpleNamespace
 import pytest
 
 import generated
-from tilebuild.bundle.constants import constant_of
-from tilebuild.bundle.model import Array, Dim, Lifted
+from tilebuild.bundle.model import Lifted
 from tilebuild.cutile.lifting.proof import lift
-from tilebuild.cutile.model import Rejected, Target
+from tilebuild.cutile.model import Rejected
 
 WANTED = {"N": (3, 10), "M": (2, 5), "S": None}
 
 
 def lifting(project, kernel):
     project.write(f"PKG/{kernel.name}.py", "import cuda.tile as ct\n" + kernel.source())
-    arrays = [
-        Array(dtype, False, False, 16, True, (Dim(),), (Dim(1),))
-        for dtype in (kernel.dtype, "float64")
-    ]
-    params = [*arrays, *map(constant_of, (3, 2, 0.1))]
     function = getattr(project.module(kernel.name), kernel.name)
-    return lift(function, params, WANTED, Target("sm_90", "13.3"))
+    return lift(function, kernel.params(0), WANTED, generated.TARGET)
 
 
 @pytest.mark.parametrize(

@@ -26,10 +26,15 @@ def _joined(first: KernelPlan, second: KernelPlan) -> KernelPlan:
         info = replace(info, fingerprint=None, plain=False)
     both = {**one.classes, **other.classes}
     classes = {n: mark if one.classes.get(n, mark) == mark else None for n, mark in both.items()}
+    batches = dict(first.batches)
+    for batch, archs in second.batches.items():
+        # A kernel that is the same on both cards is lowered once.
+        batch = replace(batch, gpu=info.gpu) if info.plain and not classes else batch
+        batches[batch] = [*batches.get(batch, ()), *archs]
     return replace(
         first,
         listed=replace(one, info=info, classes=classes),
         variants=first.variants | second.variants,
-        batches=first.batches | second.batches,
+        batches=batches,
         generalized=first.generalized or second.generalized,
     )
