@@ -69,7 +69,7 @@ def test_torchs_getters_and_its_exchange_api_agree(torch):
             own = reading(view.as_subclass(Subclass))
             assert reading(view) == reading(view) == own
     if torch.__version__.startswith(torch_getters._VERSIONS):
-        assert torch_getters._getters(torch)
+        assert torch_getters._getters(torch) and torch_getters._lazy_keys(torch, x)[0]
     with pytest.raises((RuntimeError, BufferError)):
         reading(x[0].to_sparse())
 

@@ -4,6 +4,7 @@ import ctypes
 import struct
 import sys
 import sysconfig
+from importlib.util import find_spec
 from types import SimpleNamespace
 
 import pytest
@@ -109,3 +110,13 @@ def test_a_lazy_view_is_refused(torch, driver, zoo, method, version):
     tilebuild.launch(0, (1,), zoo.copy, (torch.Tensor((9,), (2,)),) * 2)
     with pytest.raises(ValueError, match=f"pass tensor.resolve_{method[3:]}"):
         tilebuild.launch(0, (1,), zoo.copy, (lazy, lazy))
+
+
+def test_the_dispatch_keys_are_found_in_the_real_torch(project):
+    """Otherwise each launch asks Python about each tensor."""
+    if not find_spec("torch"):
+        pytest.skip("needs torch")
+    code = (
+        "import torch\nassert tilebuild.runtime.torch_getters._lazy_keys(torch, torch.ones(3))[0]"
+    )
+    project.python(code, prelude="import tilebuild.runtime.torch_getters\n")

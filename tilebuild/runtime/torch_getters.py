@@ -10,7 +10,7 @@ from tilebuild.runtime import _native
 _GETTERS = ("data_ptr", "device_index", "device_type", "dim", "dtype", "sizes", "strides")
 # The getters are stable, but not that they take the C++ handle inside a Python tensor.
 _VERSIONS = tuple(f"2.{minor}." for minor in range(11, 15))
-_OBJECT_WORDS = 22  # the size of a c10::TensorImpl in those versions
+_MOST_WORDS = 26  # of a c10::TensorImpl, whose size differs between those versions
 
 
 def exchange_api(tensor: Any, own: object) -> object:
@@ -50,10 +50,13 @@ def _lazy_keys(torch: Any, tensor: Any) -> tuple[int, int]:
     No getter tells, and asking Python would take as long as the rest of a launch's checks.
     """
     try:
-        keys, named = torch._C._dispatch_keys(tensor).raw_repr(), torch._C.DispatchKey
+        samples = tensor, torch._neg_view(torch.empty(0, device="cpu"))
+        keys = [torch._C._dispatch_keys(sample).raw_repr() for sample in samples]
+        named = torch._C.DispatchKey
         negative, conjugate = map(torch._C.DispatchKeySet, (named.Negative, named.Conjugate))
     except AttributeError:
         return 0, 0
-    words = (ctypes.c_uint64 * _OBJECT_WORDS).from_address(tensor._cdata)
-    places = [place for place, word in enumerate(words) if word == keys]
-    return (places[0], (negative | conjugate).raw_repr()) if len(places) == 1 else (0, 0)
+    for place in range(_MOST_WORDS):  # one at a time, since the keys are an object's last word
+        if [ctypes.c_uint64.from_address(s._cdata + 8 * place).value for s in samples] == keys:
+            return place, (negative | conjugate).raw_repr()
+    return 0, 0

@@ -79,8 +79,13 @@ def required(rungs: Iterable[str]) -> tuple[str, ...]:
 
 def rungs_for(specs: Sequence[Spec], rungs: Sequence[str], roles: Roles = None) -> list[str]:
     """The rungs that apply to a kernel with this many matrices."""
-    arrays = (a for i, a in enumerate(arrays_in(specs)) if not roles or roles[i] is Role.MAIN)
+    arrays = [a for i, a in enumerate(arrays_in(specs)) if not roles or roles[i] is Role.MAIN]
     matrices = sum(len(array.shape) > 1 for array in arrays)
+    if roles and any(array.is_list for array in arrays):
+        # tileiras 13.5 can make faulting code of aligned and unaligned lists in one kernel.
+        rungs = [
+            name for name in rungs if not (rung_named(name).slow and rung_named(name).matrices)
+        ]
     return [name for name in rungs if matrices >= rung_named(name).matrices] or list(rungs)
 
 

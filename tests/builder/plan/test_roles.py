@@ -174,3 +174,18 @@ def test_runtime_must_not_flip_a_compile_time_test(project, capfd, test, flips):
         assert "kernel.k.runtime.N: PKG/kernels.py:7 runs at compile time" in message
     else:
         assert len(project.build().kernels) == 1
+
+
+def test_lists_of_operands_are_aligned_all_or_none(project):
+    kernel = """
+        import cuda.tile as ct
+
+        @ct.kernel
+        def copy(sources, targets):
+            ct.store(targets[0], (0, 0), ct.load(sources[0], (0, 0), (16, 16)))
+    """
+    table = (
+        '[kernel.copy]\nargs = { sources = "list[float32[:, :]]", targets = "list[float32[:, :]]" }'
+    )
+    bundle = project.configure(table, kernel, top="").build()
+    assert {tuple(a.base for a in v.params) for *_, v in variants_of(bundle)} == {(16, 16), (1, 1)}

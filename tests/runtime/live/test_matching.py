@@ -10,6 +10,8 @@ from projects import variants_of
 from standin import Array
 from tilebuild.cutile import fingerprint
 
+pytestmark = pytest.mark.filterwarnings("ignore:tilebuild.* are stale")
+
 ARGS = Array(16), 16
 KERNELS = """
 import functools

@@ -10,7 +10,7 @@
 #ifndef Py_GIL_DISABLED /* a free-threaded Python has no stable ABI */
 #define Py_LIMITED_API 0x030B0000
 #endif
-#define PY_SSIZE_T_CLEAN
+/* Use no '#' in a format: with the headers of Python 3.13 or later, it fails on older ones. */
 #include <Python.h>
 #include <stdbool.h>
 #include <stdint.h>

@@ -54,11 +54,12 @@ Entry *table_find(const Table *table, const Words *key) {
 Entry *table_add(Table *table, const Call *call, PyObject *choice) {
     Entry head = {.hash = hash_key(&call->key), .key_size = call->key.size};
     unsigned long long function;
-    const char *fits, *params;
-    Py_ssize_t fit_bytes, param_bytes;
-    if (!PyArg_ParseTuple(choice, "K(LLL)y#y#", &function, &head.grid_limit[0], &head.grid_limit[1],
-                          &head.grid_limit[2], &fits, &fit_bytes, &params, &param_bytes))
+    PyObject *packed_fits, *packed_params;
+    if (!PyArg_ParseTuple(choice, "K(LLL)SS", &function, &head.grid_limit[0], &head.grid_limit[1],
+                          &head.grid_limit[2], &packed_fits, &packed_params))
         return NULL;
+    const char *fits = PyBytes_AsString(packed_fits), *params = PyBytes_AsString(packed_params);
+    Py_ssize_t fit_bytes = PyBytes_Size(packed_fits), param_bytes = PyBytes_Size(packed_params);
     Entry *entry = table_find(table, &call->key); /* another thread may have been first */
     if (entry) return entry;
     head.function = (void *)(uintptr_t)function;

@@ -76,17 +76,15 @@ static int describe_quickly(void *tensor, DLTensor *out) {
 PyObject *torch_exchange(PyObject *Py_UNUSED(module), PyObject *args) {
     static DLExchange quick = {.major = 1, .describe = describe_quickly};
     static DLExchange slow = {.major = 1, .describe = describe_slowly};
-    PyObject *capsule, *tensor;
+    PyObject *capsule, *tensor, *getters;
     unsigned long long implementation, lazy;
-    const char *getters;
-    Py_ssize_t size, word;
-    if (!PyArg_ParseTuple(args, "OOKy#nK", &capsule, &tensor, &implementation, &getters, &size,
-                          &word, &lazy))
+    Py_ssize_t word;
+    if (!PyArg_ParseTuple(args, "OOKSnK", &capsule, &tensor, &implementation, &getters, &word, &lazy))
         return NULL;
     torch_describe = exchange_function(capsule);
-    if (size != sizeof get || (uintptr_t)*handle_of(tensor) != implementation)
+    if (PyBytes_Size(getters) != sizeof get || (uintptr_t)*handle_of(tensor) != implementation)
         return PyCapsule_New(&slow, EXCHANGE_CAPSULE, NULL);
-    memcpy(&get, getters, sizeof get);
+    memcpy(&get, PyBytes_AsString(getters), sizeof get);
     keys_word = word;
     lazy_keys = lazy;
     return PyCapsule_New(&quick, EXCHANGE_CAPSULE, NULL);
