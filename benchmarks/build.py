@@ -17,6 +17,7 @@ from tilebuild.builder.config.settings import load_settings
 from tilebuild.builder.project import open_project
 
 ROUNDS = 3
+PEER_BATCH = 24  # signatures; tileiras 13.5 aborts on 48 of the small ones at once
 CORES = len(os.sched_getaffinity(0))
 SMALL = """
 [kernel.add]
@@ -79,7 +80,9 @@ def _export_all(root: str, name: str, signatures: list[Any]) -> None:
     sys.path.insert(0, root)
     options = {"gpu_code": "sm_90", "output_format": "cubin", "debug_info": "none"}
     everything = [signature_of(signature.symbol, signature.params) for signature in signatures]
-    export_kernel(import_name(name), everything, io.BytesIO(), **options)
+    for start in range(0, len(everything), PEER_BATCH):
+        part = everything[start : start + PEER_BATCH]
+        export_kernel(import_name(name), part, io.BytesIO(), **options)
 
 
 if __name__ == "__main__":

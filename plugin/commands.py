@@ -12,7 +12,7 @@ from setuptools import Command
 from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
 from tilebuild.builder.entry import build
 from tilebuild.bundle.codec import DIRECTORY, MANIFEST
-from tilebuild.bundle.writer import write_bundle
+from tilebuild.bundle.writer import write_bundle, write_in_place
 from tilebuild.console import Console, say
 from tilebuild.errors import ConfigError, Error
 
@@ -81,7 +81,10 @@ class BuildTileKernels(Command):
 
     def _build(self, source: Path, place: Path, built: Path | None) -> list[str]:
         result = build(self.settings, source, Console(), built=built)
-        write_bundle(place, result.files)
+        if built:
+            write_bundle(place, result.files)
+        else:
+            write_in_place(place, result.files, result.settings)
         say(result.summary(place))
         return list(result.files)
 

@@ -54,8 +54,13 @@ def test_hatchling(hatch, tmp_path):
     )  # checks RECORD
     hatch.python(f"import sys\nsys.path.insert(0, '{tmp_path}/site/PKG-1')\n{LAUNCH}")
 
+    hatch.write("PKG/kernels.py", edited := FILL.replace("5", "6"))
+    hatch.run(sys.executable, "-m", "build", "--wheel", "--no-isolation")
+    hatch.cli("embed", plain, wheel, "-w", tmp_path / "copy")
+    newer = zipfile.ZipFile(tmp_path / "copy" / wheel.name)
+    assert newer.read(f"{hatch.name}/kernels.py").decode() == edited
+
     config.unlink()
-    hatch.write("PKG/kernels.py", FILL)
     assert "tilebuild embed dist/*.whl" in hatch.cli("init")
 
 
@@ -87,6 +92,12 @@ def test_an_edit_makes_a_bundle_in_place_stale(project, file):
         assert f"{path.name} changed" in project.cli(command, project.name, status=1)
     project.build()
     assert "stale" not in project.python(LAUNCH)
+
+
+def test_a_renamed_module_makes_it_stale(project):
+    project.configure().build()
+    (project.directory / "kernels.py").rename(project.directory / "other.py")
+    assert "kernels.py changed" in project.cli("verify", ".", status=1)
 
 
 def test_new_source_with_old_fatbins_fails_verify(hatch):

@@ -31,6 +31,10 @@ def product(a, b, out, T: ct.Constant[int]):
     ct.store(out, (0, 0), ct.mma(x, y, ct.zeros((T, T), ct.float16)))
 
 @ct.kernel
+def pair(both: tuple[ct.Array, ct.Array]):
+    ct.store(both[1], (0,), ct.load(both[0], (0, 0), (1, 16)).reshape((16,)))
+
+@ct.kernel
 def hopeless(out):
     ct.store(out, (0,), ct.zeros((3,), out.dtype))
 """
@@ -39,7 +43,7 @@ def hopeless(out):
 def test_guesses_are_corrected_until_they_build(project):
     project.write("PKG/kernels.py", "import numpy\n" + FILL + KERNELS)
     output = project.cli("init", "--archs", "90")
-    assert "4 of 5 kernels" in output and "are guesses" in output and "cache-keys" in output
+    assert "5 of 6 kernels" in output and "are guesses" in output and "cache-keys" in output
     assert 'requires = ["setuptools", "tilebuild[build]", "numpy"]' in output
     text = (project.root / "tile.toml").read_text()
     tables = tomllib.loads(text)["kernel"]
@@ -52,7 +56,7 @@ def test_guesses_are_corrected_until_they_build(project):
     assert tables["pick"]["args"]["places"] == "int32[:]"
     assert tables["product"]["types"] == {"T": "float16"}
     assert "# [kernel.hopeless]" in text and "power of two" in text
-    assert len(project.build().kernels) == 4
+    assert len(project.build().kernels) == 5
     assert "exists already" in project.cli("init", status=1)
     assert (project.root / "tile.toml").read_text() == text
 
@@ -81,7 +85,14 @@ def test_scripts_are_told_how_to_become_a_package(project):
     project.write("demo.py", FILL)
     lines = project.cli("init", status=1).splitlines()
     subprocess.run(next(x for x in lines if x.startswith("mkdir")), shell=True, cwd=project.root)
-    assert "1 of 1 kernels" in project.cli("init")
+    output = project.cli("init")
+    assert "1 of 1 kernels" in output and 'name = "my-pkg"\nversion' in output
+
+
+def test_a_package_in_a_folder_of_python_sources(project):
+    project.write("python/inner/__init__.py", FILL)
+    project.cli("init", "--archs", "90")
+    assert "inner:fill" in project.cli("plan")
 
 
 def test_a_new_pack_in_four_commands(project):

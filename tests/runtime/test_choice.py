@@ -167,7 +167,8 @@ def test_a_list_gets_what_holds_for_all_its_arrays(driver, zoo):
     for _ in range(400):
         views = [random_view(rng, "int32", 2) for _ in range(rng.randint(1, 3))]
         tilebuild.launch(0, (1,), zoo.sum_list, ([view.array() for view in views], out.array()))
-        best = next(r for r in LADDER if all(holds(r, [view, out], (-1, -1)) for view in views))
+        rungs = (r for r in LADDER if r not in ("trailing", "leading", "first"))  # not for lists
+        best = next(r for r in rungs if all(holds(r, [view, out], (-1, -1)) for view in views))
         variant, words = launched(driver), driver.uploaded()
         assert variant.layout == best, views
         for index, view in enumerate(views):

@@ -74,10 +74,10 @@ def test_the_log_has_each_new_choice_and_each_miss(built, caplog):
 def test_a_scoped_pack_leaves_other_kernels_to_the_jit(built):
     built.write("users.py", FILL.replace("5", "6"))
     code = """
-        import warnings, cuda.tile as ct, cuda.tile._cext as jit, cuda.tile.tune._tune as tune
+        import warnings, cuda.tile as ct, cuda.tile.tune as tune
         warnings.simplefilter("error")
         passed = []
-        jit.launch = tune.exhaustive_search = lambda *args, **options: passed.append(args)
+        ct.launch = tune.exhaustive_search = lambda *args, **options: passed.append(args)
         tilebuild.activate("PKG", scoped=True)
         import users, PKG.kernels as own
         pinned = Array(64, base=standin.PINNED), 16

@@ -30,6 +30,7 @@ class Built:
     files: Mapping[str, bytes]  # of the bundle, by name
     platform_tag: str
     inputs: tuple[Path, ...]  # tile.toml, what it includes, and the package's imported modules
+    settings: Mapping[str, str]  # digests of the first two, by path from the package
     kernels: int
     variants: int
     cached: int
@@ -61,7 +62,7 @@ def build(
 ) -> Built:
     """Build the package whose source is in `directory`. Only the cache is written.
 
-    `built` is the root of the wheel's files, and None for a build in place.
+    `built` is the root of the wheel's files, if it is for one.
     """
     start, cache = time.monotonic(), cache or Cache()
     try:
@@ -78,7 +79,7 @@ def build(
             shipped = built.joinpath(*settings.package.split(".")) if built else home
             sources = _digests((shipped / file.relative_to(home) for file in own), shipped)
             project.check_unchanged()
-            writer = packer.finish(sources, {} if built else as_read)
+            writer = packer.finish(sources)
             project.children.check()
     except OSError as error:
         raise CompileError(f"cannot build {settings.package}: {error}") from None
@@ -90,6 +91,7 @@ def build(
         files=writer.files,
         platform_tag=settings.platform_tag,
         inputs=(settings.path, *settings.includes, *own),
+        settings=as_read,
         kernels=len(project.kernels),
         variants=variants,
         cached=cached,
@@ -111,7 +113,8 @@ def build(
 
 
 def _digests(files: Iterable[Path], start: Path) -> dict[str, str]:
-    return {os.path.relpath(f, start): digest(f.read_bytes()) for f in files if f.is_file()}
+    texts = {os.path.relpath(file, start): file.read_bytes() for file in files if file.is_file()}
+    return {name: digest(text) for name, text in texts.items() if text}
 
 
 def _runner(

@@ -56,7 +56,7 @@ class Packer:
     def has(self, kernel: KernelPlan, arch: str) -> bool:
         return any((arch, symbol) in self._built for symbol in kernel.variants[arch])
 
-    def finish(self, sources: dict[str, str], settings: dict[str, str]) -> BundleWriter:
+    def finish(self, sources: dict[str, str]) -> BundleWriter:
         project, writer = self._project, self._writer
         entries = {kernel.name: self._entry(kernel) for kernel in project.kernels}
         manifest = Manifest(
@@ -66,7 +66,6 @@ class Packer:
             host=project.settings.host,
             archs=project.archs,
             sources=sources,
-            settings=settings,
             toolchain={
                 "tilebuild": VERSION,
                 "cuda-tile": project.cuda_tile_version,

@@ -62,7 +62,7 @@ def encode_manifest(manifest: Manifest) -> bytes:
             for name, kernel in manifest.kernels.items()
         },
     }
-    data |= _given(sources=manifest.sources, settings=manifest.settings)
+    data |= _given(sources=manifest.sources)
     return json.dumps(data, indent=1).encode() + b"\n"
 
 
@@ -75,7 +75,6 @@ def decode_manifest(data: Any) -> Manifest:
         archs=tuple(map(_text, data["archs"])),
         toolchain=dict(data["toolchain"]),
         sources=dict(data.get("sources", {})),
-        settings=dict(data.get("settings", {})),
         kernels={
             KernelId(name): ManifestKernel(
                 file=_decode_ref(kernel["file"]),

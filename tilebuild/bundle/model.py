@@ -161,10 +161,7 @@ class Manifest(NamedTuple):
     archs: tuple[str, ...]
     toolchain: dict[str, str]
     kernels: dict[KernelId, ManifestKernel]
-    # Digests, by path from the package: of its modules that the build imported, and for a bundle
-    # that was built in place, of tile.toml and what that includes.
-    sources: dict[str, str]
-    settings: dict[str, str]
+    sources: dict[str, str]  # digests of the imported modules, by path from the package
 
 
 def leaves(params: Iterable[Old | Group[Old]]) -> Iterator[Old]:

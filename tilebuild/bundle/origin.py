@@ -1,32 +1,47 @@
 """Whether the files that a bundle was built from are still what they were."""
 
 import hashlib
+import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
 
 from tilebuild.bundle.reader import Bundle
 
+# From the package: the digests of tile.toml and its includes, after a build in place. No backend
+# packs this folder, so a wheel has the same bundle and is never checked at run time.
+STAMP = "__pycache__/tilebuild.json"
+
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
+def is_in_place(bundle: Bundle) -> bool:
+    return os.path.exists(os.path.join(os.path.dirname(bundle.place), STAMP))
+
+
 def why_stale(bundle: Bundle, read: Callable[[str], bytes] | None = None) -> str | None:
-    """`read` gives a file by its path from the package. One that is not there proves nothing."""
+    """`read` gives a wheel's file by its path from the package."""
+    package = os.path.dirname(bundle.place)
 
     def read_file(name: str) -> bytes:
-        with open(os.path.join(os.path.dirname(bundle.place), name), "rb") as file:
+        with open(os.path.join(package, name), "rb") as file:
             return file.read()
 
-    changed = []
-    for name, built in (bundle.manifest.sources | bundle.manifest.settings).items():
+    settings: dict[str, str] = {}
+    with suppress(OSError, ValueError):
+        settings = json.loads((read or read_file)(STAMP))
+    recorded, now = bundle.manifest.sources | settings, {}
+    for name in recorded:
         with suppress(OSError):
-            changed += [name] * (digest((read or read_file)(name)) != built)
+            now[name] = digest((read or read_file)(name))
+    # A wheel may leave source out. Beside its tile.toml, a missing file was moved or removed.
+    is_checkout = bool(now.keys() & settings.keys())
+    changed = [n for n in (recorded if is_checkout else now) if now.get(n) != recorded[n]]
     if not changed:
         return None
-    root = os.path.dirname(next(iter(bundle.manifest.settings), ""))
-    folder = os.path.abspath(os.path.join(os.path.dirname(bundle.place), root))
-    cure = f"Run `tilebuild build {folder}`." if root and not read else "Build its wheel again."
+    root = os.path.dirname(os.path.abspath(os.path.join(package, next(iter(settings), ""))))
+    cure = f"Run `tilebuild build {root}`." if is_checkout else "Build it again."
     names = ", ".join(map(os.path.basename, changed))
     return f"the kernels of {bundle.package} are stale: {names} changed after their build. {cure}"

@@ -1,14 +1,17 @@
 """Makes the files of a bundle, and puts them in a directory."""
 
 import hashlib
+import json
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from tilebuild.bundle import codec
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import FileRef, KernelEntry, Manifest, Variant
+from tilebuild.bundle.origin import STAMP
 from tilebuild.errors import CompileError
 from tilebuild.files import TEMPORARY, locked, write_whole
 
@@ -69,6 +72,17 @@ def write_bundle(directory: Path, files: Mapping[str, bytes]) -> None:
                     path.unlink()
     except OSError as error:
         raise CompileError(f"cannot write the bundle to {directory}: {error}") from None
+
+
+def write_in_place(
+    directory: Path, files: Mapping[str, bytes], settings: Mapping[str, str]
+) -> None:
+    """Also notes the digests of the settings, by which an edit will be noticed."""
+    write_bundle(directory, files)
+    stamp = directory.parent / STAMP
+    with suppress(OSError):  # the bundle is whole without it
+        stamp.parent.mkdir(exist_ok=True)
+        write_whole(stamp, json.dumps(settings).encode())
 
 
 def _is_ours(path: Path) -> bool:

@@ -8,7 +8,7 @@ import argparse
 from tilebuild.builder.cache import Cache
 from tilebuild.builder.entry import build
 from tilebuild.bundle.codec import DIRECTORY
-from tilebuild.bundle.writer import write_bundle
+from tilebuild.bundle.writer import write_in_place
 from tilebuild.cli import options
 from tilebuild.console import Console, say
 
@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
     built = build(
         settings, directory, Console(), jobs=args.jobs, cache=cache, scheduler=args.scheduler
     )
-    write_bundle(place, built.files)
+    write_in_place(place, built.files, built.settings)
     say(built.summary(place))
     if args.json:
         options.print_json(

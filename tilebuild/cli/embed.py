@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from tilebuild.builder.cache import Cache
+from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.entry import build
 from tilebuild.builder.wheel import Wheel
 from tilebuild.cli import options
@@ -24,15 +25,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    written = [str(_embed(path, args)) for path in args.wheels]
+    settings = options.settings_of(args)
+    # A wheel from an earlier run gives way to the backend's newer one, which has the same target.
+    sources = {
+        _retagged(p, settings): p
+        for p in sorted(args.wheels, key=lambda p: p.stem.endswith("-any"))
+    }
+    written = [str(_embed(path, settings, args)) for path in sources.values()]
     if args.json:
         options.print_json({"wheels": written})
     return 0
 
 
-def _embed(path: Path, args: argparse.Namespace) -> Path:
-    settings = options.settings_of(args)
-    retagged = path.with_name(path.name.replace("-any.whl", f"-{settings.platform_tag}.whl"))
+def _retagged(path: Path, settings: Settings) -> Path:
+    return path.parent / path.name.replace("-any.whl", f"-{settings.platform_tag}.whl")
+
+
+def _embed(path: Path, settings: Settings, args: argparse.Namespace) -> Path:
+    retagged = _retagged(path, settings)
     wheel = Wheel(retagged if retagged.exists() and not path.exists() else path)  # a second run
     if wheel.platform != "any" and not (
         "linux" in wheel.platform and wheel.platform.endswith(settings.host)

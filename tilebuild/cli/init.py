@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tilebuild.builder.config import backend
-from tilebuild.builder.config.location import package_directory
+from tilebuild.builder.config.location import HOLDERS, package_directory
 from tilebuild.builder.config.new_pack import new_pack
 from tilebuild.builder.config.settings import FILE_NAME
 from tilebuild.builder.frontend import scan
@@ -94,7 +94,9 @@ def _new(root: Path, package: str, archs: Sequence[str]) -> int:
 
 
 def _package(root: Path) -> str:
-    folders = [path for path in (*root.glob("src/*"), *root.glob("*")) if path.is_dir()]
+    holders = [root / name for name in HOLDERS if not any((root / name).glob("*.py"))]
+    paths = (path for folder in {*holders, root / "src", root} for path in folder.glob("*"))
+    folders = sorted(path for path in paths if path.is_dir() and path not in holders)
     found = [
         folder.name
         for folder in folders

@@ -46,11 +46,15 @@ def bytecode_versions() -> list[str]:
     return [version.as_string() for version in _compile._SUPPORTED_VERSIONS]
 
 
-def replace_entry_points(launch: Callable[..., None], search: Callable[..., Any]) -> None:
-    """Replace `ct.launch` and `ct.tune.exhaustive_search`."""
+def replace_entry_points(
+    launch: Callable[..., None], search: Callable[..., Any]
+) -> tuple[Callable[..., None], Callable[..., Any]]:
+    """Replace `ct.launch` and `ct.tune.exhaustive_search`, and give what they were."""
     import cuda.tile.tune
 
+    earlier = cuda.tile.launch, cuda.tile.tune.exhaustive_search
     cuda.tile.launch, cuda.tile.tune.exhaustive_search = launch, search
+    return earlier
 
 
 def on_each_new_kernel(notify: Callable[[Any], None]) -> None:

@@ -35,6 +35,8 @@ def available(package: str, device: int = 0) -> bool:
 
     While the package is being recorded or built it is True, so that those meet its kernels.
     """
+    if package in packages.declined:
+        return False
     try:
         arch = driver.device(device).arch
         return packages.bundles_are_off() or arch in packages.require(package).archs

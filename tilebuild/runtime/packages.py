@@ -9,12 +9,15 @@ from functools import cache
 from zipimport import zipimporter
 
 from tilebuild.bundle import codec
-from tilebuild.bundle.origin import why_stale
+from tilebuild.bundle.origin import is_in_place, why_stale
 from tilebuild.bundle.reader import Bundle
 from tilebuild.errors import BundleError
 
 # The packages that were loaded or activated. A live kernel's binding is guarded by this tuple.
 registered: tuple[str, ...] = ()
+
+# Those that `activate` left to the JIT, since cuda-tile's kernels cannot be read.
+declined: set[str] = set()
 
 # By package, bundles that lie elsewhere than in it. `tilebuild coverage` tries a wheel's so.
 places: dict[str, str] = {}
@@ -88,7 +91,7 @@ def find(package: str) -> Bundle | None:
         bundle = Bundle(place, read)
         check_host(bundle)
         _bundles.setdefault(key, bundle)
-        if bundle.manifest.settings and not bundles_are_off() and (why := why_stale(bundle)):
+        if is_in_place(bundle) and not bundles_are_off() and (why := why_stale(bundle)):
             warnings.warn(f"tilebuild: {why}", RuntimeWarning, stacklevel=2)
     return _bundles[key]
 

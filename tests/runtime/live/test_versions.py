@@ -86,8 +86,9 @@ def test_a_newer_one_is_used_unless_its_internals_have_moved(built):
     built.python(
         NEWER + SCRIPT + "ct.launch(0, (1,), own.fill, (Array(64), 16))", TILEBUILD_STRICT=1
     )
+    check = "assert ct.launch is own_launch and not tilebuild.available('PKG')"
     moved = "import cuda.tile.tune._tune as tune\ndel tune.exhaustive_search\n"
-    output = built.python(NEWER + moved + SCRIPT + "assert ct.launch is own_launch")
+    output = built.python(NEWER + moved + SCRIPT + check)
     assert "cannot read the kernels of cuda-tile 1.12.0" in output
 
 

@@ -4,6 +4,7 @@ import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from tilebuild.bundle.codec import FIRST_READERS
 from tilebuild.spec.toml import toml_value
@@ -18,14 +19,18 @@ cache-keys = [{ file = "pyproject.toml" }, { file = "tile*.toml" }, { file = "PA
 
 def advice(root: Path, directory: Path, requires: Sequence[str]) -> str:
     """`directory` is the package's."""
-    backend, dependencies = (
-        "setuptools",
-        f'[project]\ndependencies = ["tilebuild>={FIRST_READERS[1]}"]',
-    )
-    with suppress(OSError, ValueError, LookupError):
-        backend = tomllib.loads((root / "pyproject.toml").read_text())["build-system"][
-            "build-backend"
-        ]
+    document: dict[str, Any] = {}
+    with suppress(OSError, ValueError):
+        document = tomllib.loads((root / "pyproject.toml").read_text())
+    backend = document.get("build-system", {}).get("build-backend", "setuptools")
+    needed = f'"tilebuild>={FIRST_READERS[1]}"'
+    if "project" in document:
+        dependencies = f"[project]\ndependencies = [{needed}]"
+    elif not backend.startswith("setuptools") or any(root.glob("setup.[pc]*")):
+        dependencies = f"# Add {needed} to the dependencies where they are listed now."
+    else:
+        name = directory.name.replace("_", "-").strip("-")
+        dependencies = f'[project]\nname = "{name}"\nversion = "0.1.0"\ndependencies = [{needed}]'
     if not backend.startswith("setuptools"):
         return f"""\
 pyproject.toml needs this dependency:

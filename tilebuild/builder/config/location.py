@@ -6,11 +6,14 @@ from pathlib import Path
 
 from tilebuild.errors import ConfigError
 
+# Besides src/, the folders in which projects keep their Python packages.
+HOLDERS = ("python", "lib", "src/python")
+
 
 def package_directory(root: Path, package: str) -> Path:
-    """Where a project keeps `package`: as pyproject.toml says, or in the flat or src layout."""
+    """Where a project keeps `package`: as pyproject.toml says, or in a usual layout."""
     parts = package.split(".")
-    places = [root.joinpath(top, *parts) for top in ("src", ".")]
+    places = [root.joinpath(top, *parts) for top in ("src", ".", *HOLDERS)]
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         options = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]
         for name, folder in options.get("package-dir", {}).items():

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from enum import Enum
-from typing import Any
+from itertools import chain, repeat
+from typing import Any, get_args
 
 from tilebuild.bundle.constants import Constant, constant_of
 from tilebuild.bundle.model import Annotation, Dim, Group, Scalar
@@ -22,7 +23,7 @@ def constant(value: object) -> Constant:
 def first(note: Annotation, hint: Any, is_scalar: bool, rank: int) -> Spec:
     """`hint` is the Python type in its annotation."""
     if note.items:
-        items: Any = (first(item, int, True, rank) for item in note.items)
+        items: Any = (first(item, kind, kind is None, rank) for item, kind in _items(note, hint))
         return Group(tuple(items))
     if note.constant and isinstance(hint, type) and issubclass(hint, Enum):
         return constant(next(iter(hint)))
@@ -48,9 +49,19 @@ def others(spec: Spec, note: Annotation, hint: Any) -> Iterator[tuple[str, Spec]
         yield from (("type", spec._replace(dtype=dtype)) for dtype in _DTYPES)
         yield "type", Scalar("int32")
         yield "type", spec._replace(is_list=not spec.is_list)
+    elif isinstance(spec, Group):
+        for place, (item, kind) in enumerate(_items(note, hint)):
+            for what, other in others(spec.items[place], item, kind):
+                items: Any = *spec.items[:place], other, *spec.items[place + 1 :]
+                yield what, Group(items)
     elif isinstance(spec, Scalar) and hint not in _SCALARS:
         yield from (("type", Scalar(dtype)) for dtype in _SCALARS.values())
         yield "type", _array("float32", 1, note)
+
+
+def _items(note: Annotation, hint: Any) -> list[tuple[Annotation, Any]]:
+    hints = chain(get_args(hint), repeat(None))
+    return [*zip(note.items, hints, strict=False)]
 
 
 def _array(dtype: str, rank: int, note: Annotation) -> ArraySpec:

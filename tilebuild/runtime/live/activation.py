@@ -1,6 +1,7 @@
 """Puts tilebuild's launch and search in place of cuda-tile's."""
 
 import sys
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -27,6 +28,7 @@ def activate(package: str, scoped: bool) -> None:
     if problem and matching.is_strict():
         raise BundleError(problem)
     if problem:
+        packages.declined.add(package)
         return warn_once("", "version", f"the JIT stays in use, since {problem}")
     _scopes[package] = _roots(package) if scoped else None
     _install()
@@ -52,18 +54,21 @@ def _roots(package: str) -> set[str]:
 
 
 @cache
-def _install() -> None:
+def _install() -> tuple[Callable[..., None], Callable[..., Any]]:
+    """Gives the launch and the search that were in place, which may be someone's wrappers."""
+
     def cover_jax() -> None:
         from tilebuild.runtime.live import jax_calls
 
         jax_calls.serve(is_in_scope)
 
-    jit.replace_entry_points(_native.launch, _search)
+    earlier = jit.replace_entry_points(_native.launch, _search)
     after_import("cuda.tile.jax", cover_jax)
+    return earlier
 
 
 def _scoped_launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
-    launch = _native.launch if is_in_scope(kernel) else jit.jit_launch()
+    launch = _native.launch if is_in_scope(kernel) else _install()[0]
     launch(stream, grid, kernel, args, **options)
 
 
@@ -71,5 +76,5 @@ def _search(
     search_space: Any, stream: Any, grid_fn: Any, kernel: Any, *args: Any, **options: Any
 ) -> Any:
     # `kernel` may be a function that makes one, and that is judged by its own module.
-    run = search.exhaustive_search if is_in_scope(kernel) else jit.jit_search()
+    run = search.exhaustive_search if is_in_scope(kernel) else _install()[1]
     return run(search_space, stream, grid_fn, kernel, *args, **options)
