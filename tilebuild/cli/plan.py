@@ -4,6 +4,7 @@ It runs cuda-tile's front end, not the compiler. Exits with 1 if the front end r
 """
 
 import argparse
+from typing import Any
 
 from tilebuild.builder.cache import Cache
 from tilebuild.builder.preview import preview
@@ -20,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
     plan = preview(*options.project_of(args), args.jobs, Cache(args.cache_dir))
     rows = [(*key, count, plan.cached[key]) for key, count in plan.variants.items()]
     total = {"variants": sum(plan.variants.values()), "cached": plan.cached.total()}
-    general = {
+    general: dict[str, dict[str, Any]] = {
         kernel: {
             "lifted": {n: sorted(map(lifted_text, ranges)) for n, ranges in outcome.lifted.items()},
             "kept": outcome.kept,
@@ -37,12 +38,13 @@ def run(args: argparse.Namespace) -> int:
         )
     else:
         options.print_table([("kernel", "arch", *total), *rows, ("total", "", *total.values())])
-        for kernel, outcome in plan.generalized.items():
-            print(f"\n{kernel}" + ("" if outcome.lifted or outcome.kept else ": nothing to lift"))
-            for param, ranges in outcome.lifted.items():
-                print(f"  lifted {param}, {'; or '.join(sorted(map(lifted_text, ranges)))}")
-            for param, why in outcome.kept.items():
-                print(f"  kept {param}{' in some variants' * (param in outcome.lifted)}: {why}")
+        for kernel, outcome in general.items():
+            lifted, kept = outcome["lifted"], outcome["kept"]
+            print(f"\n{kernel}" + ("" if lifted or kept else ": nothing to lift"))
+            for param, ranges in lifted.items():
+                print(f"  lifted {param}, {'; or '.join(ranges)}")
+            for param, why in kept.items():
+                print(f"  kept {param}{' in some variants' * (param in lifted)}: {why}")
         for message in (*plan.notes, *(f"would fail: {error}" for error in plan.errors)):
             say(message)
     return 1 if plan.errors else 0

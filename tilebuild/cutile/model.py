@@ -47,7 +47,7 @@ class Lifting(NamedTuple):
 
     lifted: dict[str, Lifted]
     kept: dict[str, str]  # and why
-    addressing: frozenset[str]  # the lifted ones that addresses or masks depend on
+    addressing: frozenset[str] = frozenset()  # the lifted ones that addresses or masks depend on
     looping: frozenset[str] = frozenset()  # and those that a loop's bounds depend on
 
 

@@ -4,7 +4,7 @@ import sys
 from typing import Any, NamedTuple
 
 from tilebuild.bundle.model import is_constant
-from tilebuild.errors import Error, NoVariantError
+from tilebuild.errors import Error
 from tilebuild.runtime import driver, entry, packages
 
 
@@ -54,10 +54,7 @@ def preload(package: str, device: int = 0) -> None:
 
     bundle, arch = packages.require(package), driver.device(device).arch
     if arch not in bundle.archs:
-        raise misses.unsupported(arch) or NoVariantError(
-            f"{package} was not built for {arch}, the architecture of GPU {device}. It was built "
-            f"for {', '.join(bundle.archs)}; add {arch} to `archs` in tile.toml."
-        )
+        raise misses.not_built(package, arch, device, bundle.archs)
     with driver.context(device):
         for kernel in map(bundle.entry, bundle.kernels):
             for variant in bundle.variants(kernel, arch):

@@ -43,10 +43,7 @@ class Kernel:
         if arch not in entry.shards:
             from tilebuild.runtime.explain import misses
 
-            raise misses.unsupported(arch) or NoVariantError(
-                f"{entry.name} was not built for {arch}, the architecture of GPU {device}. It was "
-                f"built for {', '.join(entry.shards)}; add {arch} to `archs` in tile.toml."
-            )
+            raise misses.not_built(entry.name, arch, device, entry.shards)
         unset = {n: DEFAULT_OPT_LEVEL if n == "opt_level" else None for n in entry.hint_names}
         distinct: dict[tuple[Any, Any], None] = {}
         for variant in sorted(bundle.variants(entry, arch), key=lambda variant: variant.order):

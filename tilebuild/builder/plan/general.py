@@ -96,8 +96,7 @@ class _Maker:
             answers = self._prober.lift(self._kernel, {p: h for p, h in asked.items() if h})
             unsettled, groups = groups, []
             for group in unsettled:
-                nothing = Lifting({}, {}, frozenset())
-                lifting = answers.get(group.calls[0].point.unhinted(), nothing)
+                lifting = answers.get(group.calls[0].point.unhinted(), Lifting({}, {}))
                 self.outcome.kept = lifting.kept | self.outcome.kept
                 parts = self._split(group.calls, [n for n in group.open if n in lifting.lifted])
                 yield replace(parts[0], is_shortcut=group.is_shortcut), lifting

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from tilebuild.builder.children.parallel import run_tasks
 from tilebuild.builder.children.processes import Children
@@ -13,6 +14,8 @@ from tilebuild.bundle.constants import Constant, constant_of
 from tilebuild.bundle.model import Param, Scalar
 from tilebuild.cutile.model import Lifting, Rejected, Signature, Target
 from tilebuild.spec.rungs import on_rung
+
+T = TypeVar("T")
 
 # For a `runtime` parameter, besides a few of the values that its rows list.
 _SAMPLES = {"bool_": (True, False), "float32": (1.0, 0.0, 0.5)}
@@ -31,14 +34,10 @@ class Prober:
         """By each point without its hints. Raises where `runtime` would change the code."""
 
         def ask(point: Point) -> Probe:
-            general, info = Signature("probe", on_rung(point.specs, "strided")), kernel.info
-            batch = info.batch((), point.runtime, general)
-            args = batch, [*_samples(kernel, point, general)], Target(None, self.bytecode_version)
-            try:
-                answer: Probe = self.frontend.call(info.gpu, "probe", *args, timeout=self.timeout)
-            except Rejected:
-                return Probe()  # the build reports it, with all the other failures
-            return answer
+            general = Signature("probe", on_rung(point.specs, "strided"))
+            samples = [*_samples(kernel, point, general)]
+            # The build reports a refusal, with all the other failures.
+            return self._ask("probe", kernel, point, general, samples, refused=Probe())
 
         probes = dict(run_tasks(self.children, {p.unhinted() for p in points}, ask, self.jobs))
         for point, probe in probes.items():
@@ -60,19 +59,28 @@ class Prober:
         """For each call, which of its wanted constants can be passed at run time."""
 
         def ask(point: Point) -> Lifting:
-            call, info = Signature("call", on_rung(point.specs, "strided")), kernel.info
-            args = (
-                info.batch((), point.runtime, call),
-                wanted[point],
-                Target(None, self.bytecode_version),
-            )
-            try:
-                answer: Lifting = self.frontend.call(info.gpu, "lift", *args, timeout=self.timeout)
-            except Rejected:
-                return Lifting({}, dict.fromkeys(wanted[point], "it does not compile"), frozenset())
-            return answer
+            call = Signature("call", on_rung(point.specs, "strided"))
+            refused = Lifting({}, dict.fromkeys(wanted[point], "it does not compile"))
+            return self._ask("lift", kernel, point, call, wanted[point], refused=refused)
 
         return dict(run_tasks(self.children, wanted, ask, self.jobs))
+
+    def _ask(
+        self,
+        method: str,
+        kernel: Listed,
+        point: Point,
+        signature: Signature,
+        extra: object,
+        refused: T,
+    ) -> T:
+        batch = kernel.info.batch((), point.runtime, signature)
+        args = batch, extra, Target(None, self.bytecode_version)
+        try:
+            answer: T = self.frontend.call(batch.gpu, method, *args, timeout=self.timeout)
+        except Rejected:
+            return refused
+        return answer
 
 
 def _samples(kernel: Listed, point: Point, general: Signature) -> Iterator[Signature]:

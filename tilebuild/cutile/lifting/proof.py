@@ -25,7 +25,7 @@ def lift(kernel: Any, params: Sequence[Param], wanted: Wanted, target: Target) -
     try:
         return proof.lifting(wanted)
     except Inexact:
-        lifting = Lifting({}, {}, frozenset())
+        lifting = Lifting({}, {})
     for name in wanted:
         try:
             lifting = proof.lifting({n: wanted[n] for n in (*lifting.lifted, name)})

@@ -1,6 +1,6 @@
 """Words a miss: what differs, and what is nearest."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tilebuild.bundle.hints import HINT_VALUES, hints_for
 from tilebuild.bundle.identity import KernelId
@@ -40,6 +40,13 @@ def miss(kernel: Chooser, call: Call, arch: str) -> Exception:
 def unsupported(arch: str) -> Exception | None:
     is_old = arch_number(arch) < arch_number(OLDEST_ARCH)
     return NoVariantError(unsupported_arch(arch)) if is_old else None
+
+
+def not_built(what: str, arch: str, device: int, built: Iterable[str]) -> Exception:
+    return unsupported(arch) or NoVariantError(
+        f"{what} was not built for {arch}, the architecture of GPU {device}. It was built for "
+        f"{', '.join(built)}; add {arch} to `archs` in tile.toml."
+    )
 
 
 def unknown_hints(kernel: Chooser) -> Exception | None:
