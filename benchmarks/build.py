@@ -17,6 +17,7 @@ from tilebuild.builder.config.settings import load_settings
 from tilebuild.builder.project import open_project
 
 ROUNDS = 3
+PEER_TRIES = 6
 PEER_BATCH = 24  # signatures; tileiras 13.5 aborts on 48 of the small ones at once
 CORES = len(os.sched_getaffinity(0))
 SMALL = """
@@ -52,10 +53,15 @@ def _beside_export(scratch: Path, name: str, tables: str, target: float) -> Iter
         signatures = [variant.signature for variant in kernel.variants["sm_90"].values()]
 
     def export() -> float:
-        environment = {**os.environ, "CUDA_TILE_CACHE_DIR": tempfile.mkdtemp(dir=scratch)}
-        job, start = pickle.dumps((str(root), kernel.name, signatures)), time.perf_counter()
-        subprocess.run([sys.executable, "-m", __name__], input=job, env=environment, check=True)
-        return time.perf_counter() - start
+        """tileiras aborts now and then on the peer's batches. Only a whole run is timed."""
+        job = pickle.dumps((str(root), kernel.name, signatures))
+        for _ in range(PEER_TRIES):
+            env = packs.environment(CUDA_TILE_CACHE_DIR=tempfile.mkdtemp(dir=scratch))
+            start = time.perf_counter()
+            run = subprocess.run(packs.module(__name__), input=job, env=env, capture_output=True)
+            if not run.returncode:
+                return time.perf_counter() - start
+        raise SystemExit(run.stderr.decode())
 
     timed_build(root, warm := str(scratch / "warm"))
     runs = {
