@@ -19,6 +19,7 @@ import tilebuild
 from benchmarks import packs, replay
 from benchmarks.measure import Result, compare
 from benchmarks.tilegym import PACK, PROCESSES, TOLERANCE
+from benchmarks.workloads import lift_compiler_timeouts
 from tilebuild.cutile.jit import jit_launch
 from tilebuild.runtime import dispatch, driver, entry
 from tilebuild.spec.toml import toml_value
@@ -89,6 +90,7 @@ def _forced(launch: Any) -> Iterator[Any]:
 
 def _child(name: str, lock: str) -> dict[str, Any]:
     importlib.import_module("tilegym_pack")
+    lift_compiler_timeouts()
     events = list[Any]()
     dispatch.listener = events.append
     call: dict[str, Any] = {"ours": 0, "jit": 0, "errors": [], "slow": False}

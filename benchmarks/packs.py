@@ -51,6 +51,7 @@ def environment(*folders: Path, compiler: bool = True, **variables: object) -> d
     if not compiler:
         path = (f for f in os.get_exec_path() if not shutil.which("tileiras", path=f))
         variables |= {"PATH": os.pathsep.join(path), "TILEBUILD_STRICT": 1}
+    variables["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its .pyc files
     return {**os.environ, **{name: str(value) for name, value in variables.items()}}
 
 

@@ -16,6 +16,7 @@ import torch
 from benchmarks import packs
 from benchmarks.measure import Result, compare
 from benchmarks.replay import difference, tensors_in
+from benchmarks.workloads import lift_compiler_timeouts
 
 PACK = packs.REPOSITORY / "examples/tilegym_pack"
 # The JIT needs many minutes in all, so the operators are dealt out to processes on either side.
@@ -63,6 +64,7 @@ def measure(scratch: Path) -> Iterator[Result]:
 def _child(side: str, share: int, file: str) -> None:
     if side == "pack":
         importlib.import_module("tilegym_pack")
+    lift_compiler_timeouts()
     workload = runpy.run_path(str(PACK / "workload.py"))
     # Autograd's own first use takes seconds on either side, and is no kernel's.
     workload["backward"](torch.exp, workload["rand"](8))()

@@ -9,7 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import cuda.tile as ct
 import torch
+from cuda.tile import tune
 
 import tilebuild
 from benchmarks import packs, replay, workloads
@@ -20,6 +22,9 @@ from tilebuild.runtime import dispatch
 
 REQUESTS, COMPARED, WARMING = 200, 5, 2
 TOLERANCE = 0.02  # another tile size sums in another order
+
+# Seconds of each launch and search. The rest of a first request is mostly torch loading its kernels.
+_inside: list[float] = []
 
 
 def measure(scratch: Path) -> Iterator[Result]:
@@ -44,26 +49,40 @@ def measure(scratch: Path) -> Iterator[Result]:
             raise SystemExit(f"{name} differs from the JIT's results")
         new = [statistics.median(pack["seconds"])], [statistics.median(jit["seconds"])]
         first = pack["seconds"][:1], cached["seconds"]
+        inside = pack["inside"][:1], cached["inside"]
         means = ([statistics.geometric_mean(row[i] for row in launches)] for i in (2, 3))
         yield compare(f"{name}: a request of a new shape", "the JIT, warm", "s", *new, 1 / 100)
         yield compare(f"{name}: a process's first request", "its disk cache", "s", *first, 1 / 5)
+        yield compare(f"{name}: of that, in launches and searches", "the same", "s", *inside)
         yield compare(
             f"{name}: kernels, geometric mean", "the JIT", "us", next(means), next(means), 1.05
         )
 
 
+def _watched(function: Callable[..., Any]) -> Callable[..., Any]:
+    def watched(*args: Any, **options: Any) -> Any:
+        start = time.perf_counter()
+        result = function(*args, **options)
+        _inside.append(time.perf_counter() - start)
+        return result
+
+    return watched
+
+
 def _timed(request: Callable[..., Any], shapes: list[workloads.Shape]) -> dict[str, Any]:
-    seconds, results = [], list[Any]()
+    seconds, inside, results = [], [], list[Any]()
     for shape in shapes:
         torch.manual_seed(0)
         torch.cuda.synchronize()
+        _inside.clear()
         start = time.perf_counter()
         result = request(*shape)
         torch.cuda.synchronize()
         seconds.append(time.perf_counter() - start)
+        inside.append(sum(_inside))
         if len(results) < COMPARED:  # a sample of each array, to keep the files small
             results.append([x.flatten()[:: x.numel() // 500_000 | 1].cpu() for x in result])
-    return {"seconds": seconds, "results": results}
+    return {"seconds": seconds, "inside": inside, "results": results}
 
 
 def _kernels(request: Callable[..., Any], shape: workloads.Shape) -> Iterator[tuple[Any, ...]]:
@@ -75,6 +94,8 @@ def _kernels(request: Callable[..., Any], shape: workloads.Shape) -> Iterator[tu
 def _child(role: str, name: str) -> Any:
     if role in ("pack", "kernels"):
         importlib.import_module(f"{name}_pack")
+    ct.launch, tune.exhaustive_search = _watched(ct.launch), _watched(tune.exhaustive_search)
+    workloads.lift_compiler_timeouts()
     workload = workloads.named(name)
     torch.manual_seed(0)
     request, shapes = workload.load(), workload.new_shapes(REQUESTS)
@@ -87,7 +108,9 @@ def _child(role: str, name: str) -> Any:
         return _timed(request, shapes[:1])
     if role == "jit":
         _timed(request, workload.sweep[-WARMING:])
-        return _timed(request, shapes[:COMPARED])
+        timed = _timed(request, shapes[:COMPARED])
+        request(*min(shapes))  # for the kernels' turn, which has the machine to itself
+        return timed
     assert jit_compiler() is None
     slow: set[str | None] = set()
     dispatch.listener = lambda event: slow.add(getattr(event, "slow", None))

@@ -89,9 +89,14 @@ def _liger() -> Callable[..., list[Any]]:
     return request
 
 
-if __name__ == "__main__":
-    # TileGym gives the compiler 5 s in a search, which a busy machine does not meet.
+def lift_compiler_timeouts() -> None:
+    """TileGym gives the compiler 5 s in a search. A candidate that needs longer would never
+    reach the JIT's disk cache, and on a busy machine every candidate does."""
     vars(importlib.import_module("cuda.tile"))["compiler_timeout"] = nullcontext
+
+
+if __name__ == "__main__":
+    lift_compiler_timeouts()
     workload = named(sys.argv[1])
     run, wanted = workload.load(), int(sys.argv[2]) if sys.argv[2:] else len(workload.sweep)
     for request_shape in workload.sweep[:: len(workload.sweep) // wanted][:wanted]:

@@ -163,7 +163,7 @@ class _Walk:
         return self._function(value) if isinstance(value, FunctionType) else self._class(value)
 
     def _function(self, function: FunctionType) -> str:
-        source = source_of(function.__code__)
+        source = source_of(function)
         self.multiplies |= source.multiplies_matrices
         self.plain &= not source.introspects and not hasattr(function, "__wrapped__")
         for name in "__code__", "__defaults__", "__kwdefaults__":

@@ -1,15 +1,20 @@
 """What a function's source says: its text, and the outside names that it reads."""
 
 import ast
-import dis
 import hashlib
 import inspect
-from collections.abc import Iterable, Iterator
+import linecache
+import opcode
+from collections.abc import Iterator
 from functools import lru_cache
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 _COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
+_FUNCTIONS, _DEFINITIONS = (ast.FunctionDef, ast.Lambda), (ast.FunctionDef, ast.ClassDef)
+_INNER_SCOPES = ast.Lambda, *_COMPREHENSIONS
+_REBINDING, _LEAVES = (ast.Global, ast.Nonlocal), (ast.Name, ast.Constant)
+_LOAD_GLOBAL = opcode.opmap["LOAD_GLOBAL"]
 
 
 class FunctionText(NamedTuple):
@@ -19,59 +24,67 @@ class FunctionText(NamedTuple):
     introspects: bool  # it reads what `reads` does not show, or rebinds an outer name
 
 
-def source_of(code: CodeType) -> FunctionText:
+def source_of(function: FunctionType) -> FunctionText:
     """Raises OSError where the source is not to be had."""
+    code = function.__code__
+    linecache.lazycache(code.co_filename, function.__globals__)  # for a module in a zip
     # Code objects compare equal across files, and the text in those files may differ.
     return _source_of(code, code.co_filename)
 
 
 @lru_cache(maxsize=4096)
 def _source_of(code: CodeType, filename: str) -> FunctionText:
-    lines, first = inspect.findsource(code)
-    block = inspect.getblock(lines[first:])
+    # Not inspect.findsource, which looks through every imported module for the code's own.
+    linecache.checkcache(filename)
+    first = code.co_firstlineno - 1
+    if not (lines := linecache.getlines(filename)[first:]):
+        raise OSError(f"the source of {code.co_name} is not available")
+    block = inspect.getblock(lines)
     try:
         # Not dedented, which fails on a string or a bracket that runs on further to the left.
         tree = ast.parse("if 1:\n " + " ".join(block))
     except SyntaxError:
         raise OSError(f"cannot tell where the source of {code.co_name} ends") from None
-    found = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.Lambda))
-    function = next(found, None)
+    nodes = _walk(tree)
+    function = next((node for node in nodes if isinstance(node, _FUNCTIONS)), None)
     if function is None or getattr(function, "name", "<lambda>") != code.co_name:
         raise OSError(f"{filename} has changed since it was imported")
+    kinds = set(map(type, nodes))
+    if kinds & {ast.Import, ast.ImportFrom}:
+        raise OSError(f"{code.co_name} imports a module in its body")
 
-    text, nodes = "".join(block), list(ast.walk(tree))
+    text, scopes = "".join(block), _Reads(rebinds=bool(kinds & {*_REBINDING}))
     if isinstance(function, ast.FunctionDef):
         # Decorators and defaults show in the function object, and annotations are read apart.
-        text, chains = "".join(block[function.lineno - 2 :]), _body_reads(function, frozenset())
+        text = "".join(block[function.lineno - 2 :])
+        scopes.add_body(function, frozenset())
     else:
-        chains = _reads(tree, frozenset())
+        scopes.add(tree, frozenset())
         if text.count("lambda") > 1:
             text += repr(_which_lambda(code, nodes, first))
-    if any(isinstance(node, ast.Import | ast.ImportFrom) for node in nodes):
-        raise OSError(f"{code.co_name} imports a module in its body")
-    reads = tuple(sorted(set(chains)))
-    multiplies = any(isinstance(node, ast.MatMult) for node in nodes) or any(
+    reads = tuple(sorted(scopes.chains))
+    multiplies = ast.MatMult in kinds or any(
         read[-1] in ("mma", "mma_scaled", "matmul") for read in reads
     )
-    introspects = any(
-        isinstance(node, ast.Global | ast.Nonlocal) or getattr(node, "attr", "").startswith("__")
-        for node in nodes
+    introspects = (
+        scopes.rebinds
+        or any(type(node) is ast.Attribute and node.attr.startswith("__") for node in nodes)
+        or not {*code.co_freevars, *_global_names(code)} <= {read[0] for read in reads}
     )
-    introspects |= not _outer_names(code) <= {read[0] for read in reads}
     digest = hashlib.sha256(text.strip().encode()).hexdigest()
     return FunctionText(digest, reads, multiplies, introspects)
 
 
-def _outer_names(code: CodeType) -> set[str]:
-    """The closure cells and globals that the code itself uses."""
-
-    def global_names(code: CodeType) -> Iterator[str]:
-        yield from (i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL")
-        for inner in code.co_consts:
-            if isinstance(inner, CodeType):
-                yield from global_names(inner)
-
-    return {*code.co_freevars, *global_names(code)}
+def _global_names(code: CodeType) -> Iterator[str]:
+    """Those that the code itself loads. `dis` would take longer than all the rest."""
+    argument = 0
+    for operation, byte in zip(code.co_code[::2], code.co_code[1::2], strict=True):
+        if operation == _LOAD_GLOBAL:
+            yield code.co_names[(argument | byte) >> 1]
+        argument = (argument | byte) << 8 if operation == opcode.EXTENDED_ARG else 0
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _global_names(inner)
 
 
 def _which_lambda(code: CodeType, nodes: list[ast.AST], first: int) -> int:
@@ -86,47 +99,71 @@ def _which_lambda(code: CodeType, nodes: list[ast.AST], first: int) -> int:
     raise OSError("it reads a lambda that shares its line with another")
 
 
-# From the syntax tree, since bytecode drops dead code in ways that differ between Pythons.
-def _reads(node: ast.AST, bound: frozenset[str]) -> Iterator[tuple[str, ...]]:
-    children: Iterable[ast.AST] = ast.iter_child_nodes(node)
-    if chain := _chain(node):
-        if chain[0] not in bound:
-            yield chain
-        return
-    if isinstance(node, ast.FunctionDef | ast.Lambda):
-        yield from _body_reads(node, bound)
-        defaults = filter(None, [*node.args.defaults, *node.args.kw_defaults])
-        children = [*defaults, *getattr(node, "decorator_list", ())]
-    elif isinstance(node, _COMPREHENSIONS):
-        yield from _reads(node.generators[0].iter, bound)
-        bound |= {name for loop in node.generators for name in _assigned(loop.target)}
-    for child in children:
-        yield from _reads(child, bound)
+class _Reads:
+    """From the syntax tree, since bytecode drops dead code in ways that differ between Pythons."""
+
+    def __init__(self, rebinds: bool) -> None:
+        self.chains: set[tuple[str, ...]] = set()
+        self.rebinds = rebinds  # there is a `global` or a `nonlocal` somewhere
+
+    def add(self, node: ast.AST, bound: frozenset[str]) -> None:
+        if chain := _chain(node):
+            if chain[0] not in bound:
+                self.chains.add(chain)
+            return
+        children = _children(node)
+        if isinstance(node, _FUNCTIONS):
+            self.add_body(node, bound)
+            defaults = filter(None, [*node.args.defaults, *node.args.kw_defaults])
+            children = [*defaults, *getattr(node, "decorator_list", ())]
+        elif isinstance(node, _COMPREHENSIONS):
+            self.add(node.generators[0].iter, bound)
+            bound |= _assigned([loop.target for loop in node.generators])
+        for child in children:
+            self.add(child, bound)
+
+    def add_body(self, function: ast.FunctionDef | ast.Lambda, bound: frozenset[str]) -> None:
+        body: list[Any] = function.body if isinstance(function.body, list) else [function.body]
+        bound |= {node.arg for node in _children(function.args) if isinstance(node, ast.arg)}
+        bound |= _assigned(body)
+        for node in _walk(function) if self.rebinds else ():
+            if isinstance(node, _REBINDING):
+                bound -= set(node.names)
+        for statement in body:
+            self.add(statement, bound)
 
 
-def _body_reads(
-    function: ast.FunctionDef | ast.Lambda, bound: frozenset[str]
-) -> Iterator[tuple[str, ...]]:
-    body: list[Any] = function.body if isinstance(function.body, list) else [function.body]
-    own = {node.arg for node in ast.iter_child_nodes(function.args) if isinstance(node, ast.arg)}
-    own |= {name for statement in body for name in _assigned(statement)}
-    for node in ast.walk(function):
-        if isinstance(node, ast.Global | ast.Nonlocal):
-            own -= set(node.names)
-            bound -= set(node.names)
-    for statement in body:
-        yield from _reads(statement, bound | own)
+def _assigned(statements: list[ast.AST]) -> set[str]:
+    """The names that they bind in their own scope."""
+    names, nodes = set(), [*statements]
+    for node in nodes:
+        if isinstance(node, ast.Name):
+            if isinstance(node.ctx, ast.Store):
+                names.add(node.id)
+        elif isinstance(node, _DEFINITIONS):
+            names.add(node.name)
+        elif not isinstance(node, _INNER_SCOPES):
+            nodes += _children(node)
+    return names
 
 
-def _assigned(node: ast.AST) -> Iterator[str]:
-    """The names that a statement binds in its own scope."""
-    if isinstance(node, ast.FunctionDef | ast.ClassDef):
-        yield node.name
-    elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-        yield node.id
-    elif not isinstance(node, (ast.Lambda, *_COMPREHENSIONS)):
-        for child in ast.iter_child_nodes(node):
-            yield from _assigned(child)
+def _walk(tree: ast.AST) -> list[ast.AST]:
+    """As `ast.walk`, in a third of its time. A process's first launch waits for this."""
+    nodes = [tree]
+    for node in nodes:
+        if type(node) not in _LEAVES:
+            nodes += _children(node)
+    return nodes
+
+
+def _children(node: ast.AST) -> list[ast.AST]:
+    children = []
+    for value in vars(node).values():
+        if isinstance(value, ast.AST):
+            children.append(value)
+        elif type(value) is list:
+            children += [item for item in value if isinstance(item, ast.AST)]
+    return children
 
 
 def _chain(node: ast.AST) -> tuple[str, ...]:

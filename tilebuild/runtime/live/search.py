@@ -1,6 +1,7 @@
 """`ct.tune.exhaustive_search` over the candidates that were shipped."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from tilebuild.bundle.model import Timing
@@ -64,23 +65,23 @@ def exhaustive_search(
         call = dispatcher.decode(reading, made)
         return _Candidate(config, grid_fn(config), dispatcher, call, handle)
 
+    def timed(candidate: _Candidate) -> Timing:
+        def launch(begin: Callable[[], None]) -> None:
+            args = args_fn(candidate.config)
+            begin()
+            _native.launch(stream, candidate.grid, candidate.call.kernel, args)
+
+        return stopwatch(launch)
+
     def measure(candidate: _Candidate) -> Any:
         limits = driver.device(candidate.call.device).grid_limit
         if any(
             n > min(most, _LARGEST_GRID) for n, most in zip(candidate.grid, limits, strict=False)
         ):
             raise ValueError(f"the grid {candidate.grid} is too large")
-        if recorded and text_of(candidate.config) not in recorded:
+        found = recorded.get(text_of(candidate.config)) if recorded else timed(candidate)
+        if found is None:
             raise NoVariantError("this candidate was not timed in the nearest recorded search")
-
-        def launch(begin: Callable[[], None]) -> None:
-            args = args_fn(candidate.config)
-            begin()
-            _native.launch(stream, candidate.grid, candidate.call.kernel, args)
-
-        found = recorded.get(text_of(candidate.config)) or timing.measure(
-            launch, candidate.call.device, candidate.stream, flush_l2
-        )
         return Measurement(
             config=candidate.config,
             mean_us=found.mean_us,
@@ -102,7 +103,11 @@ def exhaustive_search(
     failures += [(c.config, NoVariantError, "this candidate was not prebuilt") for c in missing]
 
     recorded = _recorded(candidates, shipped)
-    successes = [found for c in shipped if (found := attempt(c.config, measure, c))]
+    with ExitStack() as stack:
+        if shipped and not recorded:
+            place = shipped[0].call.device, shipped[0].stream
+            stopwatch = stack.enter_context(timing.stopwatch(*place, flush_l2))
+        successes = [found for c in shipped if (found := attempt(c.config, measure, c))]
     if not successes:
         config, kind, text = failures[-1]
         raise ValueError(f"every candidate of the search failed; {config}: {kind.__name__}: {text}")

@@ -1,31 +1,33 @@
-"""Times a kernel on the GPU."""
+"""Times the candidates of a search on the GPU."""
 
 import math
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from tilebuild.bundle.model import Timing
 from tilebuild.runtime import driver
 
-_WARM_UPS, _FEWEST, _MOST = 2, 5, 50
+# Queues a kernel, and calls its argument just before.
+Launch = Callable[[Callable[[], None]], None]
+
+_WARM_UPS, _FEWEST, _MOST = 1, 5, 50
+_HOPELESS = 1.2  # times the best mean so far
 
 
-def measure(
-    launch: Callable[[Callable[[], None]], None], device: int, stream: int, flush_l2: bool
-) -> Timing:
-    """Runs the kernel until its mean time is known to 2% or half a microsecond.
-
-    `launch` calls its argument just before it queues the kernel.
-    """
+@contextmanager
+def stopwatch(device: int, stream: int, flush_l2: bool) -> Iterator[Callable[[Launch], Timing]]:
+    """Gives what runs a kernel until its mean time is known to 2% or half a microsecond, or until
+    it has clearly lost to an earlier one."""
     call = driver.call
     with driver.context(device, stream), ExitStack() as stack:
         if call("cuStreamIsCapturing", stream):  # nothing runs, so nothing can be timed
-            return Timing(0.0, 0.0, 0)
+            yield lambda _: Timing(0.0, 0.0, 0)
+            return
         start, end = call("cuEventCreate", 0), call("cuEventCreate", 0)
         stack.callback(call, "cuEventDestroy", start)
         stack.callback(call, "cuEventDestroy", end)
         size = driver.attribute(device, "L2_CACHE_SIZE") if flush_l2 else 1
-        scratch = call("cuMemAlloc", size)
+        scratch, best = call("cuMemAlloc", size), math.inf
         stack.callback(call, "cuMemFree", scratch)
 
         def begin() -> None:
@@ -34,16 +36,23 @@ def measure(
                 call("cuMemsetD8Async", scratch, 0, size, stream)
             call("cuEventRecord", start, stream)
 
-        samples: list[float] = []
-        for run in range(_WARM_UPS + _MOST):
-            launch(begin)
-            call("cuEventRecord", end, stream)
-            call("cuEventSynchronize", end)
-            if run >= _WARM_UPS:
-                samples.append(1000 * call("cuEventElapsedTime", start, end))
-            if len(samples) >= _FEWEST and _margin(samples) <= max(0.5, 0.02 * min(samples)):
-                break
-        return Timing(sum(samples) / len(samples), _margin(samples), len(samples))
+        def measure(launch: Launch) -> Timing:
+            nonlocal best
+            samples: list[float] = []
+            for run in range(_WARM_UPS + _MOST):
+                launch(begin)
+                call("cuEventRecord", end, stream)
+                call("cuEventSynchronize", end)
+                if run >= _WARM_UPS:
+                    samples.append(1000 * call("cuEventElapsedTime", start, end))
+                if len(samples) > 1 and min(samples) > _HOPELESS * best:
+                    break
+                if len(samples) >= _FEWEST and _margin(samples) <= max(0.5, 0.02 * min(samples)):
+                    break
+            best = min(best, mean := sum(samples) / len(samples))
+            return Timing(mean, _margin(samples), len(samples))
+
+        yield measure
 
 
 def _margin(samples: list[float]) -> float:
