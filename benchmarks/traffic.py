@@ -23,7 +23,7 @@ from tilebuild.runtime import dispatch
 REQUESTS, COMPARED, WARMING = 200, 5, 2
 TOLERANCE = 0.02  # another tile size sums in another order
 
-# Seconds of each launch and search. The rest of a first request is mostly torch loading its kernels.
+# Seconds of each launch and search. In the rest of a first request, torch loads its own kernels.
 _inside: list[float] = []
 
 

@@ -1,6 +1,7 @@
 """Real builds through real front ends."""
 
 import os
+import re
 import shutil
 import sys
 import sysconfig
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from projects import FILL, FILL_TABLE, run
+from projects import FILL, FILL_TABLE, REPOSITORY, run
 from tilebuild.cli.main import main
 
 HOST = os.uname().machine
@@ -265,3 +266,14 @@ def test_building_into_the_source_tree_deletes_nothing(package):
         run(sys.executable, "setup.py", "build", "--build-lib", ".", cwd=package.root)
         assert (package.directory / "kernels.py").read_text() == FILL
         assert (package.place / "manifest.json").exists()
+
+
+def test_the_documented_cibuildwheel_settings_build_one_wheel_that_takes_no_repair(package):
+    page = (REPOSITORY / "docs/ci.md").read_text()
+    [settings] = re.findall(r"\[tool\.cibuildwheel\].*?(?=```)", page, re.DOTALL)
+    package.write("pyproject.toml", PYPROJECT + settings)
+    wheel = wheel_of(package.root)
+    assert not wheel.name.endswith("none-any.whl")  # which cibuildwheel refuses
+    assert "no ELF" in package.run(sys.executable, "-m", "auditwheel", "repair", wheel, status=1)
+    command = sys.executable, "-m", "cibuildwheel", "--platform=linux", "--print-build-identifiers"
+    assert package.run(*command).split() == [f"cp312-manylinux_{HOST}"]
