@@ -4,6 +4,7 @@ import importlib
 import json
 import statistics
 import sys
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,12 +18,16 @@ RECORDED, NEW = 8, 30
 
 
 def measure(scratch: Path) -> Iterator[Result]:
+    gpu = threading.Lock()  # two processes on one GPU would spoil each other's timings
+
     def rows_of(name: str) -> Any:
-        traffic_packs.record(scratch / name, name, count=RECORDED)
+        with gpu:
+            traffic_packs.record(scratch / name, name, count=RECORDED)
         # The rest of the sweep, which keeps those winners.
         traffic_packs.record(scratch / name, name, "--pretend", "H100")
         env = packs.environment(packs.build(scratch / name), compiler=False)
-        return json.loads(packs.output(packs.module(__name__, name), env).splitlines()[-1])
+        with gpu:
+            return json.loads(packs.output(packs.module(__name__, name), env).splitlines()[-1])
 
     with ThreadPoolExecutor() as pool:
         measured = [*pool.map(rows_of, SEARCHING)]
