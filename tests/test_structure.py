@@ -31,11 +31,11 @@ MAY_IMPORT = {
     },
     "tilebuild/record": {
         *ours("files", "spec", "cutile", "runtime", "builder.config", "record"),
-        *ours("imports", "pretend"),
+        *ours("imports", "pretend", "builder.frontend.scan"),
     },
     "tilebuild/pretend": {
         *ours("imports", "spec", "cutile", "runtime", "pretend"),
-        *("cuda.tile", "numpy", "torch", "triton"),
+        *("cuda.bindings", "cuda.tile", "numpy", "torch", "triton"),
     },
     "plugin": {*ours("builder", "console", "files"), "setuptools", "PyInstaller"},
 }

@@ -9,6 +9,7 @@ import generated
 import tilebuild
 from projects import TESTS, run, variants_of
 from tilebuild.cutile.jit import jit_launch
+from tilebuild.pretend.cards import CARDS
 from tilebuild.runtime import driver
 
 pytestmark = pytest.mark.gpu
@@ -59,6 +60,14 @@ def test_the_pretend_gpu_gives_the_real_layouts(card, torch, cupy, tmp_path):
     real, pretended = layouts(), layouts(sys.executable, "-m", "tilebuild", "record", *card, "--")
     unlike = [(case, real[case], pretended[case]) for case in real if real[case] != pretended[case]]
     assert not unlike, str(unlike)
+
+
+def test_the_pretend_card_has_the_real_ones_attributes(torch, cupy):
+    real = cupy.cuda.Device(0).attributes
+    card = next((c for c in CARDS.values() if c.name == torch.cuda.get_device_name(0)), None)
+    if card is None:
+        pytest.skip("this card cannot be pretended")
+    assert card.attributes == {name: real[name] for name in card.attributes}
 
 
 def test_a_first_launch_inside_a_capture_after_preload(rows_pack, card, torch):

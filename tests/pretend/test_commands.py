@@ -6,7 +6,7 @@ import tomllib
 
 import pytest
 
-from projects import FILL, TESTS, run, variants_of
+from projects import FILL, FILL_TABLE, TESTS, run, variants_of
 
 H100 = "--pretend", "H100"
 TORCH = "import torch, rows\n"
@@ -62,6 +62,66 @@ def test_a_failure_after_reading_a_result_names_the_line_and_keeps_the_rows(rows
     output = rows_pack.cli("record", *H100, "--", *command, status=1)
     assert "test_it.py:4" in output.partition("1 failed")[2]
     assert recorded(rows_pack)["rows:scale"]["constants"]["ROWS"] == 2
+
+
+def test_cuda_bindings(rows_pack):
+    code = """
+from cuda.bindings import driver as cu, runtime as rt
+assert cu.cuInit(0) == (cu.CUresult.CUDA_SUCCESS,) == (cu.cuMemsetD8Async(8, 0, 8, 0)[0],)
+count = cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT
+assert cu.cuDeviceGetAttribute(count, cu.cuCtxGetDevice()[1]) == (0, 108)
+status, device = rt.cudaGetDevice()
+assert status is rt.cudaError_t.cudaSuccess and rt.cudaGetDeviceProperties(device)[1].major == 8
+assert rt.cudaDeviceGetAttribute(rt.cudaDeviceAttr.cudaDevAttrL2CacheSize, 0)[1] == 40 << 20
+try:
+    rt.cudaDeviceGetAttribute(rt.cudaDeviceAttr.cudaDevAttrPciBusId, 0)
+except Exception:
+    pass
+rt.cudaMalloc(64)
+"""
+    output = rows_pack.under("record", code, "--pretend", "A100", status=1)
+    assert "workload.py:10: a query of PciBusId cannot run on the pretend GPU" in output
+    assert "workload.py:13: cudaMalloc cannot run on the pretend GPU" in output
+
+
+def test_the_advice_on_a_packs_miss_builds_only_its_archs(rows_pack):
+    code = TORCH + "rows.scaled(torch.empty(4, 256, device='cuda', dtype=torch.{}), 1.0)"
+    rows_pack.under("record", code.format("half"), *H100)
+    rows_pack.build()
+    report = rows_pack.under("coverage", code.format("float"), *H100, status=1)
+    lines = report.partition("miss: ")[2].partition("end of tile.toml:")[2]
+    with (rows_pack.root / "tile.toml").open("a") as file:
+        file.writelines(line for line in lines.splitlines(True) if line.startswith(" "))
+    assert rows_pack.build().archs == ("sm_90",)
+    rows_pack.under("coverage", code.format("float"), *H100)
+
+
+def test_loaded_kernels_are_recorded_until_the_bundle_serves_them(project):
+    table = FILL_TABLE + "hints = { occupancy = 2 }"
+    project.configure(table, top='layouts = ["packed", "strided"]\ninclude = "tile.recorded.toml"')
+    code = """
+        import sys, cupy, tilebuild
+        out = cupy.zeros(int(sys.argv[1]), sys.argv[2])
+        tilebuild.launch(0, (1,), tilebuild.load("PKG").fill, (out, 16))
+    """
+    call = *H100, "--", sys.executable, project.write("calls.py", code)
+    unbuilt, missed, slow = (64, "int8"), (64, "int16"), (9, "float32")
+    for arguments in unbuilt, missed, slow:
+        assert "1 new" in project.cli("record", *call, *arguments)
+        bundle = project.build()
+        project.cli("coverage", "--fail-on=slow", *call, *arguments)
+    assert {v.hints for *_, v in variants_of(bundle) if v.params[0].dtype == "float32"} == {
+        (("occupancy", 2),)
+    }
+    assert "so it is listed already" in project.cli("record", *call, 64, "float32")
+
+
+def test_the_gate_does_not_blame_a_crash_on_the_pack(rows_pack):
+    code = TORCH + "rows.scaled(torch.empty(4, 256, device='cuda'), 1.0)"
+    rows_pack.under("record", code, *H100)
+    rows_pack.build()
+    output = rows_pack.under("coverage", "import absent", *H100, status=1)
+    assert "failed with status 1" in output and "unused:" not in output and "tileiras" not in output
 
 
 def test_cupy(rows_pack):

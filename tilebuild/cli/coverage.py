@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         options.print_json({**report, "command_status": status})
     else:
-        _print(report, idle)
+        _print(report, idle, status)
     return status or int(bool(failed))
 
 
@@ -67,7 +67,8 @@ def _newest_build() -> str:
     """The project's bundle in place, or its wheel in . or dist/, whichever was built last."""
     if not Path(FILE_NAME).is_file():
         return "."
-    package = load_settings(Path(FILE_NAME)).package
+    settings = load_settings(Path(FILE_NAME))
+    package = settings.package
     manifest = package_directory(Path(), package) / DIRECTORY / MANIFEST
     built = [manifest] if manifest.exists() else []
     for wheel in *Path().glob("*.whl"), *Path("dist").glob("*.whl"):
@@ -75,19 +76,27 @@ def _newest_build() -> str:
             bundle = open_target(str(wheel)).bundle
             built += [wheel] * ((bundle.package, bundle.host) == (package, os.uname().machine))
     newest = max(built, key=os.path.getmtime, default=manifest)
-    return "." if newest == manifest else str(newest)
+    if newest == manifest:
+        return "."
+    edited = max([Path(FILE_NAME), *settings.includes], key=os.path.getmtime)
+    if os.path.getmtime(edited) > os.path.getmtime(newest):
+        say(f"warning: {newest} is older than {edited}; build it again to test that change")
+    return str(newest)
 
 
-def _print(report: dict[str, Any], idle: list[dict[str, Any]]) -> None:
+def _print(report: dict[str, Any], idle: list[dict[str, Any]], status: int) -> None:
     # An optional rung has other axes than its row, so it would look like one more row.
     rows = [item for item in idle if not rung_named(item["layout"]).optional] or idle
-    for line in dict.fromkeys(f"unused: {item['kernel']}  {item['variant']}" for item in rows):
+    lines = (f"unused: {item['kernel']}  {item['variant']}" for item in rows)
+    for line in dict.fromkeys(() if status else lines):
         print(line)
     for item in report["slow"]:
         print(f"slow: {item['why']}")
     for item in report["misses"]:
         print(f"miss: {indent(item['why'], '    ').lstrip()}")
-    if report["unreached"]:
+    if status:
+        print(f"the command failed with status {status}, so it may not have made all its calls")
+    elif report["unreached"]:
         print(
             f"never reached: {', '.join(report['unreached'])}\n"
             "    If the command should use these, a likely cause is that the library looks for "
@@ -95,8 +104,9 @@ def _print(report: dict[str, Any], idle: list[dict[str, Any]]) -> None:
             "that check; see docs/deploying.md."
         )
     hits, slow, misses, unused = (len(report[key]) for key in ("hits", "slow", "misses", "unused"))
+    where = f" on {', '.join(report['archs'])}" if report["archs"] else ""
     print(
-        f"{report['package']} on {', '.join(report['archs']) or 'no GPU'}: {hits} variants hit, "
+        f"{report['package']}{where}: {hits} variants hit, "
         f"{slow} hit on a slow layout, {misses} misses, {unused} never used "
         f"({unused - len(idle)} of those are other layouts of rows that were used)"
     )

@@ -1,13 +1,15 @@
 """The cards that can be pretended."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tilebuild.bundle.model import arch_number
 from tilebuild.cutile.model import OLDEST_ARCH, unsupported_arch
 from tilebuild.errors import ConfigError
 from tilebuild.spec.parser import names
 from tilebuild.spec.place import Place
+
+DRIVER_VERSION = 13000
 
 
 class Card(NamedTuple):
@@ -30,6 +32,42 @@ class Card(NamedTuple):
     def threads(self) -> int:
         """Resident on one multiprocessor."""
         return 2048 if self.arch == "sm_80" or self.capability[0] in (9, 10) else 1536
+
+    @property
+    def attributes(self) -> dict[str, int]:
+        """By their names in `cudaDeviceAttr`."""
+        return {
+            "MultiProcessorCount": self.multiprocessors,
+            "ComputeCapabilityMajor": self.capability[0],
+            "ComputeCapabilityMinor": self.capability[1],
+            "L2CacheSize": self.l2_mib << 20,
+            "MaxGridDimX": 2**31 - 1,
+            "MaxGridDimY": 65535,
+            "MaxGridDimZ": 65535,
+            "MaxRegistersPerMultiprocessor": 65536,
+            "MaxSharedMemoryPerBlock": 48 << 10,
+            "MaxSharedMemoryPerBlockOptin": (self.shared_kib - 1) << 10,
+            "MaxSharedMemoryPerMultiprocessor": self.shared_kib << 10,
+            "MaxThreadsPerBlock": 1024,
+            "MaxThreadsPerMultiProcessor": self.threads,
+            "WarpSize": 32,
+        }
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        """By their names in `cudaDeviceProp`."""
+        return {
+            "name": self.name.encode(),
+            "major": self.capability[0],
+            "minor": self.capability[1],
+            "multiProcessorCount": self.multiprocessors,
+            "totalGlobalMem": self.memory_mib << 20,
+            "l2CacheSize": self.l2_mib << 20,
+            "maxThreadsPerMultiProcessor": self.threads,
+            "sharedMemPerBlockOptin": (self.shared_kib - 1) << 10,
+            "sharedMemPerMultiprocessor": self.shared_kib << 10,
+            "warpSize": 32,
+        }
 
     @property
     def _is_large(self) -> bool:

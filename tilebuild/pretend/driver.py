@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from tilebuild.pretend.cards import DRIVER_VERSION
 from tilebuild.pretend.machine import Machine
 from tilebuild.runtime import driver
 
@@ -57,7 +58,7 @@ class _Api:
 
     def __getattr__(self, name: str) -> Callable[..., tuple[int, int]]:
         """Any handle, count or time is 1."""
-        result = {"cuDriverGetVersion": 13000, "cuStreamIsCapturing": 0}.get(name, 1)
+        result = {"cuDriverGetVersion": DRIVER_VERSION, "cuStreamIsCapturing": 0}.get(name, 1)
         return lambda *_: (0, result)
 
     def cuDeviceGet(self, ordinal: int) -> tuple[int, int]:

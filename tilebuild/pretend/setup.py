@@ -6,7 +6,7 @@ import sys
 from functools import partial
 
 from tilebuild.imports import after_import
-from tilebuild.pretend import driver
+from tilebuild.pretend import bindings, driver
 from tilebuild.pretend.cards import Card
 from tilebuild.pretend.cupy.finder import CupyFinder
 from tilebuild.pretend.machine import Machine
@@ -21,6 +21,7 @@ def install(card: Card, cupy: bool = True) -> Machine:
     os.environ["TORCHDYNAMO_DISABLE"] = "1"  # torch.compile runs the function as it is
     os.environ["JAX_PLATFORMS"] = "cpu"
     driver.install(machine)
+    bindings.install(machine)
     for library, part in _PARTS.items():
         after_import(library, partial(_install_part, part, machine))
     if cupy:

@@ -20,7 +20,8 @@ def advice(recorded: Recorded, path: Path, requires: Iterable[Requires]) -> Iter
     with suppress(ConfigError):
         settings = load_settings(path.with_name(FILE_NAME))
     if not settings or path not in settings.includes:
-        yield f"to build them, {FILE_NAME} needs the line: include = {toml_value([path.name])}"
+        line = f"include = {toml_value([path.name])}"
+        yield f"to build them, the top of {FILE_NAME} needs the line: {line}"
     archs = {a for calls in recorded.kernels.values() for archs in calls.values() for a in archs}
     if settings and (absent := sorted(archs - {ALL_ARCHS, *settings.archs})):
         yield f"to build the rows for {', '.join(absent)}, add that to `archs` in {FILE_NAME}"

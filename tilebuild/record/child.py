@@ -11,6 +11,7 @@ from tilebuild.pretend.cards import Card
 from tilebuild.record import (
     events,
     importable,  # noqa: F401 (it notes the path as it is at start-up)
+    loaded,
 )
 from tilebuild.runtime import dispatch, entry, packages
 
@@ -63,6 +64,8 @@ def start() -> None:
     dispatch.listener = log
     if orders.package and orders.place:
         packages.places[orders.package] = orders.place
+    if not orders.package:
+        loaded.install()
     if orders.pretend:
         from tilebuild.pretend.setup import install
 

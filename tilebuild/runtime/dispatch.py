@@ -85,7 +85,7 @@ class Dispatcher(Chooser):
             self.miss(call, arch)
             return None
         source, variant = best
-        slow = self._why_slow(call, arch, source, variant)
+        slow = self.why_slow(call, arch, source, variant)
         log(DEBUG, lambda: self._choice_text(source, variant, arch))
         if listener:
             listener(Chosen(source.bundle.package, source.entry.name, arch, variant.symbol, slow))
@@ -119,7 +119,7 @@ class Dispatcher(Chooser):
             f"({variant.layout}). {code_note(source.bundle)}."
         )
 
-    def _why_slow(self, call: Call, arch: str, source: Shipped, chosen: Variant) -> str | None:
+    def why_slow(self, call: Call, arch: str, source: Shipped, chosen: Variant) -> str | None:
         if not self.has_hints(chosen, arch):
             from tilebuild.runtime.explain import slowness
 

@@ -99,7 +99,10 @@ def find(package: str) -> Bundle | None:
 def require(package: str) -> Bundle:
     bundle = find(package)
     if bundle is None and bundles_are_off():
-        raise BundleError(f"{package} is not built yet, so its import cannot use its kernels")
+        raise BundleError(
+            f"{package} is not built yet, so its import cannot use its kernels, and a recording "
+            "can only launch those that are variables of its modules"
+        )
     if bundle is None:
         raise BundleError(no_bundle(package))
     return bundle

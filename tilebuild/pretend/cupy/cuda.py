@@ -5,6 +5,7 @@ import threading
 from types import SimpleNamespace
 from typing import Any
 
+from tilebuild.pretend.cards import DRIVER_VERSION
 from tilebuild.pretend.machine import Machine
 
 
@@ -37,17 +38,7 @@ class Device:
 
     @property
     def attributes(self) -> dict[str, int]:
-        card = self.machine.card
-        return {
-            "MultiProcessorCount": card.multiprocessors,
-            "ComputeCapabilityMajor": card.capability[0],
-            "ComputeCapabilityMinor": card.capability[1],
-            "L2CacheSize": card.l2_mib << 20,
-            "MaxSharedMemoryPerBlockOptin": (card.shared_kib - 1) << 10,
-            "MaxThreadsPerBlock": 1024,
-            "MaxThreadsPerMultiProcessor": card.threads,
-            "WarpSize": 32,
-        }
+        return self.machine.card.attributes
 
 
 class Event:
@@ -95,27 +86,14 @@ class _Current(threading.local):
 _current = _Current()
 
 
-def _properties(device: int = 0) -> dict[str, Any]:
-    card = Device.machine.card
-    return {
-        "name": card.name.encode(),
-        "major": card.capability[0],
-        "minor": card.capability[1],
-        "multiProcessorCount": card.multiprocessors,
-        "totalGlobalMem": card.memory_mib << 20,
-        "l2CacheSize": card.l2_mib << 20,
-        "warpSize": 32,
-    }
-
-
 RUNTIME = {
     "deviceSynchronize": _nothing,
     "setDevice": _nothing,
     "getDevice": lambda: 0,
     "getDeviceCount": lambda: 1,
-    "getDeviceProperties": _properties,
-    "runtimeGetVersion": lambda: 13000,
-    "driverGetVersion": lambda: 13000,
+    "getDeviceProperties": lambda device=0: Device.machine.card.properties,
+    "runtimeGetVersion": lambda: DRIVER_VERSION,
+    "driverGetVersion": lambda: DRIVER_VERSION,
 }
 NAMES = {
     "Device": Device,

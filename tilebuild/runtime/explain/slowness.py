@@ -18,6 +18,11 @@ _UNUSED = {
     "base": "the aligned address of '{path}'",
     "distinct": "the distinct elements of '{path}'",
 }
+_CURE_OF_EXTENT = "Pad that axis, build more `layouts`"
+_CURE = (
+    "Pass a contiguous, 16-byte aligned array, give the array's own contiguous axis as `::1` in "
+    "tile.toml"
+)
 
 
 def why_slow(
@@ -32,10 +37,8 @@ def why_slow(
     head = f"{kernel.name} runs its {chosen.layout!r} layout, which can be many times slower than"
     obstacle = _obstacle(kernel, call, chosen, faster)
     if obstacle and (shortfall or not any(array.empty for array in arrays)):
-        return (
-            f"{head} its best: {reason(obstacle)}. Pass a contiguous, 16-byte aligned array, "
-            "give the array's own contiguous axis as `::1` in tile.toml, or record this call."
-        )
+        cure = _CURE_OF_EXTENT if obstacle.about == "extent" else _CURE
+        return f"{head} its best: {reason(obstacle)}. {cure}, or record this call."
     if shortfall:
         unused = _UNUSED[shortfall.about].format(path=shortfall.path, axis=shortfall.axis)
         return (

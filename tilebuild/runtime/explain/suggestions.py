@@ -76,6 +76,11 @@ def _text(
     if bundles and not any(arch in bundle.archs for bundle in bundles):
         archs = toml_value(sorted({*bundles[0].archs, arch}, key=arch_number))
         lead = f"To build it, add {arch} to tile.toml, as in `archs = {archs}`, and to its end:"
+    # A pack builds the archs that were recorded, and a row with no `archs` would build them all.
+    if bundles and not any(f"{kernel.name.module}.".startswith(f"{b.package}.") for b in bundles):
+        built = {arch, *(other for bundle in bundles for other in bundle.archs)}
+        row = row._replace(archs=tuple(sorted(built, key=arch_number)))
+        lead = lead.replace("To build it, ", "To build it, record this call, or ")
     head = [header(key, "config") if key else header(kernel.name.definition, "extra")]
     if kernel.name.arguments is not None:
         head.append(f"factory = {{ {kernel.name.arguments} }}")
