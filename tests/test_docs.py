@@ -48,7 +48,8 @@ def test_on_a_gpu(page, tmp_path):
     for module in "cuda.tile", "cupy", "torch":
         pytest.importorskip(module)
     path = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    follow(page, tmp_path, path, TILEBUILD_ARCHS=tilebuild.runtime.driver.device(0).arch)
+    archs = {"sm_80", "sm_90", tilebuild.runtime.driver.device(0).arch}  # the pages pretend two
+    follow(page, tmp_path, path, TILEBUILD_ARCHS=",".join(archs))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

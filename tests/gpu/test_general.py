@@ -4,6 +4,7 @@ import json
 import sys
 
 import pytest
+from cuda.bindings import runtime
 
 import generated
 import tilebuild
@@ -62,12 +63,12 @@ def test_the_pretend_gpu_gives_the_real_layouts(card, torch, cupy, tmp_path):
     assert not unlike, str(unlike)
 
 
-def test_the_pretend_card_has_the_real_ones_attributes(torch, cupy):
-    real = cupy.cuda.Device(0).attributes
+def test_the_pretend_card_has_the_real_ones_attributes(torch):
     card = next((c for c in CARDS.values() if c.name == torch.cuda.get_device_name(0)), None)
     if card is None:
         pytest.skip("this card cannot be pretended")
-    assert card.attributes == {name: real[name] for name in card.attributes}
+    asked = {n: getattr(runtime.cudaDeviceAttr, f"cudaDevAttr{n}") for n in card.attributes}
+    assert card.attributes == {n: runtime.cudaDeviceGetAttribute(a, 0)[1] for n, a in asked.items()}
 
 
 def test_a_first_launch_inside_a_capture_after_preload(rows_pack, card, torch):
