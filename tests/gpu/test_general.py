@@ -53,6 +53,27 @@ def test_lifted_kernels_equal_the_jit_at_the_ends_of_their_ranges(project, torch
     assert len(compared) > 40
 
 
+def test_a_persistent_loop_equals_the_jit_with_one_pass_and_with_several(rows_pack, card, torch):
+    launches = """
+import cuda.tile as ct, rows, torch
+def run(launch, tiles, blocks):
+    x = torch.arange(16 * 64, device="cuda", dtype=torch.int32)
+    launch(0, (blocks,), rows.persistent, (x, tiles, blocks))
+    return x
+"""
+    rows_pack.under("record", launches + "run(ct.launch, 4, 4), run(ct.launch, 20, 8)", *card)
+    bundle = rows_pack.build("--archs", card[1])
+    assert bundle.entry("rows:persistent").compared == ((1, 2),)
+    check = """
+import tilebuild
+tilebuild.load("PKG")
+for sizes in (0, 3), (1, 1), (5, 9), (9, 9), (10, 9), (64, 7), (-2, 1), (33, 500):
+    assert tilebuild.which(0, rows.persistent, (torch.empty(16).int().cuda(), *sizes))
+    assert torch.equal(run(tilebuild.launch, *sizes), run(ct.launch, *sizes)), sizes
+"""
+    rows_pack.python(launches + check, prelude="", TILEBUILD_STRICT=1)
+
+
 def test_the_pretend_gpu_gives_the_real_layouts(card, torch, cupy, tmp_path):
     def layouts(*prefix):
         output = run(*prefix, sys.executable, TESTS / "fixtures/library/catalogue.py", cwd=tmp_path)

@@ -20,6 +20,7 @@ from tilebuild.bundle.model import (
     Scalar,
     Variant,
     leaves,
+    ordered_pairs,
 )
 from tilebuild.bundle.writer import BundleWriter
 from tilebuild.cutile.model import Lowered
@@ -95,6 +96,7 @@ class Packer:
             if all(isinstance(param, Constant) for param in column)
         )
         declared = (pair for arch in kernel.variants for pair in hints_for(arch, info.hints))
+        compared = {pair for v in planned for pair in ordered_pairs(v.signature.params)}
         return KernelEntry(
             name=kernel.name,
             parameters=info.parameters,
@@ -109,6 +111,7 @@ class Packer:
             edges=edges if any(edges := tuple(map(_edges, columns))) else (),
             any_hints=kernel.generalized is not None and kernel.name not in self._atomic,
             searches=tuple(s for s in kernel.listed.searches if s.arch in kernel.variants),
+            compared=tuple(sorted(compared)),
         )
 
     def _shards(

@@ -39,7 +39,7 @@ OFF_VARIABLE = "_TILEBUILD_BUNDLES_OFF"
 
 def format_for(entries: Iterable[KernelEntry]) -> int:
     """The oldest that will do. Release 0.1 ignores keys that it does not know, and so ranges."""
-    return 2 if any(entry.edges for entry in entries) else 1
+    return 2 if any(entry.edges or entry.compared for entry in entries) else 1
 
 
 def shard_of(selectors: Sequence[Any], count: int) -> int:
@@ -109,20 +109,23 @@ def encode_entry(entry: KernelEntry) -> bytes:
                 c: [t.mean_us, t.error_margin_us, t.num_samples] for c, t in search.timings
             },
         }
+        | _given(varying=dict(search.varying))
         for search in entry.searches
     ]
-    return _compact(data | _given(edges=entry.edges, any_hints=entry.any_hints, searches=searches))
+    data |= _given(edges=entry.edges, compared=entry.compared)
+    return _compact(data | _given(any_hints=entry.any_hints, searches=searches))
 
 
 def decode_entry(data: Any) -> KernelEntry:
     parameters = {name: _decode_annotation(note) for name, note in data["parameters"]}
     if len(data["watched"]) != len(parameters):
         raise ValueError("'watched' does not match the parameters")
+    places = range(len(parameters))
     return KernelEntry(
         name=KernelId(data["name"]),
         parameters=parameters,
         watched=tuple(map(tuple, data["watched"])),
-        selectors=tuple(range(len(parameters))[index] for index in data["selectors"]),
+        selectors=tuple(places[index] for index in data["selectors"]),
         shards={arch: tuple(map(_decode_ref, refs)) for arch, refs in data["shards"].items()},
         classes=dict(data["classes"]),
         layouts=tuple(data["layouts"]),
@@ -131,6 +134,7 @@ def decode_entry(data: Any) -> KernelEntry:
         edges=tuple(map(tuple, data.get("edges", ()))),
         any_hints=data.get("any_hints", False),
         searches=tuple(map(_decode_search, data.get("searches", ()))),
+        compared=tuple((places[a], places[b]) for a, b in data.get("compared", ())),
     )
 
 
@@ -191,6 +195,7 @@ def _decode_search(data: Any) -> TimedSearch:
             (config, Timing(mean_us=mean, error_margin_us=margin, num_samples=count))
             for config, (mean, margin, count) in data["timings"].items()
         ),
+        varying=tuple((name, tuple(xs)) for name, xs in data.get("varying", {}).items()),
     )
 
 
@@ -246,10 +251,18 @@ def _decode_dim(data: Any) -> Dim:
     return Dim(int(data["equals"])) if "equals" in data else Dim(None, int(data["multiple_of"]))
 
 
+def _encode_lifted(values: Lifted) -> dict[str, Any]:
+    data = {"low": values.low, "high": values.high, "multiple_of": values.divisor}
+    return data if values.at_most is None else data | {"at_most": values.at_most}
+
+
+def _decode_lifted(data: Any) -> Lifted:
+    return Lifted(data["low"], data["high"], data["multiple_of"], data.get("at_most"))
+
+
 def _encode_param(param: Param) -> dict[str, Any]:
     if isinstance(param, Scalar):
-        values = param.lifted
-        lifted = values and {"low": values.low, "high": values.high, "multiple_of": values.divisor}
+        lifted = param.lifted and _encode_lifted(param.lifted)
         return {"scalar": param.dtype} | _given(lifted=lifted)
     if isinstance(param, Constant):
         return {"constant": param.kind, "value": param.text}
@@ -269,9 +282,7 @@ def _encode_param(param: Param) -> dict[str, Any]:
 
 def _decode_param(data: Any) -> Param:
     if "scalar" in data:
-        values = data.get("lifted")
-        lifted = values and Lifted(values["low"], values["high"], divisor=values["multiple_of"])
-        return Scalar(data["scalar"], lifted)
+        return Scalar(data["scalar"], _decode_lifted(data["lifted"]) if "lifted" in data else None)
     if "constant" in data:
         return Constant(data["constant"], data["value"])
     if "items" in data:

@@ -4,7 +4,7 @@ The records are named tuples: every process that launches a kernel imports them,
 fraction of a dataclass's time to define.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
 from tilebuild.bundle.constants import Constant, DType, import_name
@@ -33,6 +33,7 @@ class Lifted(NamedTuple):
     low: int | None = None
     high: int | None = None
     divisor: int = 1
+    at_most: int | None = None  # the position of another lifted one, which it does not exceed
 
     def admits(self, value: int) -> bool:
         too_low = self.low is not None and value < self.low
@@ -125,6 +126,8 @@ class TimedSearch(NamedTuple):
     kind: str  # the dtypes of its arguments, and its constants that are no integers
     sizes: tuple[tuple[str, tuple[int, ...]], ...]  # extents and integers, by parameter
     timings: tuple[tuple[str, Timing], ...]  # by the text of each config
+    # The integers that differ among the configs, by parameter, in the order of `timings`.
+    varying: tuple[tuple[str, tuple[int, ...]], ...] = ()
 
 
 class KernelEntry(NamedTuple):
@@ -144,6 +147,7 @@ class KernelEntry(NamedTuple):
     edges: tuple[tuple[int, ...], ...] = ()
     any_hints: bool = False  # a call whose hints were not built may run with others
     searches: tuple[TimedSearch, ...] = ()
+    compared: tuple[tuple[int, int], ...] = ()  # each position with its `at_most` in some variant
 
 
 class ManifestKernel(NamedTuple):
@@ -197,9 +201,9 @@ def arch_number(arch: str) -> int:
     return int(arch.removeprefix("sm_"))
 
 
-def strength(params: Iterable[Param]) -> int:
+def strength(params: Sequence[Param]) -> int:
     """Grows with each assumption, so a variant that implies another is the stronger."""
-    return sum(
+    return len(ordered_pairs(params)) + sum(
         (array.base > 1)
         + array.distinct
         + sum(5 if d.value is not None else d.divisor.bit_length() for d in array.strides)
@@ -207,6 +211,12 @@ def strength(params: Iterable[Param]) -> int:
         for array in leaves(params)
         if isinstance(array, Array)
     )
+
+
+def ordered_pairs(params: Sequence[Param]) -> set[tuple[int, int]]:
+    """The position of each parameter that has an `at_most`, with that."""
+    lifted = ((i, p.lifted) for i, p in enumerate(params) if isinstance(p, Scalar) and p.lifted)
+    return {(i, values.at_most) for i, values in lifted if values.at_most is not None}
 
 
 def fixed_values(params: Iterable[Param]) -> int:

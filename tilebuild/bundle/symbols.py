@@ -36,7 +36,10 @@ def _param(param: Param) -> str:
 
 
 def _lifted(values: Lifted | None) -> str:
-    return "" if values is None else f" {values.low} {values.high} {values.divisor}"
+    if values is None:
+        return ""
+    bound = "" if values.at_most is None else f" {values.at_most}"
+    return f" {values.low} {values.high} {values.divisor}{bound}"
 
 
 def _dims(dims: Iterable[Dim]) -> str:

@@ -5,6 +5,7 @@ import hashlib
 import typing
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
@@ -12,11 +13,11 @@ import cuda.tile as ct
 from cuda.tile import _compile
 from cuda.tile._passes import ast2hir, dataflow_analysis
 
-from tilebuild.bundle.model import Hints, Param, runtime_names
-from tilebuild.cutile import kernels, memory
+from tilebuild.bundle.model import Hints, Param, ordered_pairs, runtime_names
+from tilebuild.cutile import kernels, loops, memory
 from tilebuild.cutile.model import Lowered, Rejected, Signature, Target, Use
 from tilebuild.cutile.patching import wrapped
-from tilebuild.cutile.signatures import assume_divisor, signature_of
+from tilebuild.cutile.signatures import assume_divisor, lifted_in_ir, signature_of
 
 
 def lower(
@@ -72,10 +73,22 @@ def translate(kernel: Any, signatures: Sequence[Signature], target: Target) -> A
         log_cutile_ir=False,
         keep_all=True,
     )
+    names = tuple(kernels.parameters_of(kernel))
     with wrapped(dataflow_analysis, "_register_leaf_param", assume_divisor):
-        for index in range(len(signatures)):
-            keeper.get_final_ir(index)
+        for index, signature in enumerate(signatures):
+            shorten = partial(_shorten_loops, names, signature.params)
+            with wrapped(_compile, "_transform_ir", shorten):
+                keeper.get_final_ir(index)
     return keeper
+
+
+def _shorten_loops(
+    names: Sequence[str], params: Sequence[Param], transform: Any, body: Any, *rest: Any
+) -> Any:
+    if ordered := {(names[stop], names[step]) for stop, step in ordered_pairs(params)}:
+        _compile.eliminate_assign_ops(body)
+        loops.run_once(body, lifted_in_ir(body, names, params), ordered)
+    return transform(body, *rest)
 
 
 def _use(keeper: Any, index: int, signature: Signature) -> Use:

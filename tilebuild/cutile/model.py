@@ -49,6 +49,7 @@ class Lifting(NamedTuple):
     kept: dict[str, str]  # and why
     addressing: frozenset[str] = frozenset()  # the lifted ones that addresses or masks depend on
     looping: frozenset[str] = frozenset()  # and those that a loop's bounds depend on
+    block_loops: tuple[tuple[str, str], ...] = ()  # the stop and step of each loop from `ct.bid`
 
 
 class Rejected(Exception):

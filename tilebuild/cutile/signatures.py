@@ -1,6 +1,6 @@
 """A variant's parameters as cuda-tile's constraints."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import cuda.tile as ct
@@ -40,6 +40,16 @@ def places_in_ir(params: Sequence[Param]) -> Iterator[tuple[ParamLeaf, int]]:
         if isinstance(leaf, Array):
             place += 2 if leaf.is_list else 1 + 2 * len(leaf.shape)
         place += isinstance(leaf, Scalar)
+
+
+def lifted_in_ir(body: Any, names: Iterable[str], params: Sequence[Param]) -> dict[str, str]:
+    """The names of the lifted parameters, by their values in the kernel's IR."""
+    owners = [name for name, param in zip(names, params, strict=True) for _ in leaves([param])]
+    return {
+        body.params[place].name: name
+        for name, (leaf, place) in zip(owners, places_in_ir(params), strict=True)
+        if isinstance(leaf, Scalar) and leaf.lifted
+    }
 
 
 def _constraint(param: Param) -> Any:

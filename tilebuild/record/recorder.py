@@ -92,15 +92,18 @@ class Recorder:
     def _note_timings(self, runs: list[tuple[Any, Launched, facts.Call]]) -> None:
         _, best, call = runs[0]
         names = tuple(cutile.parameters_of(call.kernel))
-        problem = tuning.problem_of(names, [c for *_, c in runs if len(c.args) == len(names)])
+        runs = sorted(runs, key=lambda run: run[0].mean_us)
+        calls = [c for *_, c in runs if len(c.args) == len(names)]
         timings = {
             text_of(m.config): Timing(
                 round(m.mean_us, 3), round(m.error_margin_us, 3), m.num_samples
             )
-            for m, *_ in sorted(runs, key=lambda run: run[0].mean_us)
+            for m, *_ in runs
         }
         if len(timings) == len(runs):  # else their texts do not tell the configs apart
-            search = TimedSearch(best.arch, *problem, tuple(timings.items()))
+            problem = tuning.problem_of(names, calls)
+            varying = tuning.varying(names, calls) if len(calls) == len(runs) else ()
+            search = TimedSearch(best.arch, *problem, tuple(timings.items()), varying)
             self._log(Searched(best.kernel, search))
 
     def _note_search(self, result: Any, found: list[tuple[Any, Launched]]) -> Any:

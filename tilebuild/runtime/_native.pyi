@@ -6,7 +6,7 @@ _Reading = tuple[bytes, bytes, bytes, tuple[Any, ...]]
 @final
 class Table:
     """Remembers Python's choice for each key. For each parameter, `watched` has sorted uint64s
-    and `edges` sorted int64s."""
+    and `edges` sorted int64s. `compared` has pairs of int64 positions."""
 
     def __new__(
         cls,
@@ -14,6 +14,7 @@ class Table:
         names: tuple[str, ...],
         watched: tuple[bytes, ...],
         edges: tuple[bytes, ...] = ...,
+        compared: bytes = ...,
         /,
     ) -> Table: ...
     def __len__(self) -> int: ...

@@ -59,7 +59,9 @@ class Dispatcher(Chooser):
         super().__init__(name, parameters, shipped, hints)
         watched = _packed("Q", [entry.watched for _, entry in self.shipped], len(parameters))
         edges = _packed("q", [entry.edges for _, entry in self.shipped], len(parameters))
-        self.table = _native.Table(name.name, self.names, watched, edges)
+        self.compared = sorted({pair for _, entry in self.shipped for pair in entry.compared})
+        compared = b"".join(struct.pack("2q", *pair) for pair in self.compared)
+        self.table = _native.Table(name.name, self.names, watched, edges, compared)
 
     def binding(self, guards: list[Any], later_guards: list[Any]) -> Binding:
         if not _native.holds(self._class_guards):

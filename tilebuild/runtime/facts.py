@@ -2,7 +2,8 @@
 
 A choice of variant is remembered under the key, so it may rest on nothing else. The fields named
 `actual` hold the call's own values, and are for messages and recordings. They also serve to check a
-lifted constant's range, since all values with one key lie on the same side of each of its edges.
+lifted constant's range, since all values with one key lie on the same side of each of its edges,
+and of each parameter that it is compared with.
 """
 
 import struct

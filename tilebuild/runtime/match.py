@@ -54,12 +54,20 @@ def objections(
             narrow = facts.actual.kind == "int" and param.dtype.startswith("int")
             about = "type" if not narrow else "range" if param.lifted else "width"
             yield Objection(path, about, facts, param)
-        elif param.lifted and param.dtype == "int32" and not _is_in(facts, param.lifted):
+        elif param.lifted and param.dtype == "int32" and not _is_in(facts, param.lifted, args):
             yield Objection(path, "range", facts, param)
 
 
-def _is_in(facts: ValueFacts, values: Lifted) -> bool:
-    return values.admits(int(facts.actual.text))
+def _is_in(facts: ValueFacts, values: Lifted, args: Sequence[Facts]) -> bool:
+    is_ordered = values.at_most is None or is_at_most(facts, args[values.at_most])
+    return is_ordered and values.admits(int(facts.actual.text))
+
+
+def is_at_most(first: Facts, second: Facts) -> bool:
+    """False unless both are integers."""
+    pair = (x.actual for x in (first, second) if isinstance(x, ValueFacts))
+    numbers = [int(constant.text) for constant in pair if constant.kind == "int"]
+    return len(numbers) == 2 and numbers[0] <= numbers[1]
 
 
 def objections_to(names: Sequence[str], variant: Variant, call: Call) -> list[Objection]:

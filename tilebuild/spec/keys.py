@@ -79,6 +79,7 @@ SEARCH_KEYS: Keys = {
     "arch": _STRING,
     "kind": _STRING,
     "sizes": _by_name(_list({"type": "integer"}, 0)),
+    "varying": _by_name(_list({"type": "integer"}, 0)),
     "timings": _by_name(_list({"type": "number"}, 3)),
 }
 _GENERALIZE = _about("Build variants that also serve values which no row has.", _BOOLEAN)

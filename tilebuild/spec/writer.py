@@ -61,15 +61,19 @@ def row_lines(row: Row, width: int | None = None) -> list[str]:
 def search_lines(search: TimedSearch) -> list[str]:
     timings = {c: [t.mean_us, t.error_margin_us, t.num_samples] for c, t in search.timings}
     head = {"arch": search.arch, "kind": search.kind, "sizes": dict(search.sizes)}
+    head |= {"varying": dict(search.varying)} if search.varying else {}
     return [f"{key} = {toml_value(value)}" for key, value in head.items()] + [
         f"timings.{toml_key(config)} = {toml_value(timing)}" for config, timing in timings.items()
     ]
 
 
 def lifted_text(values: Lifted) -> str:
-    parts = {"from": values.low, "to": values.high, "in steps of": values.divisor}
-    if values.divisor == 1:
-        del parts["in steps of"]
+    parts = {
+        "from": values.low,
+        "to": values.high,
+        "in steps of": values.divisor if values.divisor > 1 else None,
+        "of at most argument": None if values.at_most is None else values.at_most + 1,
+    }
     return " ".join(f"{word} {n}" for word, n in parts.items() if n is not None) or "of any value"
 
 

@@ -1,13 +1,15 @@
 """`generalize`, from the rows to a launch with values that no row has."""
 
 import json
+import random
+import shutil
 import struct
 import sys
 
 import pytest
 
 import tilebuild
-from projects import launched, variants_of
+from projects import TESTS, launched, variants_of
 from standin import Array
 from tilebuild.runtime import entry
 
@@ -105,3 +107,32 @@ for n in range(10_000):
     text = (project.root / "tile.recorded.toml").read_text()
     assert text.count("[kernel") == 1 and len(text) < 200_000
     assert len([*variants_of(project.build())]) <= 3
+
+
+PERSISTENT = """
+[kernel."rows:persistent"]
+args = { x = "int32[:]" }
+together = { TILES = [%s], BLOCKS = [4, 8] }
+"""
+
+
+@pytest.fixture
+def persistent(project):
+    shutil.copy(TESTS / "fixtures/library/rows.py", project.root)
+    return lambda tiles: project.configure(PERSISTENT % tiles, None, top=TOP).build()
+
+
+def test_a_persistent_loop_is_dropped_only_for_calls_that_run_it_once(persistent, project, driver):
+    persistent("4, 20")
+    kernel, rng = project.load().persistent, random.Random(0)
+    for _ in range(500):
+        tiles, blocks = rng.randint(-3, 40), rng.randint(9, 40)
+        tilebuild.launch(0, (1,), kernel, (OUT, tiles, blocks))
+        at_most = launched(driver, project.name).params[1].lifted.at_most
+        assert at_most == (2 if tiles <= blocks else None)
+    assert len(entry.binding_of(kernel)[0]) < 25
+
+
+def test_a_loop_that_always_repeated_gets_no_single_pass(persistent):
+    bundle = persistent("5, 20")
+    assert not any(bundle.entry(name).compared for name in bundle.kernels)

@@ -44,3 +44,29 @@ def test_the_nearest_recorded_search_answers_and_nothing_is_launched(project):
         assert (small.best.error_margin_us, small.best.num_samples) == (0.5, 9)
         assert driver.launches == driver.loads == 0
     """)
+
+
+PERSISTENT = """
+import cuda.tile as ct, rows
+from standin import Array
+
+def search(tiles):
+    args = lambda blocks: (Array(16 * tiles, "int32"), tiles, blocks)
+    grid = lambda blocks: (blocks,)
+    return ct.tune.exhaustive_search([8, 64], 0, grid, rows.persistent, args, quiet=True)
+"""
+
+
+def test_a_time_of_one_pass_does_not_stand_for_a_loop_that_repeats(rows_pack):
+    rows_pack.write("outside.py", PERSISTENT)
+    sweep = f"{PRELUDE}import outside\n[*map(outside.search, (60, 4000))]"
+    rows_pack.under("record", sweep, "--all-candidates")
+    file, times = rows_pack.root / "tile.recorded.toml", iter([1, 1, 100, 100])
+    text = file.read_text()
+    file.write_text(re.sub(r'("value=\d+" = )\[[^,]*', lambda m: f"{m[1]}[{next(times)}", text))
+    rows_pack.build()
+    rows_pack.python("""
+        tilebuild.activate("PKG")
+        import outside
+        assert [outside.search(tiles).best.mean_us for tiles in (20, 64, 65)] == [1, 1, 100]
+    """)

@@ -75,7 +75,9 @@ class _Maker:
             first = group.calls[0]._replace(candidate=all(call.candidate for call in group.calls))
             archs = set().union(*(self._calls[call] for call in group.calls))
             probe = probes.get(first.point.unhinted())
-            for call in self._stand_ins(first, lifting, probe.use if probe else None):
+            stand_ins = [*self._stand_ins(first, lifting, probe.use if probe else None)]
+            loops = [(self._places[stop], self._places[step]) for stop, step in lifting.block_loops]
+            for call in *stand_ins, *_single_passes(stand_ins, group.calls, loops):
                 yield call._replace(layouts=()) if group.is_shortcut else call, archs
         for name in self.outcome.kept:
             numbers = [constant.value() for constant in self._values[name]]
@@ -168,6 +170,27 @@ class _Maker:
         return (
             (min([*integers, *(more or ())]), max([*integers, *(more or ())])) if integers else None
         )
+
+
+def _single_passes(
+    stand_ins: list[Wanted], calls: list[Wanted], loops: list[tuple[int, int]]
+) -> Iterator[Wanted]:
+    """Variants without those persistent loops that ran at most once in any of the calls."""
+
+    def value(call: Wanted, place: int) -> int:
+        constant = _number(call.point.specs[place])
+        return int(constant.text) if constant else 0
+
+    steps = {a: b for a, b in loops if any(value(call, a) <= value(call, b) for call in calls)}
+    for call in stand_ins if steps else ():
+        specs = tuple(
+            spec._replace(lifted=spec.lifted._replace(at_most=steps.get(place)))
+            if isinstance(spec, Scalar) and spec.lifted
+            else spec
+            for place, spec in enumerate(call.point.specs)
+        )
+        best = () if call.point.is_recorded() else (call.layouts or ("packed",))[:1]
+        yield call._replace(point=replace(call.point, specs=specs), layouts=best)
 
 
 def _number(spec: Spec) -> Constant | None:

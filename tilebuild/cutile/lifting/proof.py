@@ -66,7 +66,7 @@ class _Proof:
                 constants = {name: Constant("int", str(value)) for name, value in values.items()}
                 _compare(general, self._trace(constants), values)
         lifted = {name: _as_lifted(box[name]) if name in box else Lifted() for name in wanted}
-        return Lifting(lifted, {}, general.addressing(), general.looping())
+        return Lifting(lifted, {}, general.addressing(), general.looping(), general.block_loops())
 
     def _trace(self, changes: Mapping[str, Param]) -> Trace:
         return Trace(self._kernel, [*{**self._params, **changes}.values()], self._target)

@@ -5,21 +5,20 @@ from typing import Any
 
 from cuda.tile import _compile
 
-from tilebuild.bundle.model import Param, Scalar, leaves
-from tilebuild.cutile import kernels, static
+from tilebuild.bundle.model import Param
+from tilebuild.cutile import kernels, loops, static
 from tilebuild.cutile.lifting.intervals import FOLDABLE, Inexact, Interval, Known, evaluate
 from tilebuild.cutile.lowering import front_end, translate
 from tilebuild.cutile.model import Signature, Target
 from tilebuild.cutile.patching import wrapped
-from tilebuild.cutile.signatures import places_in_ir
+from tilebuild.cutile.signatures import lifted_in_ir
 
 
 class Trace:
     """Raises Rejected as the front end does, and Inexact if a lifted value steers the compile."""
 
     def __init__(self, kernel: Any, params: Sequence[Param], target: Target) -> None:
-        pairs = zip(kernels.parameters_of(kernel), params, strict=True)
-        self._names = [name for name, param in pairs for _ in leaves([param])]
+        self._names = tuple(kernels.parameters_of(kernel))
         self._params = params
         self._static: list[tuple[Any, Any]] = []
 
@@ -37,11 +36,7 @@ class Trace:
     def _take(self, transform: Any, body: Any, *rest: Any) -> None:
         """In place of the optimizer, which would blur the two versions' likeness."""
         self._body = body
-        self.roots: dict[str, str] = {  # parameter names, by their values in the IR
-            body.params[place].name: name
-            for name, (leaf, place) in zip(self._names, places_in_ir(self._params), strict=True)
-            if isinstance(leaf, Scalar) and leaf.lifted
-        }
+        self.roots = lifted_in_ir(body, self._names, self._params)
         self._part()
         self._steered = [place for place, value in self._static if value.name in self._derived]
         _compile.eliminate_assign_ops(body)
@@ -136,10 +131,13 @@ class Trace:
         for value, op in self._folded.items():
             if op is not None:
                 sources[value] = {n for v in op.all_inputs() for n in sources.get(v.name, ())}
-        loops = (op for op in self._rest if op.op == "loop" and op.step is not None)
-        bounds = ([v.name for v in (op.start, op.stop, op.step)] for op in loops)
+        ranges = (op for op in self._rest if op.op == "loop" and op.step is not None)
+        bounds = ([v.name for v in (op.start, op.stop, op.step)] for op in ranges)
         fixed = (values for values in bounds if sources.keys() >= {*values})
         return frozenset(name for values in fixed for value in values for name in sources[value])
+
+    def block_loops(self) -> tuple[loops.Bounds, ...]:
+        return tuple(bounds for _, bounds in loops.block_loops(self._body, self.roots))
 
 
 def line_of(place: Any) -> str:

@@ -47,7 +47,7 @@ class Judge:
             zip(names, params, self._call.args, strict=True)
         ):
             if isinstance(param, Scalar) and param.lifted and isinstance(facts, ValueFacts):
-                low, high, _ = param.lifted
+                low, high = param.lifted.low, param.lifted.high
                 ends = -(2**31) if low is None else low, 2**31 - 1 if high is None else high
                 params[place], wanted[name] = facts.actual, ends if param.dtype == "int32" else None
         return not wanted or holds(self._call.kernel, params, wanted, target)

@@ -8,7 +8,7 @@ from tilebuild.bundle.model import Timing
 from tilebuild.cutile import jit
 from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import BundleError, NoVariantError
-from tilebuild.runtime import _native, driver
+from tilebuild.runtime import _native, driver, match
 from tilebuild.runtime.dispatch import Dispatcher
 from tilebuild.runtime.facts import Call
 from tilebuild.runtime.live import matching, timing, tuning
@@ -27,6 +27,11 @@ class _Candidate(NamedTuple):
     @property
     def arch(self) -> str:
         return driver.device(self.call.device).arch
+
+    @property
+    def orders(self) -> tuning.Orders:
+        names, args, pairs = self.dispatcher.names, self.call.args, self.dispatcher.compared
+        return {(names[a], names[b]): match.is_at_most(args[a], args[b]) for a, b in pairs}
 
 
 def exhaustive_search(
@@ -136,4 +141,4 @@ def _recorded(candidates: list[_Candidate], shipped: list[_Candidate]) -> dict[s
         return {}
     names = shipped[0].dispatcher.names
     problem = tuning.problem_of(names, [c.call for c in candidates if c.dispatcher.names == names])
-    return tuning.nearest(searches, *problem, {text_of(c.config) for c in shipped})
+    return tuning.nearest(searches, *problem, {text_of(c.config): c.orders for c in shipped})

@@ -1,12 +1,14 @@
 """Answers a search from the searches that were timed when the pack was recorded."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from tilebuild.bundle.model import TimedSearch, Timing, leaves
 from tilebuild.runtime.facts import ArrayFacts, Call, Facts, ValueFacts
 
 Sizes = tuple[tuple[str, tuple[int, ...]], ...]
+# For the stop and the step of each persistent loop, whether a call has stop <= step.
+Orders = Mapping[tuple[str, str], bool]
 
 
 def problem_of(names: Sequence[str], calls: Sequence[Call]) -> tuple[str, Sizes]:
@@ -21,22 +23,43 @@ def problem_of(names: Sequence[str], calls: Sequence[Call]) -> tuple[str, Sizes]
     return " ".join(kinds), tuple(sizes)
 
 
+def varying(names: Sequence[str], calls: Sequence[Call]) -> Sizes:
+    """The integer parameters that differ among the calls, with their value in each."""
+    found = []
+    for name, *column in zip(names, *(call.args for call in calls), strict=True):
+        constants = [facts.actual for facts in column if isinstance(facts, ValueFacts)]
+        numbers = tuple(int(constant.text) for constant in constants if constant.kind == "int")
+        found += [(name, numbers)] * (len(numbers) == len(calls) and len({*numbers}) > 1)
+    return tuple(found)
+
+
 def nearest(
-    searches: Iterable[TimedSearch], kind: str, sizes: Sizes, shipped: Collection[str]
+    searches: Iterable[TimedSearch], kind: str, sizes: Sizes, shipped: Mapping[str, Orders]
 ) -> dict[str, Timing]:
     """By config, the timings of the nearest search that timed any of the shipped ones."""
 
-    def distance(search: TimedSearch) -> tuple[int, float]:
+    def distance(search: TimedSearch) -> tuple[int, int, float]:
         theirs = dict(search.sizes)
         pairs = (
             pair for name, own in sizes for pair in zip(own, theirs.get(name, ()), strict=False)
         )
         ratios = (abs(math.log((abs(a) + 1) / (abs(b) + 1))) for a, b in pairs)
-        return len({*kind.split()} ^ {*search.kind.split()}), sum(ratios)
+        kinds = len({*kind.split()} ^ {*search.kind.split()})
+        return kinds, _reordered(search, shipped), sum(ratios)
 
     useful = (search for search in searches if any(c in shipped for c, _ in search.timings))
     found = min(useful, key=distance, default=None)
     return dict(found.timings) if found else {}
+
+
+def _reordered(search: TimedSearch, shipped: Mapping[str, Orders]) -> int:
+    """How many of its times are of another loop than runs now. One pass more can double a time."""
+    count, common = 0, {name: numbers[0] for name, numbers in search.sizes if numbers}
+    for place, (config, _) in enumerate(search.timings):
+        then = common | {name: xs[place] for name, xs in search.varying if place < len(xs)}
+        for (stop, step), now in shipped.get(config, {}).items():
+            count += stop in then and step in then and (then[stop] <= then[step]) != now
+    return count
 
 
 def _described(facts: Facts) -> tuple[str, tuple[int, ...]]:

@@ -205,6 +205,21 @@ static inline int read_argument(Call *call, PyObject *argument) {
     return read_exchange(call, argument, known->describe, &view) ? -1 : add_array(call, &view);
 }
 
+/* Reads the arguments for a table that compares some of them. */
+static __attribute__((noinline)) int read_and_compare(Call *call, PyObject *arguments) {
+    const Table *table = call->table;
+    Word firsts[table->arity]; /* the value of an integer; of any other kind, it is not used */
+    for (call->position = 0; call->position < table->arity; call->position++) {
+        size_t slot = call->values.size;
+        if (read_one(call, PyTuple_GetItem(arguments, call->position), 0)) return -1;
+        firsts[call->position] = slot < call->values.size ? call->values.data[slot] : 0;
+    }
+    for (size_t i = 0; i < table->compared_count; i++)
+        if (push(&call->key, firsts[table->compared[i][0]] <= firsts[table->compared[i][1]]))
+            return -1;
+    return 0;
+}
+
 int read_arguments(Call *call, PyObject *arguments) {
     Py_ssize_t count = Py_SIZE(arguments);
     if (count != call->table->arity) {
@@ -213,6 +228,7 @@ int read_arguments(Call *call, PyObject *arguments) {
         return -1;
     }
     call->key.size = KEY_ARGUMENTS; /* the stream decides the words before */
+    if (call->table->compared_count) return read_and_compare(call, arguments);
     for (call->position = 0; call->position < count; call->position++)
         if (read_argument(call, PyTuple_GetItem(arguments, call->position))) return -1;
     return 0;

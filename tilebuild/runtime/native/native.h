@@ -97,9 +97,11 @@ typedef struct {
 
 typedef struct {
     PyObject_HEAD
-    PyObject *label, *names, *watched_bytes, *edge_bytes;
+    PyObject *label, *names, *watched_bytes, *edge_bytes, *compared_bytes;
     Py_ssize_t arity;
     Watched *watched; /* by parameter: the numbers that go into the key by value */
+    const Word (*compared)[2]; /* positions; for each pair the key ends with first <= second */
+    size_t compared_count;
     Entry **slots;
     size_t slot_count, entry_count;
 } Table;

@@ -79,9 +79,9 @@ Entry *table_add(Table *table, const Call *call, PyObject *choice) {
 }
 
 static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    PyObject *label, *names, *watched, *edges = NULL;
-    if (!PyArg_ParseTuple(args, "UO!O!|O!", &label, &PyTuple_Type, &names, &PyTuple_Type, &watched,
-                          &PyTuple_Type, &edges))
+    PyObject *label, *names, *watched, *edges = NULL, *compared = NULL;
+    if (!PyArg_ParseTuple(args, "UO!O!|O!S", &label, &PyTuple_Type, &names, &PyTuple_Type, &watched,
+                          &PyTuple_Type, &edges, &compared))
         return NULL;
     Table *table = (Table *)PyType_GenericAlloc(type, 0);
     if (!table) return NULL;
@@ -102,6 +102,10 @@ static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
         table->watched[i].edges = (const Word *)bytes;
         table->watched[i].edge_count = size / sizeof(Word);
     }
+    if ((table->compared_bytes = Py_XNewRef(compared))) {
+        table->compared = (const void *)PyBytes_AsString(compared);
+        table->compared_count = PyBytes_Size(compared) / sizeof *table->compared;
+    }
     if (PyErr_Occurred()) Py_CLEAR(table);
     return (PyObject *)table;
 }
@@ -114,6 +118,7 @@ static void table_dealloc(Table *table) {
     Py_XDECREF(table->names);
     Py_XDECREF(table->watched_bytes);
     Py_XDECREF(table->edge_bytes);
+    Py_XDECREF(table->compared_bytes);
     PyObject_Free(table);
     Py_DECREF((PyObject *)type);
 }

@@ -15,13 +15,18 @@ def searches(value: object, place: Place) -> tuple[TimedSearch, ...]:
 
 def _search(value: object, place: Place) -> TimedSearch:
     data = table(value, place, SEARCH_KEYS)
-    sizes, timings = (table(data.get(key, {}), place / key) for key in ("sizes", "timings"))
+    timings = table(data.get("timings", {}), place / "timings")
     return TimedSearch(
         arch=names.arch(data.get("arch"), place / "arch"),
         kind=str(data.get("kind", "")),
-        sizes=tuple((name, _sizes(given, place / "sizes" / name)) for name, given in sizes.items()),
+        sizes=_by_parameter(data.get("sizes", {}), place / "sizes"),
         timings=tuple((c, _timing(given, place / "timings" / c)) for c, given in timings.items()),
+        varying=_by_parameter(data.get("varying", {}), place / "varying"),
     )
+
+
+def _by_parameter(value: object, place: Place) -> tuple[tuple[str, tuple[int, ...]], ...]:
+    return tuple((n, _sizes(given, place / n)) for n, given in table(value, place).items())
 
 
 def _sizes(value: object, place: Place) -> tuple[int, ...]:
