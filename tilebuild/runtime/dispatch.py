@@ -15,7 +15,6 @@ from tilebuild.runtime import _native, driver, facts, match
 from tilebuild.runtime.choice import Chooser, Shipped
 from tilebuild.runtime.facts import Call, Reading
 from tilebuild.runtime.log import DEBUG, INFO, log
-from tilebuild.spec.rungs import rung_named
 
 # A CUfunction, the GPU's grid limits, and what match.recipe gives.
 Choice = tuple[int, tuple[int, ...], bytes, bytes]
@@ -127,12 +126,19 @@ class Dispatcher(Chooser):
 
             return slowness.other_hints(self, chosen, arch)
         shortfall = next(match.shortfalls(self.names, chosen, call), None)
-        if shortfall is None and not rung_named(chosen.layout).slow:
+        rivals = (v for v in self.candidates(source, call, arch) if v.layout != chosen.layout)
+        faster = [variant for variant in rivals if variant.priority < chosen.priority]
+        if shortfall is None and not (faster and _is_slow(chosen.layout)):
             return None
         from tilebuild.runtime.explain import slowness
 
-        faster = (v for v in self.candidates(source, call, arch) if v.priority < chosen.priority)
         return slowness.why_slow(self, call, chosen, faster, shortfall)
+
+
+def _is_slow(layout: str) -> bool:
+    from tilebuild.spec.rungs import rung_named  # a launch on the best layout is spared the import
+
+    return rung_named(layout).slow
 
 
 def _packed(code: str, tables: list[Sequence[Sequence[int]]], count: int) -> tuple[bytes, ...]:

@@ -35,7 +35,7 @@ def why_slow(
     """None if the JIT would assume no more, and layout alone keeps it from no faster variant."""
     arrays = [facts for facts in leaves(call.args) if isinstance(facts, ArrayFacts)]
     head = f"{kernel.name} runs its {chosen.layout!r} layout, which can be many times slower than"
-    obstacle = _obstacle(kernel, call, chosen, faster)
+    obstacle = _obstacle(kernel, call, faster)
     if obstacle and (shortfall or not any(array.empty for array in arrays)):
         cure = _CURE_OF_EXTENT if obstacle.about == "extent" else _CURE
         return f"{head} its best: {reason(obstacle)}. {cure}, or record this call."
@@ -56,9 +56,7 @@ def other_hints(kernel: Chooser, chosen: Variant, arch: str) -> str:
     )
 
 
-def _obstacle(
-    kernel: Chooser, call: Call, chosen: Variant, faster: Iterable[Variant]
-) -> Objection | None:
+def _obstacle(kernel: Chooser, call: Call, faster: Iterable[Variant]) -> Objection | None:
     """The plainest one comes from the lowest rung that has the call's contiguous axes."""
 
     def remoteness(pair: tuple[Variant, list[Objection]]) -> tuple[int, ...]:
@@ -68,6 +66,6 @@ def _obstacle(
 
     objections = [(v, match.objections_to(kernel.names, v, call)) for v in faster if not v.exact]
     for variant, found in sorted(objections, key=remoteness):
-        if variant.layout != chosen.layout and found and all(o.is_about_layout() for o in found):
+        if found and all(o.is_about_layout() for o in found):
             return found[0]
     return None
