@@ -65,7 +65,7 @@ def _obstacle(kernel: Chooser, call: Call, faster: Iterable[Variant]) -> Objecti
         return any(o.is_about_axis() for o in found), turned, -variant.priority
 
     objections = [(v, match.objections_to(kernel.names, v, call)) for v in faster if not v.exact]
-    for variant, found in sorted(objections, key=remoteness):
+    for _, found in sorted(objections, key=remoteness):
         if found and all(o.is_about_layout() for o in found):
             return found[0]
     return None
