@@ -10,6 +10,7 @@ from typing import Any
 
 from tilebuild.imports import after_import
 from tilebuild.pretend.cards import DRIVER_VERSION
+from tilebuild.pretend.driver import CONTEXT
 from tilebuild.pretend.machine import Machine
 
 # By a function's name after `cu` or `cuda`. Like a kernel, a memset does not run.
@@ -18,7 +19,6 @@ _NOTHING = re.compile(
     r"PeekAtLastError|(Ctx|Device|Stream|Event)Synchronize|StreamWaitEvent|Memset.*"
 )
 _NEEDS_NO_GPU = "cudaGetErrorName", "cudaGetErrorString", "cudaRuntimeGetVersion"
-_CONTEXT = 0x100
 
 Answers = dict[str, Callable[..., tuple[Any, ...]]]  # each gives what follows the status
 
@@ -70,7 +70,7 @@ def _driver(api: Any, machine: Machine) -> Answers:
     contexts = "CtxGetCurrent", "CtxPopCurrent", "DevicePrimaryCtxRetain", "StreamGetCtx"
     return {
         **_common(machine),
-        **dict.fromkeys(contexts, lambda *_: (api.CUcontext(_CONTEXT),)),
+        **dict.fromkeys(contexts, lambda *_: (api.CUcontext(CONTEXT),)),
         **dict.fromkeys(("DeviceGet", "CtxGetDevice"), lambda *_: (api.CUdevice(0),)),
         "DeviceGetCount": lambda: (1,),
         "DeviceGetName": lambda length, _: (machine.card.name.encode().ljust(length, b"\0"),),

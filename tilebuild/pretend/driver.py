@@ -9,7 +9,7 @@ from tilebuild.pretend.cards import DRIVER_VERSION
 from tilebuild.pretend.machine import Machine
 from tilebuild.runtime import driver
 
-_CONTEXT, _MEMORY_ON_DEVICE, _GRID_LIMITS = 0x100, 2, {"X": 2**31 - 1, "Y": 65535, "Z": 65535}
+CONTEXT, _MEMORY_ON_DEVICE = 0x100, 2
 
 
 def install(machine: Machine) -> None:
@@ -30,10 +30,10 @@ def _pointer_attributes(count: int, which: int, outputs: int, address: int) -> N
 
 # What the C extension calls, by address. The rest, launches among them, do nothing.
 _NATIVE: dict[str, Callable[..., None]] = {
-    "cuCtxGetCurrent": lambda out, *_: _put(out, _CONTEXT),
+    "cuCtxGetCurrent": lambda out, *_: _put(out, CONTEXT),
     "cuCtxGetDevice": lambda out, *_: _put(out, 0, ctypes.c_int),
     "cuCtxGetId": lambda context, out, *_: _put(out, 1),
-    "cuStreamGetCtx": lambda stream, out, *_: _put(out, _CONTEXT),
+    "cuStreamGetCtx": lambda stream, out, *_: _put(out, CONTEXT),
     "cuStreamIsCapturing": lambda stream, out, *_: _put(out, 0, ctypes.c_int),
     "cuPointerGetAttributes": _pointer_attributes,
 }
@@ -65,9 +65,8 @@ class _Api:
         return 101 if ordinal else 0, 0  # CUDA_ERROR_INVALID_DEVICE
 
     def cuDeviceGetAttribute(self, name: str, device: int) -> tuple[int, int]:
-        major, minor = self._machine.card.capability
-        known = {"MAJOR": major, "MINOR": minor, **_GRID_LIMITS}
-        return 0, known.get(name.rpartition("_")[2], 0)
+        words = name.removeprefix("CU_DEVICE_ATTRIBUTE_").title()
+        return 0, self._machine.card.attributes.get(words.replace("_", ""), 0)
 
     def cuGetProcAddress(self, name: bytes, *_: object) -> tuple[int, int | None]:
         action: Callable[..., object] = _NATIVE.get(name.decode(), lambda *_: None)

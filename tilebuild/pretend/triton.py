@@ -18,7 +18,7 @@ def install(machine: Machine) -> None:
 
     def properties(device: int) -> dict[str, int]:
         card = machine.card
-        shared = (card.shared_kib - 1) * 1024
+        shared = card.attributes["MaxSharedMemoryPerBlockOptin"]
         return {"multiprocessor_count": card.multiprocessors, "max_shared_mem": shared}
 
     runtime = getattr(triton, "runtime", None)

@@ -7,6 +7,7 @@ and of each parameter that it is compared with.
 """
 
 import struct
+from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from tilebuild.bundle.constants import Constant, constant_of, field_names, name_of
@@ -54,6 +55,11 @@ class Call(NamedTuple):
     classes: frozenset[type]  # of its enums and dataclasses
     key_size: int
     kernel: Any = None  # the object that was launched
+
+
+def integers_among(args: Iterable[Facts]) -> tuple[int, ...]:
+    constants = (facts.actual for facts in args if isinstance(facts, ValueFacts))
+    return tuple(int(constant.text) for constant in constants if constant.kind == "int")
 
 
 def decode(reading: Reading, label: str, names: tuple[str, ...], kernel: Any = None) -> Call:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.dtypes import per_16_bytes
 from tilebuild.bundle.model import Array, Dim, Group, Lifted, Param, Scalar, Variant, leaves
-from tilebuild.runtime.facts import ArrayFacts, Call, Facts, ValueFacts
+from tilebuild.runtime.facts import ArrayFacts, Call, Facts, ValueFacts, integers_among
 
 
 class Objection(NamedTuple):
@@ -65,8 +65,7 @@ def _is_in(facts: ValueFacts, values: Lifted, args: Sequence[Facts]) -> bool:
 
 def is_at_most(first: Facts, second: Facts) -> bool:
     """False unless both are integers."""
-    pair = (x.actual for x in (first, second) if isinstance(x, ValueFacts))
-    numbers = [int(constant.text) for constant in pair if constant.kind == "int"]
+    numbers = integers_among([first, second])
     return len(numbers) == 2 and numbers[0] <= numbers[1]
 
 

@@ -112,7 +112,7 @@ def _on_stream(stream: Stream | None = None, *args: Any, **keywords: Any) -> Ite
 
 def install(machine: Machine) -> None:
     def properties(device: Any = None) -> Any:
-        card = machine.card
+        card, known = machine.card, machine.card.attributes
         is_gpu(device or 0)
         return SimpleNamespace(
             name=card.name,
@@ -120,14 +120,14 @@ def install(machine: Machine) -> None:
             minor=card.capability[1],
             multi_processor_count=card.multiprocessors,
             total_memory=card.memory_mib << 20,
-            L2_cache_size=card.l2_mib << 20,
-            max_threads_per_block=1024,
+            L2_cache_size=known["L2CacheSize"],
+            max_threads_per_block=known["MaxThreadsPerBlock"],
             max_threads_per_multi_processor=card.threads,
-            regs_per_multiprocessor=65536,
-            shared_memory_per_block=48 << 10,
-            shared_memory_per_block_optin=(card.shared_kib - 1) << 10,
-            shared_memory_per_multiprocessor=card.shared_kib << 10,
-            warp_size=32,
+            regs_per_multiprocessor=known["MaxRegistersPerMultiprocessor"],
+            shared_memory_per_block=known["MaxSharedMemoryPerBlock"],
+            shared_memory_per_block_optin=known["MaxSharedMemoryPerBlockOptin"],
+            shared_memory_per_multiprocessor=known["MaxSharedMemoryPerMultiprocessor"],
+            warp_size=known["WarpSize"],
             is_integrated=0,
             is_multi_gpu_board=0,
             gcnArchName=card.name,

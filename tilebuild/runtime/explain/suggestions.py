@@ -72,16 +72,16 @@ def _runtime(kernel: Chooser, call: Call) -> dict[str, str]:
 def _text(
     kernel: Chooser, arch: str, bundles: Sequence[Bundle], key: str | None, row: Row
 ) -> list[str]:
-    lead = "To build it, add these lines to the end of tile.toml:"
+    lead = "add these lines to the end of tile.toml:"
     if bundles and not any(arch in bundle.archs for bundle in bundles):
         archs = toml_value(sorted({*bundles[0].archs, arch}, key=arch_number))
-        lead = f"To build it, add {arch} to tile.toml, as in `archs = {archs}`, and to its end:"
+        lead = f"add {arch} to tile.toml, as in `archs = {archs}`, and to its end:"
     # A pack builds the archs that were recorded, and a row with no `archs` would build them all.
     if bundles and not any(f"{kernel.name.module}.".startswith(f"{b.package}.") for b in bundles):
         built = {arch, *(other for bundle in bundles for other in bundle.archs)}
         row = row._replace(archs=tuple(sorted(built, key=arch_number)))
-        lead = lead.replace("To build it, ", "To build it, record this call, or ")
+        lead = f"record this call, or {lead}"
     head = [header(key, "config") if key else header(kernel.name.definition, "extra")]
     if kernel.name.arguments is not None:
         head.append(f"factory = {{ {kernel.name.arguments} }}")
-    return [lead, "", *head, *row_lines(row)]
+    return [f"To build it, {lead}", "", *head, *row_lines(row)]

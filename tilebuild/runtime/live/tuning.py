@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from tilebuild.bundle.model import TimedSearch, Timing, leaves
-from tilebuild.runtime.facts import ArrayFacts, Call, Facts, ValueFacts
+from tilebuild.runtime.facts import ArrayFacts, Call, Facts, ValueFacts, integers_among
 
 Sizes = tuple[tuple[str, tuple[int, ...]], ...]
 # For the stop and the step of each persistent loop, whether a call has stop <= step.
@@ -27,8 +27,7 @@ def varying(names: Sequence[str], calls: Sequence[Call]) -> Sizes:
     """The integer parameters that differ among the calls, with their value in each."""
     found = []
     for name, *column in zip(names, *(call.args for call in calls), strict=True):
-        constants = [facts.actual for facts in column if isinstance(facts, ValueFacts)]
-        numbers = tuple(int(constant.text) for constant in constants if constant.kind == "int")
+        numbers = integers_among(column)
         found += [(name, numbers)] * (len(numbers) == len(calls) and len({*numbers}) > 1)
     return tuple(found)
 
