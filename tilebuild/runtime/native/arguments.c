@@ -205,15 +205,21 @@ static inline int read_argument(Call *call, PyObject *argument) {
     return read_exchange(call, argument, known->describe, &view) ? -1 : add_array(call, &view);
 }
 
-/* Reads the arguments for a table that compares some of them. */
+/* `firsts`, unless it is NULL, gets each argument's first word: of an integer, its value. */
+static inline int read_each(Call *call, PyObject *arguments, Word *firsts) {
+    for (call->position = 0; call->position < Py_SIZE(arguments); call->position++) {
+        size_t slot = call->values.size;
+        if (read_argument(call, PyTuple_GetItem(arguments, call->position))) return -1;
+        if (firsts) firsts[call->position] = slot < call->values.size ? call->values.data[slot] : 0;
+    }
+    return 0;
+}
+
+/* Not inlined, so that other tables do not pay for its array. */
 static __attribute__((noinline)) int read_and_compare(Call *call, PyObject *arguments) {
     const Table *table = call->table;
-    Word firsts[table->arity]; /* the value of an integer; of any other kind, it is not used */
-    for (call->position = 0; call->position < table->arity; call->position++) {
-        size_t slot = call->values.size;
-        if (read_one(call, PyTuple_GetItem(arguments, call->position), 0)) return -1;
-        firsts[call->position] = slot < call->values.size ? call->values.data[slot] : 0;
-    }
+    Word firsts[table->arity];
+    if (read_each(call, arguments, firsts)) return -1;
     for (size_t i = 0; i < table->compared_count; i++)
         if (push(&call->key, firsts[table->compared[i][0]] <= firsts[table->compared[i][1]]))
             return -1;
@@ -229,7 +235,5 @@ int read_arguments(Call *call, PyObject *arguments) {
     }
     call->key.size = KEY_ARGUMENTS; /* the stream decides the words before */
     if (call->table->compared_count) return read_and_compare(call, arguments);
-    for (call->position = 0; call->position < count; call->position++)
-        if (read_argument(call, PyTuple_GetItem(arguments, call->position))) return -1;
-    return 0;
+    return read_each(call, arguments, NULL);
 }
