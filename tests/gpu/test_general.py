@@ -57,7 +57,7 @@ def test_a_persistent_loop_equals_the_jit_with_one_pass_and_with_several(rows_pa
     launches = """
 import cuda.tile as ct, rows, torch
 def run(launch, tiles, blocks):
-    x = torch.arange(16 * 64, device="cuda", dtype=torch.int32)
+    x = torch.arange(16 * 600, device="cuda", dtype=torch.int32)
     launch(0, (blocks,), rows.persistent, (x, tiles, blocks))
     return x
 """
