@@ -17,7 +17,7 @@ from tilebuild.bundle.symbols import symbol_of
 from tilebuild.cli.main import main
 from tilebuild.record.file import Recorded
 
-FORMAT_1 = TESTS / "fixtures/format1"
+FORMAT_1, FORMAT_2 = TESTS / "fixtures/format1", TESTS / "fixtures/format2"
 
 pytestmark = [
     pytest.mark.skipif(os.uname().machine != "x86_64", reason="the bundles are for x86-64 hosts"),
@@ -58,9 +58,9 @@ def test_its_live_kernels_still_match(project):
     assert len(set(symbols)) == 7 and set(symbols) <= built
 
 
-@pytest.mark.parametrize("package", ["released", "live/pack"])
+@pytest.mark.parametrize("package", ["format1/released", "format1/live/pack", "format2/pack"])
 def test_what_is_stored_is_encoded_as_it_was(package):
-    bundle = Bundle(str(place := FORMAT_1 / package / "_tilebuild"))
+    bundle = Bundle(str(place := TESTS / "fixtures" / package / "_tilebuild"))
     assert codec.encode_manifest(bundle.manifest) == (place / "manifest.json").read_bytes()
     for name, kernel in bundle.kernels.items():
         entry = bundle.entry(name)
@@ -83,3 +83,65 @@ def test_its_recorded_file_opens_whole_and_builds(project):
     assert old.by_fingerprint == new.by_fingerprint
     before, after = ({(v.params, v.hints) for *_, v in variants_of(b)} for b in (old, new))
     assert before <= after
+
+
+FORMAT_2_CALLS = """
+import struct, warnings, cuda.tile as ct
+warnings.simplefilter("ignore")
+tilebuild.activate("pack")
+import library
+from projects import launched
+
+def lifted(name, *args):
+    # What the variant checks of each lifted constant, which is the same loaded and live.
+    found = []
+    for kernel in getattr(library, name), tilebuild.load("pack")[name]:
+        try:
+            ct.launch(0, (1,), kernel, args)
+        except tilebuild.NoVariantError:
+            found.append("miss")
+            continue
+        params = launched(driver, "pack").params
+        found.append([tuple(p.lifted)[:4] for p in params if getattr(p, "lifted", None)])
+    assert found[0] == found[1], found
+    return found[0]
+
+out, rows = Array(1024), (Array(65536), Array(64))
+for kernel, args in library.recorded(Array):
+    assert lifted(kernel._pyfunc.__name__, *args) == []
+assert lifted("square", out, 46340, 0.1) == [(-46340, 46340, 1, None), (None, None, 1, None)]
+assert lifted("square", out, 46341, 0.1) == "miss"
+assert lifted("annotated", out, 77) == [(-(2**30), 2**30 - 1, 1, None)]
+assert [lifted("row_sum", *rows, n)[0][2] for n in (512, 520, 501)] == [16, 1, 1]
+assert [lifted("persistent", out, n, 9)[0][3] for n in (8, 9, 10)] == [2, 2, None]
+assert lifted("persistent", out, 1, 0) == "miss"
+sent = driver.capture("Qiiif", lambda: ct.launch(0, (1,), library.square, (out, 7, 0.25)))
+assert struct.unpack("=Qiiif", sent)[3:] == (7, 0.25)
+
+before = driver.launches
+assert library.tuned_tile(out, 1024) == 64 and driver.launches == before  # from the table
+library.MODE = library.Mode.DOWN
+assert tilebuild.which(0, library.persistent, (out, 10, 9)) is None
+"""
+
+
+def test_format_2_serves_its_ranges_loaded_and_live(project):
+    assert main(["verify", str(FORMAT_2 / "pack")]) == 0
+    project.python(FORMAT_2_CALLS, PYTHONPATH=f"{FORMAT_2}:{TESTS}", TILEBUILD_STRICT=1)
+
+
+def test_the_recorded_file_of_format_2_opens_whole_and_builds(project):
+    shutil.copytree(FORMAT_2, project.root, dirs_exist_ok=True)
+    recorded = Recorded()
+    recorded.read(path := project.root / "tile.recorded.toml")
+    assert (recorded.count(), recorded.text()) == (11, path.read_text())
+    project.cli("build")
+    old, new = (Bundle(f"{root}/pack/_tilebuild") for root in (FORMAT_2, project.root))
+    assert old.entry("library:fill").searches == new.entry("library:fill").searches != ()
+    script = """
+        tilebuild.activate("pack")
+        import library
+        for kernel, args in library.recorded(Array):
+            assert tilebuild.which(0, kernel, args).layout == "seen"
+    """
+    project.python(script, TILEBUILD_STRICT=1)
