@@ -14,6 +14,7 @@ setup(
             sources=sorted(glob("tilebuild/runtime/native/*.c")),
             depends=sorted(glob("tilebuild/runtime/native/*.h")),
             extra_compile_args=["-O3", "-flto", "-fno-plt", "-fvisibility=hidden", "-g0"],
+            libraries=["m"],
             extra_link_args=["-O3", "-flto"],
             py_limited_api=stable_abi,
         )

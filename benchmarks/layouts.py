@@ -20,7 +20,7 @@ from benchmarks import packs, replay
 from benchmarks.measure import Result, compare
 from benchmarks.tilegym import PACK, PROCESSES, TOLERANCE
 from benchmarks.workloads import lift_compiler_timeouts
-from tilebuild.cutile.jit import jit_launch
+from tilebuild.cutile import hooks
 from tilebuild.runtime import dispatch, driver, entry
 from tilebuild.spec.toml import toml_value
 
@@ -97,11 +97,11 @@ def _child(name: str, lock: str) -> dict[str, Any]:
     case = _cases()[name]
     replay.poison_free_memory()
     for launch in replay.caught(case()):
-        expected = launch.results(jit_launch())
+        expected = launch.results(hooks.jit().launch)
         call["errors"] += [replay.difference(ours, expected) for ours in _forced(launch)]
         with open(lock, "w") as file:  # one process is timed at a time
             fcntl.flock(file, fcntl.LOCK_EX)
-            ours, jit = launch.times(tilebuild.launch, jit_launch())
+            ours, jit = launch.times(tilebuild.launch, hooks.jit().launch)
         call["ours"], call["jit"] = call["ours"] + ours, call["jit"] + jit
         call["slow"] |= bool(events[-1].slow)
     return call

@@ -17,7 +17,8 @@ import tilebuild
 from benchmarks import packs, replay, workloads
 from benchmarks.measure import Result, compare
 from benchmarks.traffic_packs import pack_of
-from tilebuild.cutile.jit import jit_compiler, jit_launch
+from tilebuild.cutile import hooks
+from tilebuild.cutile.jit import jit_compiler
 from tilebuild.runtime import dispatch
 
 REQUESTS, COMPARED, WARMING = 200, 5, 2
@@ -87,8 +88,10 @@ def _timed(request: Callable[..., Any], shapes: list[workloads.Shape]) -> dict[s
 
 def _kernels(request: Callable[..., Any], shape: workloads.Shape) -> Iterator[tuple[Any, ...]]:
     for launch in replay.caught(lambda: request(*shape)):
-        error = replay.difference(launch.results(tilebuild.launch), launch.results(jit_launch()))
-        yield launch.name, shape, *launch.times(tilebuild.launch, jit_launch()), error
+        error = replay.difference(
+            launch.results(tilebuild.launch), launch.results(hooks.jit().launch)
+        )
+        yield launch.name, shape, *launch.times(tilebuild.launch, hooks.jit().launch), error
 
 
 def _child(role: str, name: str) -> Any:

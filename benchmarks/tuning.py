@@ -40,34 +40,24 @@ def measure(scratch: Path) -> Iterator[Result]:
 
 
 def _child(name: str) -> list[tuple[float, float, int]]:
-    import cuda.tile.tune as tune
-
     import tilebuild
     from benchmarks.replay import Launch
-    from tilebuild.runtime.live.search import hinted
+    from tilebuild.cutile import hooks
 
     importlib.import_module(f"{name}_pack")
-    search, rows = tune.exhaustive_search, []
+    (launch, search), rows = hooks.public(), []
 
-    def checked(
-        space: Any,
-        stream: Any,
-        grid_fn: Any,
-        kernel: Any,
-        args_fn: Any,
-        hints_fn: Any = None,
-        **rest: Any,
-    ) -> Any:
+    def checked(given: hooks.Search) -> Any:
         def time_of(config: Any) -> float:
-            launch = Launch(grid_fn(config), hinted(kernel, config, hints_fn), args_fn(config))
-            return launch.times(tilebuild.launch)[0]
+            call = Launch(given.grid_fn(config), given.kernel_for(config), given.args_fn(config))
+            return call.times(tilebuild.launch)[0]
 
-        result = search(space, stream, grid_fn, kernel, args_fn, hints_fn, **rest)
+        result = search(given)
         times = {id(found): time_of(found.config) for found in result.successes}
         rows.append((times[id(result.best)], min(times.values()), len(times)))
         return result
 
-    tune.exhaustive_search = checked
+    hooks.set_public(launch, checked)
     workload = workloads.named(name)
     request = workload.load()
     for shape in workload.new_shapes(NEW):

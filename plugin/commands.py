@@ -74,18 +74,18 @@ class BuildTileKernels(Command):
             for copy in copies:
                 if copy.parent.name == DIRECTORY:  # of a bundle that was built in place
                     copy.unlink(missing_ok=True)
-            place, base = self.bundle_under(self.build_lib), self._command("build").build_base
+            location, base = self.bundle_under(self.build_lib), self._command("build").build_base
             leftovers.remember(base, copies)
-            names = self._build(source, place, Path(self.build_lib))
-            leftovers.remember(base, [*copies, *(place / name for name in names)])
+            names = self._build(source, location, Path(self.build_lib))
+            leftovers.remember(base, [*copies, *(location / name for name in names)])
 
-    def _build(self, source: Path, place: Path, built: Path | None) -> list[str]:
+    def _build(self, source: Path, location: Path, built: Path | None) -> list[str]:
         result = build(self.settings, source, Console(), built=built)
         if built:
-            write_bundle(place, result.files)
+            write_bundle(location, result.files)
         else:
-            write_in_place(place, result.files, result.settings)
-        say(result.summary(place))
+            write_in_place(location, result.files, result.settings)
+        say(result.summary(location))
         return list(result.files)
 
     def _copies(self) -> list[Path]:

@@ -16,13 +16,13 @@ def hook(api: Any) -> None:
     if api.module_graph.find_node("cuda.tile"):
         api.add_datas(collect_data_files("cuda.tile"))
     for node in list(api.module_graph.iter_graph()):
-        for place in (Path(folder, DIRECTORY) for folder in node.packagepath or ()):
-            if (place / MANIFEST).exists():
-                api.add_datas([(str(place), str(Path(*node.identifier.split("."), DIRECTORY)))])
+        for location in (Path(folder, DIRECTORY) for folder in node.packagepath or ()):
+            if (location / MANIFEST).exists():
+                api.add_datas([(str(location), str(Path(*node.identifier.split("."), DIRECTORY)))])
                 # A live kernel is recognised by its text, and cuda-tile reads its own too.
                 modules = (
                     "cuda.tile",
-                    *(name.module.split(".")[0] for name in Bundle(str(place)).kernels),
+                    *(name.module.split(".")[0] for name in Bundle(str(location)).kernels),
                 )
                 for module in modules:
                     api.set_module_collection_mode(module, "py")

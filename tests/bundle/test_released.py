@@ -68,7 +68,7 @@ def test_what_is_stored_is_encoded_as_it_was(package):
         for shard in map(bundle.read, entry.shards["sm_90"]):
             assert codec.encode_shard(codec.decode_shard(json.loads(shard))) == shard
     for name, _, variant in variants_of(bundle):
-        assert symbol_of(name, variant.params, variant.hints) == variant.symbol
+        assert symbol_of(name, variant.params, variant.hints, variant.jit_padding) == variant.symbol
 
 
 def test_its_recorded_file_opens_whole_and_builds(project):

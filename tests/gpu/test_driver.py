@@ -188,12 +188,12 @@ def test_threads_without_a_context_are_left_without_one(zoo, torch, cupy):
 def test_a_search_times_the_shipped_candidates(zoo, torch, out):
     from zoo.kernels import count
 
-    from tilebuild.runtime.live.search import exhaustive_search
+    from tilebuild.cutile.hooks import Search
+    from tilebuild.runtime.live.search import over_bundles
 
     blocks = {16: 200_000, 32: 1, 64: 1}
-    result = exhaustive_search(
-        list(blocks), 0, lambda t: (blocks[t],), count, lambda t: (out, 9, t)
-    )
+    grid, args = lambda t: (blocks[t],), lambda t: (out, 9, t)
+    result = over_bundles(Search(list(blocks), 0, grid, count, args, None, {"quiet": False}))
     assert result.best.config == 64
     assert [failure[0] for failure in result.failures] == [32]
 

@@ -9,7 +9,7 @@ from cuda.bindings import runtime
 import generated
 import tilebuild
 from projects import TESTS, run, variants_of
-from tilebuild.cutile.jit import jit_launch
+from tilebuild.cutile import hooks
 from tilebuild.pretend.cards import CARDS
 from tilebuild.runtime import driver
 
@@ -43,7 +43,9 @@ def test_lifted_kernels_equal_the_jit_at_the_ends_of_their_ranges(project, torch
         for values in {usual, *zip(n, m, strict=True)}:
             ours, theirs = (torch.zeros(16, device="cuda", dtype=torch.float64) for _ in range(2))
             try:
-                jit_launch()(0, (1,), getattr(project.module(), name.name), (x, theirs, *values, s))
+                hooks.jit().launch(
+                    0, (1,), getattr(project.module(), name.name), (x, theirs, *values, s)
+                )
             except (ct.TileError, OverflowError):  # the JIT has no result for this value
                 continue
             tilebuild.launch(0, (1,), project.load()[name], (x, ours, *values, s))

@@ -15,9 +15,9 @@ from cuda.tile.compilation import CallingConvention, KernelSignature
 import tilebuild
 from projects import PRELUDE, launched
 from standin import Array
-from tilebuild.record.events import RecordedCall
 from tilebuild.record.file import Recorded
 from tilebuild.record.saving import save
+from tilebuild.spec.observed import ObservedCall
 from tilebuild.spec.parser.values import argument, constant
 from tilebuild.spec.place import Place
 
@@ -223,7 +223,7 @@ def test_the_file_covers_just_what_was_launched_in_any_order(tmp_path):
     rng = random.Random(0)
     for _ in range(30):
         rows = [
-            RecordedCall(
+            ObservedCall(
                 params=(
                     ("A", constant(rng.choice([1, 1.0, True]), Place())),
                     ("B" * 70, constant(rng.choice(["é", {"none": True}, "int8[:]"]), Place())),
@@ -303,5 +303,5 @@ outside.launch(0, (1,), outside.fill, (Array(4), 0, 16))  # the same code, and a
 
 def test_a_file_past_the_limit_of_tile_toml_is_read_again(tmp_path):
     run = Recorded()
-    run.add("m:k", RecordedCall((("C", constant("x" * (9 << 20), Place())),)), ["sm_90"])
+    run.add("m:k", ObservedCall((("C", constant("x" * (9 << 20), Place())),)), ["sm_90"])
     assert [save(tmp_path / "file.toml", run)[1] for _ in range(2)] == [1, 0]

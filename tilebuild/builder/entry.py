@@ -42,11 +42,11 @@ class Built:
     def size(self) -> int:
         return sum(map(len, self.files.values()))
 
-    def summary(self, place: Path) -> str:
+    def summary(self, location: Path) -> str:
         return (
             f"{self.variants:,} variants of {self.kernels} kernel{'s' * (self.kernels != 1)}: "
             f"{self.cached:,} from the cache, {self.variants - self.cached:,} compiled by "
-            f"{self.compiler}; {self.seconds:.1f} s, {size_text(self.size)} in {place}"
+            f"{self.compiler}; {self.seconds:.1f} s, {size_text(self.size)} in {location}"
         )
 
 

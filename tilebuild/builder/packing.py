@@ -1,25 +1,18 @@
 """Turns a plan and its fatbins into a bundle."""
 
-from collections.abc import Iterable
-
 from tilebuild.builder.compile.tasks import Task
 from tilebuild.builder.compile.toolchain import Compiled
+from tilebuild.builder.plan.entry import KernelPlan
 from tilebuild.builder.plan.roles import side_arrays
-from tilebuild.builder.plan.variants import KernelPlan
 from tilebuild.builder.project import Project
-from tilebuild.bundle import codec
+from tilebuild.bundle import checks, codec
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.hints import hints_for
 from tilebuild.bundle.model import (
-    Array,
-    FileRef,
     KernelEntry,
     Manifest,
     ManifestKernel,
-    Param,
-    Scalar,
     Variant,
-    leaves,
     ordered_pairs,
 )
 from tilebuild.bundle.writer import BundleWriter
@@ -38,20 +31,21 @@ class Packer:
         ref = self._writer.add_fatbin(task.kernel.name, task.arch, compiled.fatbin)
         if any(use.atomics for use in lowered.uses.values()):
             self._atomic.add(task.kernel.name)
-        for symbol, params, exact in task.batch.signatures:
+        for symbol, params, jit_padding in task.batch.signatures:
             planned = task.kernel.variants[task.arch][symbol]
             self._built[task.arch, symbol] = Variant(
+                kind=planned.kind,
                 params=params,
                 hints=planned.hints,
                 layout=planned.layout,
-                priority=0,  # known once all are there
+                priority=planned.priority,
                 order=planned.order,
                 symbol=symbol,
                 fatbin=ref,
                 resources=compiled.resources[symbol],
                 bytecode=lowered.digests[symbol],
                 side_arrays=side_arrays(planned.point.specs, lowered.uses[symbol]),
-                exact=exact,
+                jit_padding=jit_padding,
             )
 
     def has(self, kernel: KernelPlan, arch: str) -> bool:
@@ -88,6 +82,7 @@ class Packer:
 
     def _entry(self, kernel: KernelPlan) -> KernelEntry:
         info = kernel.listed.info
+        built = {arch: self._built_for(kernel, arch) for arch in kernel.variants}
         planned = [variant for arch in kernel.variants.values() for variant in arch.values()]
         columns = [{v.signature.params[i] for v in planned} for i in range(len(info.parameters))]
         selectors = tuple(
@@ -97,52 +92,31 @@ class Packer:
         )
         declared = (pair for arch in kernel.variants for pair in hints_for(arch, info.hints))
         compared = {pair for v in planned for pair in ordered_pairs(v.signature.params)}
+        assumed: list[set[checks.Check]] = [set() for _ in columns]
+        for variant in (v for arch in built.values() for v in arch):
+            for check in checks.checks_of(variant):
+                assumed[check.path[0]].add(check)
+        edges = tuple(tuple(sorted(checks.edges_of(column))) for column in assumed)
         return KernelEntry(
             name=kernel.name,
             parameters=info.parameters,
-            watched=tuple(_watched(column) for column in columns),
+            watched=tuple(tuple(sorted(checks.watched_by(column))) for column in assumed),
             selectors=selectors,
-            shards={arch: self._shards(kernel, arch, selectors) for arch in kernel.variants},
+            shards={
+                arch: self._writer.add_shards(kernel.name, arch, variants, selectors)
+                for arch, variants in built.items()
+            },
             classes=dict(sorted(kernel.listed.classes.items())),
             layouts=kernel.listed.layouts
             or (LADDER if self._project.settings.optional_rungs else required(LADDER)),
             hint_names=tuple(sorted({*dict(declared), *(n for v in planned for n, _ in v.hints)})),
             table_key=kernel.listed.table_key,
-            edges=edges if any(edges := tuple(map(_edges, columns))) else (),
+            edges=edges if any(edges) else (),
             any_hints=kernel.generalized is not None and kernel.name not in self._atomic,
             searches=tuple(s for s in kernel.listed.searches if s.arch in kernel.variants),
             compared=tuple(sorted(compared)),
         )
 
-    def _shards(
-        self, kernel: KernelPlan, arch: str, selectors: tuple[int, ...]
-    ) -> tuple[FileRef, ...]:
-        built = (v for symbol, v in kernel.variants[arch].items() if (arch, symbol) in self._built)
-        planned = sorted(built, key=lambda variant: variant.preference)
-        variants = [
-            self._built[arch, variant.signature.symbol]._replace(priority=priority)
-            for priority, variant in enumerate(planned)
-        ]
-        return self._writer.add_shards(kernel.name, arch, variants, selectors)
-
-
-def _watched(params: Iterable[Param]) -> tuple[int, ...]:
-    words: set[int | None] = set()
-    for leaf in leaves(params):
-        if isinstance(leaf, Constant):
-            words.add(leaf.word())
-        elif isinstance(leaf, Array):
-            words.update(dim.value for dim in leaf.shape)
-            words.update(
-                dim.value for dim in leaf.strides if dim.value != 1
-            )  # C always tests for 1
-    return tuple(sorted(word for word in words if word is not None))
-
-
-def _edges(params: Iterable[Param]) -> tuple[int, ...]:
-    """With any edge, the C extension also notes a value's power of two, for a divisor."""
-    edges: set[int | None] = set()
-    for values in (p.lifted for p in params if isinstance(p, Scalar) and p.lifted):
-        edges |= {values.low, None if values.high is None else values.high + 1}
-        edges |= {0} if values.divisor > 1 else set()
-    return tuple(sorted(edge for edge in edges if edge is not None))
+    def _built_for(self, kernel: KernelPlan, arch: str) -> list[Variant]:
+        built = (self._built.get((arch, symbol)) for symbol in kernel.variants[arch])
+        return sorted(filter(None, built), key=lambda variant: variant.priority)

@@ -8,7 +8,7 @@ from tilebuild.builder.cache import Cache
 from tilebuild.builder.children.parallel import run_tasks
 from tilebuild.builder.compile.tasks import Task, job_of, lowered_for, tasks_of
 from tilebuild.builder.config.settings import Settings
-from tilebuild.builder.plan.general import Outcome
+from tilebuild.builder.plan.families import Outcome
 from tilebuild.builder.project import open_project
 from tilebuild.bundle.identity import KernelId
 from tilebuild.cutile.model import Rejected
@@ -21,6 +21,7 @@ class Preview:
     notes: list[str]
     errors: list[str]
     generalized: dict[KernelId, Outcome]
+    kinds: dict[tuple[KernelId, str], Counter[str]]
 
 
 def preview(settings: Settings, directory: Path, jobs: int | None, cache: Cache) -> Preview:
@@ -43,4 +44,9 @@ def preview(settings: Settings, directory: Path, jobs: int | None, cache: Cache)
     variants = {(k.name, arch): len(v) for k in project.kernels for arch, v in k.variants.items()}
     outcomes = {k.name: k.generalized for k in project.kernels if k.generalized}
     notes = [f"a candidate would be left out: {why}" for why in sorted(left_out)]
-    return Preview(variants, cached, project.notes + notes, sorted(errors), outcomes)
+    kinds = {
+        (kernel.name, arch): Counter(variant.kind.value for variant in planned.values())
+        for kernel in project.kernels
+        for arch, planned in kernel.variants.items()
+    }
+    return Preview(variants, cached, project.notes + notes, sorted(errors), outcomes, kinds)

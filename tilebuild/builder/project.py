@@ -15,10 +15,11 @@ from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.frontend import scan
 from tilebuild.builder.frontend.messages import Gpu, SourceTree, Survey
 from tilebuild.builder.frontend.pool import Frontend
+from tilebuild.builder.plan.entry import KernelPlan, make_plan
+from tilebuild.builder.plan.limits import Limit
 from tilebuild.builder.plan.listing import listed_kernels
 from tilebuild.builder.plan.merging import merged
 from tilebuild.builder.plan.probing import Prober
-from tilebuild.builder.plan.variants import KernelPlan, make_plan
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import arch_number
 from tilebuild.errors import CompileError, ConfigError
@@ -126,11 +127,8 @@ def _plan_for_each_card(
                     gpu = Gpu(arch, real=True)
             results.append(plan(alone, gpu))
     plans = merged(kernel for _, plans in results for kernel in plans)
-    if (count := sum(plan.counted for plan in plans)) > settings.max_variants:
-        raise ConfigError(
-            f"{settings.path}: the plan has {count:,} variants, and `max-variants` is "
-            f"{settings.max_variants:,}. Build fewer archs or values, or raise it."
-        )
+    sizes = [size for plan in plans for size in plan.rows]
+    Limit(settings, sizes).check(sum(plan.counted for plan in plans))
     return [survey for survey, _ in results], plans
 
 

@@ -44,10 +44,10 @@ class Wheel:
     def with_bundle(self, package: str, bundle: Mapping[str, bytes], platform: str) -> bytes:
         folder, record = package.replace(".", "/") + "/", self._metadata + "RECORD"
         inside = next(name for name in self._files if _installed(name).startswith(folder))
-        place = f"{inside.removesuffix(_installed(inside))}{folder}{DIRECTORY}/"
+        location = f"{inside.removesuffix(_installed(inside))}{folder}{DIRECTORY}/"
         # A signature of the old RECORD goes with it.
-        files = {n: data for n, data in self._files.items() if not n.startswith((place, record))}
-        files |= {place + name: data for name, data in bundle.items()}
+        files = {n: data for n, data in self._files.items() if not n.startswith((location, record))}
+        files |= {location + name: data for name, data in bundle.items()}
         tags = self._metadata + "WHEEL"
         files[tags] = re.sub(
             rb"(?m)^(Tag: \S+-)any(?=\s*$)", rb"\g<1>" + platform.encode(), files[tags]

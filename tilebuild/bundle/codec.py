@@ -17,6 +17,7 @@ from tilebuild.bundle.model import (
     FileRef,
     Group,
     KernelEntry,
+    Kind,
     Lifted,
     Manifest,
     ManifestKernel,
@@ -32,6 +33,7 @@ FIRST_READERS = {1: "0.1", 2: "0.2"}  # by format, the oldest tilebuild that rea
 FORMAT = max(FIRST_READERS)
 DIRECTORY = "_tilebuild"
 MANIFEST = "manifest.json"
+_KINDS = frozenset(kind.value for kind in Kind)
 
 # Set in the processes of a build or a recording, where an earlier bundle must play no part.
 OFF_VARIABLE = "_TILEBUILD_BUNDLES_OFF"
@@ -120,12 +122,12 @@ def decode_entry(data: Any) -> KernelEntry:
     parameters = {name: _decode_annotation(note) for name, note in data["parameters"]}
     if len(data["watched"]) != len(parameters):
         raise ValueError("'watched' does not match the parameters")
-    places = range(len(parameters))
+    positions = range(len(parameters))
     return KernelEntry(
         name=KernelId(data["name"]),
         parameters=parameters,
         watched=tuple(map(tuple, data["watched"])),
-        selectors=tuple(places[index] for index in data["selectors"]),
+        selectors=tuple(positions[index] for index in data["selectors"]),
         shards={arch: tuple(map(_decode_ref, refs)) for arch, refs in data["shards"].items()},
         classes=dict(data["classes"]),
         layouts=tuple(data["layouts"]),
@@ -134,7 +136,7 @@ def decode_entry(data: Any) -> KernelEntry:
         edges=tuple(map(tuple, data.get("edges", ()))),
         any_hints=data.get("any_hints", False),
         searches=tuple(map(_decode_search, data.get("searches", ()))),
-        compared=tuple((places[a], places[b]) for a, b in data.get("compared", ())),
+        compared=tuple((positions[a], positions[b]) for a, b in data.get("compared", ())),
     )
 
 
@@ -152,7 +154,8 @@ def encode_shard(variants: Sequence[Variant]) -> bytes:
             "fatbin": _encode_ref(variant.fatbin),
             "resources": _encode_resources(variant.resources),
         }
-        | _given(bytecode=variant.bytecode, side=variant.side_arrays, exact=variant.exact)
+        | _given(bytecode=variant.bytecode, side=variant.side_arrays, exact=variant.jit_padding)
+        | _given(kind=variant.kind != _usual_kind(variant.params, variant.layout) and variant.kind)
         for variant in variants
     ]
     return _compact({"params": [_encode_param(param) for param in pool], "variants": rows})
@@ -161,21 +164,35 @@ def encode_shard(variants: Sequence[Variant]) -> bytes:
 def decode_shard(data: Any) -> list[Variant]:
     pool = [_decode_param(param) for param in data["params"]]
     return [
-        Variant(
-            params=tuple([pool[index] for index in row["params"]]),
-            hints=tuple(sorted(row["hints"].items())),
-            layout=row["layout"],
-            priority=int(row["rank"]),
-            order=int(row["order"]),
-            symbol=row["symbol"],
-            fatbin=_decode_ref(row["fatbin"]),
-            resources=_decode_resources(row["resources"]),
-            bytecode=row.get("bytecode"),
-            side_arrays=tuple(row.get("side", ())),
-            exact=row.get("exact", False),
-        )
-        for row in data["variants"]
+        _decode_variant(row, tuple([pool[i] for i in row["params"]])) for row in data["variants"]
     ]
+
+
+def _decode_variant(row: Any, params: tuple[Param, ...]) -> Variant:
+    return Variant(
+        kind=Kind(row["kind"]) if row.get("kind") in _KINDS else _usual_kind(params, row["layout"]),
+        params=params,
+        hints=tuple(sorted(row["hints"].items())),
+        layout=row["layout"],
+        priority=int(row["rank"]),
+        order=int(row["order"]),
+        symbol=row["symbol"],
+        fatbin=_decode_ref(row["fatbin"]),
+        resources=_decode_resources(row["resources"]),
+        bytecode=row.get("bytecode"),
+        side_arrays=tuple(row.get("side", ())),
+        jit_padding=row.get("exact", False),
+    )
+
+
+def _usual_kind(params: Sequence[Param], layout: str) -> Kind:
+    """The kind of a variant that names none, as those of releases 0.1 and 0.2 do not."""
+    lifted = [param.lifted for param in params if isinstance(param, Scalar) and param.lifted]
+    if not lifted:
+        return Kind.EXACT if layout == "seen" else Kind.LISTED
+    if any(values.at_most is not None for values in lifted):
+        return Kind.SINGLE_PASS
+    return Kind.ANY_LAYOUT if layout == "strided" else Kind.GENERAL
 
 
 def _encode_resources(used: Resources) -> dict[str, int]:

@@ -28,6 +28,11 @@ class Constant(NamedTuple):
             return _bits(float(self.text))
         return int(self.text) % 2**64 if self.kind == "int" else None
 
+    def number(self) -> int | float | None:
+        if self.kind == "float":
+            return float(self.text.partition("(")[0])  # a NaN may have a payload
+        return int(self.text) if self.kind == "int" else None
+
     def value(self) -> Any:
         match self.kind:
             case "bool":

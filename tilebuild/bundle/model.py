@@ -5,6 +5,7 @@ fraction of a dataclass's time to define.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from enum import StrEnum
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
 from tilebuild.bundle.constants import Constant, DType, import_name
@@ -34,11 +35,6 @@ class Lifted(NamedTuple):
     high: int | None = None
     divisor: int = 1
     at_most: int | None = None  # the position of another lifted one, which it does not exceed
-
-    def admits(self, value: int) -> bool:
-        too_low = self.low is not None and value < self.low
-        too_high = self.high is not None and value > self.high
-        return not (too_low or too_high or value % self.divisor)
 
 
 class Scalar(NamedTuple):
@@ -99,18 +95,31 @@ class Resources(NamedTuple):
     stack: int  # bytes a thread of local memory, which is where registers spill
 
 
+class Kind(StrEnum):
+    """Why a variant was built. The value is its name in a bundle and in reports."""
+
+    LISTED = "listed"  # a row of tile.toml, on one rung of the ladder
+    EXACT = "exact"  # one recorded call, with its own constants and layout
+    GENERAL = "general"  # many calls, with their constants lifted
+    BETTER_ALIGNED = "better-aligned"  # a general one that assumes rounder sizes or addresses
+    ANY_LAYOUT = "any-layout"  # a general one that assumes nothing of its arrays
+    FIXED_LOOP = "fixed-loop"  # a general one that knows how often a loop runs
+    SINGLE_PASS = "single-pass"  # a general one whose persistent loop runs at most once
+
+
 class Variant(NamedTuple):
+    kind: Kind
     params: tuple[Param, ...]
     hints: Hints
     layout: str
     priority: int  # of the valid variants, dispatch takes the lowest
-    order: int  # the place of its row in tile.toml
+    order: int  # the index of its row in tile.toml
     symbol: str
     fatbin: FileRef
     resources: Resources
     bytecode: str | None = None  # its digest; release 0.1 wrote none
-    side_arrays: tuple[int, ...] = ()  # places, among its arrays, of those that need no alignment
-    exact: bool = False  # a recorded call's own code, with loads whose padding is undetermined
+    side_arrays: tuple[int, ...] = ()  # indices, among its arrays, of those that need no alignment
+    jit_padding: bool = False  # its loads leave padding undetermined, as the JIT's do
 
 
 class Timing(NamedTuple):
@@ -143,7 +152,7 @@ class KernelEntry(NamedTuple):
     layouts: tuple[str, ...]
     hint_names: tuple[str, ...]
     table_key: str | None  # a table to which a config row can be added that inherits nothing
-    # By parameter, the values at which a checked range starts, or has just ended.
+    # For release 0.2: by parameter, the values at which a range starts, or has just ended.
     edges: tuple[tuple[int, ...], ...] = ()
     any_hints: bool = False  # a call whose hints were not built may run with others
     searches: tuple[TimedSearch, ...] = ()
@@ -201,26 +210,10 @@ def arch_number(arch: str) -> int:
     return int(arch.removeprefix("sm_"))
 
 
-def strength(params: Sequence[Param]) -> int:
-    """Grows with each assumption, so a variant that implies another is the stronger."""
-    return len(ordered_pairs(params)) + sum(
-        (array.base > 1)
-        + array.distinct
-        + sum(5 if d.value is not None else d.divisor.bit_length() for d in array.strides)
-        + sum(d.divisor.bit_length() for d in array.shape)
-        for array in leaves(params)
-        if isinstance(array, Array)
-    )
-
-
 def ordered_pairs(params: Sequence[Param]) -> set[tuple[int, int]]:
     """The position of each parameter that has an `at_most`, with that."""
     lifted = ((i, p.lifted) for i, p in enumerate(params) if isinstance(p, Scalar) and p.lifted)
     return {(i, values.at_most) for i, values in lifted if values.at_most is not None}
-
-
-def fixed_values(params: Iterable[Param]) -> int:
-    return sum(isinstance(leaf, Constant) for leaf in leaves(params))
 
 
 def runtime_names(parameters: Mapping[str, Annotation], params: Iterable[Param]) -> frozenset[str]:

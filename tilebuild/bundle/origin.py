@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from tilebuild.bundle.reader import Bundle
@@ -17,13 +17,23 @@ def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:16]
 
 
-def is_in_place(bundle: Bundle) -> bool:
-    return os.path.exists(os.path.join(os.path.dirname(bundle.place), STAMP))
+def why_stale_in_place(bundle: Bundle) -> str | None:
+    """For a launch, which checks only a bundle that was built in place."""
+    is_in_place = os.path.exists(os.path.join(os.path.dirname(bundle.location), STAMP))
+    return why_stale(bundle) if is_in_place else None
+
+
+def why_outdated(wheel: "os.PathLike[str]", settings: Iterable["os.PathLike[str]"]) -> str | None:
+    """A wheel holds no digest of tile.toml and its includes, so this goes by the files' times."""
+    edited = max(settings, key=os.path.getmtime)
+    if os.path.getmtime(edited) <= os.path.getmtime(wheel):
+        return None
+    return f"{wheel} is older than {edited}; build it again to test that change"
 
 
 def why_stale(bundle: Bundle, read: Callable[[str], bytes] | None = None) -> str | None:
     """`read` gives a wheel's file by its path from the package."""
-    package = os.path.dirname(bundle.place)
+    package = os.path.dirname(bundle.location)
 
     def read_file(name: str) -> bytes:
         with open(os.path.join(package, name), "rb") as file:

@@ -18,10 +18,10 @@ _REMEDY = "Reinstall the package, or rebuild it with `tilebuild build`."
 
 
 class Bundle:
-    """The bundle at `place`. `read` gives a file's bytes by name, or raises OSError."""
+    """The bundle at `location`. `read` gives a file's bytes by name, or raises OSError."""
 
-    def __init__(self, place: str, read: Callable[[str], bytes] | None = None) -> None:
-        self.place = place
+    def __init__(self, location: str, read: Callable[[str], bytes] | None = None) -> None:
+        self.location = location
         self._read = read or self._read_file
         self._entries: dict[str, KernelEntry] = {}
         self._shards: dict[FileRef, list[Variant]] = {}
@@ -51,7 +51,7 @@ class Bundle:
         data = self._bytes(ref.name)
         if hashlib.sha256(data).hexdigest() != ref.sha256:
             raise BundleError(
-                f"{self.place}/{ref.name} was cut short or altered: its SHA-256 is not the one "
+                f"{self.location}/{ref.name} was cut short or altered: its SHA-256 is not the one "
                 f"that the bundle records. {_REMEDY}"
             )
         return data
@@ -67,7 +67,7 @@ class Bundle:
             raise ValueError(f"{number!r} is no format number")
         if number > codec.FORMAT:
             raise BundleError(
-                f"{self.place} has bundle format {number}, and tilebuild {VERSION} reads up "
+                f"{self.location} has bundle format {number}, and tilebuild {VERSION} reads up "
                 f"to {codec.FORMAT}. Upgrade tilebuild to {data.get('needs', 'a later release')}."
             )
         return codec.decode_manifest(data)
@@ -77,19 +77,19 @@ class Bundle:
             return decode(json.loads(data))
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             cause = f"{type(error).__name__}: {error}"
-            raise BundleError(f"{self.place}/{name} is malformed ({cause}). {_REMEDY}") from None
+            raise BundleError(f"{self.location}/{name} is malformed ({cause}). {_REMEDY}") from None
 
     def _bytes(self, name: str) -> bytes:
         if not isinstance(name, str) or name.startswith(".") or set(name) & set("/\\\0"):
             raise BundleError(
-                f"{self.place} names the file {name!r}, which is outside the bundle. {_REMEDY}"
+                f"{self.location} names the file {name!r}, which is outside the bundle. {_REMEDY}"
             )
         try:
             return self._read(name)
         except OSError as error:
             cause = error.strerror or error
-            raise BundleError(f"cannot read {self.place}/{name}: {cause}. {_REMEDY}") from None
+            raise BundleError(f"cannot read {self.location}/{name}: {cause}. {_REMEDY}") from None
 
     def _read_file(self, name: str) -> bytes:
-        with open(os.path.join(self.place, name), "rb") as file:
+        with open(os.path.join(self.location, name), "rb") as file:
             return file.read()

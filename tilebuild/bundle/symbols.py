@@ -13,10 +13,10 @@ from tilebuild.bundle.model import Dim, Group, Hints, Lifted, Param, Scalar
 
 
 def symbol_of(
-    kernel: KernelId, params: tuple[Param, ...], hints: Hints, exact: bool = False
+    kernel: KernelId, params: tuple[Param, ...], hints: Hints, jit_padding: bool = False
 ) -> str:
     """Profilers show the symbol, so it starts with the kernel's name."""
-    text = f"({str(kernel)!r}, {_tuple(map(_param, params))}, {hints!r})" + " exact" * exact
+    text = f"({str(kernel)!r}, {_tuple(map(_param, params))}, {hints!r})" + " exact" * jit_padding
     return f"{kernel.file_stem}_{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 

@@ -21,16 +21,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings, directory = options.project_of(args)
-    place, cache = directory / DIRECTORY, Cache(args.cache_dir)
+    location, cache = directory / DIRECTORY, Cache(args.cache_dir)
     built = build(
         settings, directory, Console(), jobs=args.jobs, cache=cache, scheduler=args.scheduler
     )
-    write_in_place(place, built.files, built.settings)
-    say(built.summary(place))
+    write_in_place(location, built.files, built.settings)
+    say(built.summary(location))
     if args.json:
         options.print_json(
             {
-                "bundle": str(place),
+                "bundle": str(location),
                 "kernels": built.kernels,
                 "variants": built.variants,
                 "cached": built.cached,

@@ -15,6 +15,7 @@ from typing import Any
 from tilebuild.builder.config.location import package_directory
 from tilebuild.builder.config.settings import FILE_NAME, load_settings
 from tilebuild.bundle.codec import DIRECTORY, MANIFEST
+from tilebuild.bundle.origin import why_outdated
 from tilebuild.cli import options
 from tilebuild.cli.target import open_target
 from tilebuild.console import say
@@ -39,13 +40,13 @@ def run(args: argparse.Namespace) -> int:
     bundle = open_target(args.package or _newest_build()).bundle
     # An installed package is left for the command to find, which may have its own environment.
     is_named = args.package == bundle.package and not os.path.isdir(bundle.package)
-    place = None if is_named else os.path.abspath(bundle.place)
+    location = None if is_named else os.path.abspath(bundle.location)
     stdout = sys.__stderr__.fileno() if args.json and sys.__stderr__ else None
     status = 0
     events: list[Event] = []
     for card in options.cards_of(args):
         ended, seen = watch(
-            args.command, Orders(bundle.package, place, pretend=card), stdout=stdout
+            args.command, Orders(bundle.package, location, pretend=card), stdout=stdout
         )
         for note in pretend_notes(seen, ended):
             say(note)
@@ -78,16 +79,15 @@ def _newest_build() -> str:
     newest = max(built, key=os.path.getmtime, default=manifest)
     if newest == manifest:
         return "."
-    edited = max([Path(FILE_NAME), *settings.includes], key=os.path.getmtime)
-    if os.path.getmtime(edited) > os.path.getmtime(newest):
-        say(f"warning: {newest} is older than {edited}; build it again to test that change")
+    if why := why_outdated(newest, [Path(FILE_NAME), *settings.includes]):
+        say(f"warning: {why}")
     return str(newest)
 
 
 def _print(report: dict[str, Any], idle: list[dict[str, Any]], status: int) -> None:
     # An optional rung has other axes than its row, so it would look like one more row.
     rows = [item for item in idle if not rung_named(item["layout"]).optional] or idle
-    lines = (f"unused: {item['kernel']}  {item['variant']}" for item in rows)
+    lines = (f"unused: {item['kernel']}  {item['variant']}  ({item['kind']})" for item in rows)
     for line in dict.fromkeys(() if status else lines):
         print(line)
     for item in report["slow"]:

@@ -39,8 +39,8 @@ def run(args: argparse.Namespace) -> int:
         for what, part in report.items():
             print(f"This machine {'can' if part['ok'] else 'cannot'} {what} kernels.")
             for check in part["checks"]:
-                mark = "ok" if check["ok"] else "MISSING"
-                print(f"  {mark:7} {check['name']}: {check['detail']}")
+                verdict = "ok" if check["ok"] else "MISSING"
+                print(f"  {verdict:7} {check['name']}: {check['detail']}")
     return 0 if report["run"]["ok"] or (report["build"]["ok"] and not args.package) else 1
 
 

@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     print("built with " + ", ".join(map(" ".join, bundle.manifest.toolchain.items())), end="\n\n")
     rows: list[tuple[Any, ...]] = []
     if args.variants:
-        columns = ("layout", *_RESOURCES, "variant")
+        columns = ("kind", "layout", *_RESOURCES, "variant")
         rows.append(("kernel", "arch", *columns))
         rows += [(n, arch, *map(v.get, columns)) for n, arch, x in groups for v in x["variants"]]
     else:
@@ -58,6 +58,7 @@ def _archs(bundle: Bundle, name: str) -> Iterator[tuple[str, dict[str, Any]]]:
         described = [
             {
                 "variant": variant_text(entry.parameters, variant),
+                "kind": variant.kind,
                 "layout": variant.layout,
                 "symbol": variant.symbol,
                 "fatbin": variant.fatbin.name,

@@ -4,6 +4,7 @@ It runs cuda-tile's front end, not the compiler. Exits with 1 if the front end r
 """
 
 import argparse
+from collections import Counter
 from typing import Any
 
 from tilebuild.builder.cache import Cache
@@ -19,8 +20,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     plan = preview(*options.project_of(args), args.jobs, Cache(args.cache_dir))
-    rows = [(*key, count, plan.cached[key]) for key, count in plan.variants.items()]
+    rows = [
+        (*key, count, plan.cached[key], plan.kinds[key]) for key, count in plan.variants.items()
+    ]
     total = {"variants": sum(plan.variants.values()), "cached": plan.cached.total()}
+    kinds = sum(plan.kinds.values(), Counter[str]())
     general: dict[str, dict[str, Any]] = {
         kernel: {
             "lifted": {n: sorted(map(lifted_text, ranges)) for n, ranges in outcome.lifted.items()},
@@ -30,14 +34,22 @@ def run(args: argparse.Namespace) -> int:
     }
     if args.json:
         kernels: dict[str, dict[str, dict[str, int]]] = {}
-        for name, arch, count, cached in rows:
+        for name, arch, count, cached, _ in rows:
             kernels.setdefault(name, {})[arch] = {"variants": count, "cached": cached}
         options.print_json(
-            {"kernels": kernels, **total, "notes": plan.notes, "errors": plan.errors}
+            {
+                "kernels": kernels,
+                **total,
+                "kinds": kinds,
+                "notes": plan.notes,
+                "errors": plan.errors,
+            }
             | ({"generalized": general} if general else {})
         )
     else:
-        options.print_table([("kernel", "arch", *total), *rows, ("total", "", *total.values())])
+        lines = [(*row[:-1], options.counts_text(row[-1])) for row in rows]
+        last = "total", "", *total.values(), options.counts_text(kinds)
+        options.print_table([("kernel", "arch", *total, "kinds"), *lines, last])
         for kernel, outcome in general.items():
             lifted, kept = outcome["lifted"], outcome["kept"]
             print(f"\n{kernel}" + ("" if lifted or kept else ": nothing to lift"))

@@ -44,20 +44,20 @@ def open_target(name: str) -> Target:
     if name.endswith(".whl") or os.path.isfile(name):
         return _wheel(Path(name))
     top, *rest = name.split(".")
-    places = [Path(name), Path(name, DIRECTORY)]
+    locations = [Path(name), Path(name, DIRECTORY)]
     if all(part.isidentifier() for part in (top, *rest)) and importlib.util.find_spec(top):
-        places += [Path(folder, *rest, DIRECTORY) for folder in packages.directories(top)]
+        locations += [Path(folder, *rest, DIRECTORY) for folder in packages.directories(top)]
     elif not os.path.isdir(name):
         raise BundleError(f"{name!r} is not an installed package, a wheel or a directory")
-    if not _first_bundle(places) and Path(name, FILE_NAME).is_file():
+    if not _first_bundle(locations) and Path(name, FILE_NAME).is_file():
         package = load_settings(Path(name, FILE_NAME)).package
-        places = [package_directory(Path(name), package) / DIRECTORY]
-    place = _first_bundle(places)
-    if place is None:
-        raise BundleError(f"there is no {places[-1] / MANIFEST}; `tilebuild build` makes it")
-    bundle, files = Bundle(str(place)), os.listdir(place)
+        locations = [package_directory(Path(name), package) / DIRECTORY]
+    location = _first_bundle(locations)
+    if location is None:
+        raise BundleError(f"there is no {locations[-1] / MANIFEST}; `tilebuild build` makes it")
+    bundle, files = Bundle(str(location)), os.listdir(location)
     member = f"{bundle.package.replace('.', '/')}/{DIRECTORY}/{MANIFEST}"
-    root = str(place.resolve()).removesuffix(os.path.dirname(member))
+    root = str(location.resolve()).removesuffix(os.path.dirname(member))
     for distribution in importlib.metadata.distributions(path=[root]):
         wheel = distribution.read_text("WHEEL")
         if wheel and member in map(str, distribution.files or ()):
@@ -66,8 +66,8 @@ def open_target(name: str) -> Target:
     return Target(bundle, files)
 
 
-def _first_bundle(places: list[Path]) -> Path | None:
-    return next((place for place in places if (place / MANIFEST).is_file()), None)
+def _first_bundle(locations: list[Path]) -> Path | None:
+    return next((location for location in locations if (location / MANIFEST).is_file()), None)
 
 
 def _wheel(path: Path) -> Target:

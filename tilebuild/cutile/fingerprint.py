@@ -210,11 +210,11 @@ class _Walk:
             else:
                 self.guards.rare(function.__globals__, name)
                 value = vars(builtins)[name]
-            for place, attribute in enumerate(attributes):
+            for index, attribute in enumerate(attributes):
                 if isinstance(value, ModuleType) and _is_pure(value.__name__):
                     if value.__name__ != "builtins":
-                        self._check_original(value, attributes[place:])
-                        return ".".join([value.__name__, *attributes[place:]])
+                        self._check_original(value, attributes[index:])
+                        return ".".join([value.__name__, *attributes[index:]])
                 elif not isinstance(value, ModuleType | type | FunctionType):
                     break  # the whole object is encoded, so its methods' inputs are too
                 if isinstance(value, type):

@@ -85,10 +85,13 @@ def _arguments(context: Any, call: dict[str, Any]) -> tuple[Any, ...]:
 def _prebuilt(call: dict[str, Any], args: tuple[Any, ...], code: Code) -> dict[str, Any]:
     """The call as it is for `code`, which may take some of the constants at run time."""
     roles, notes = [*call["roles"]], [*call["kernel"]._annotated_function.parameter_annotations]
-    for place, param in enumerate(code.params):
+    for position, param in enumerate(code.params):
         if isinstance(param, Scalar):
             wide = SimpleNamespace(dtype=ct.int64) if param.dtype == "int64" else None
-            roles[place], notes[place] = "s", replace(notes[place], constant=False, scalar=wide)
+            roles[position], notes[position] = (
+                "s",
+                replace(notes[position], constant=False, scalar=wide),
+            )
 
     def values(wanted: str, roles: Sequence[Any], args: Sequence[Any]) -> Iterator[Any]:
         for role, arg in zip(roles, args, strict=True):

@@ -1,31 +1,10 @@
-"""cuda-tile's own launch, search and compiler, and the ways to stand in for them."""
+"""cuda-tile's compiler, and the events of cuda-tile that a recording follows."""
 
 import sys
-import typing
 from collections.abc import Callable
 from typing import Any
 
 _is_stood_in = False
-
-
-def jit_launch() -> Callable[..., None]:
-    """cuda-tile's own launch, whoever has replaced `ct.launch` since."""
-    from cuda.tile import _cext
-
-    return typing.cast(Callable[..., None], _cext.launch)
-
-
-def wrap_jit_launch(wrapper: Callable[..., None]) -> None:
-    """Replace what `jit_launch` gives."""
-    from cuda.tile import _cext
-
-    _cext.launch = wrapper
-
-
-def jit_search() -> Callable[..., Any]:
-    from cuda.tile.tune import _tune
-
-    return typing.cast(Callable[..., Any], _tune.exhaustive_search)
 
 
 def jit_compiler() -> str | None:
@@ -44,17 +23,6 @@ def bytecode_versions() -> list[str]:
     from cuda.tile import _compile
 
     return [version.as_string() for version in _compile._SUPPORTED_VERSIONS]
-
-
-def replace_entry_points(
-    launch: Callable[..., None], search: Callable[..., Any]
-) -> tuple[Callable[..., None], Callable[..., Any]]:
-    """Replace `ct.launch` and `ct.tune.exhaustive_search`, and give what they were."""
-    import cuda.tile.tune
-
-    earlier = cuda.tile.launch, cuda.tile.tune.exhaustive_search
-    cuda.tile.launch, cuda.tile.tune.exhaustive_search = launch, search
-    return earlier
 
 
 def on_each_new_kernel(notify: Callable[[Any], None]) -> None:
@@ -82,19 +50,10 @@ def on_each_export(notify: Callable[[Any], None]) -> None:
     compilation["export_kernel"] = notify_and_export
 
 
-def stand_in(
-    launch: Callable[..., None],
-    search: Callable[..., Any],
-    capability: Callable[[], tuple[int, int]],
-) -> None:
-    """Replace the JIT itself, and what it would ask the driver."""
-    from cuda.tile import _cext
-    from cuda.tile.tune import _tune
-
+def pretend_compiler(capability: Callable[[], tuple[int, int]]) -> None:
+    """Says that there is a compiler, and answers what cuda-tile would ask the driver."""
     global _is_stood_in
     _is_stood_in = True
-    replace_entry_points(launch, search)
-    _cext.launch, _tune.exhaustive_search = launch, search
     for name in "cuda.tile._cext", "cuda.tile._compile":
         if name in sys.modules:
             vars(sys.modules[name])["get_compute_capability"] = lambda *_: capability()

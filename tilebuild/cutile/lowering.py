@@ -31,7 +31,7 @@ def lower(
         keeper = translate(made, signatures, target)
         uses = {s.symbol: _use(keeper, index, s) for index, s in enumerate(signatures)}
         for index, signature in enumerate(signatures):
-            if not signature.exact:
+            if not signature.jit_padding:
                 memory.pad_with_zeros(keeper.get_final_ir(index))
         options = made._compiler_options
         digests = {s.symbol: _digest(keeper, i, options) for i, s in enumerate(signatures)}
@@ -54,8 +54,8 @@ def front_end(kernel: Any, params: Sequence[Param] | None, hints: Hints = ()) ->
             ast2hir.get_function_hir.cache_clear()
             yield ct.kernel(_without_constants(kernels.function_of(kernel), runtime), **dict(hints))
     except Exception as error:
-        place = getattr(error, "loc", None)
-        where = f"{place.filename}:{place.line}: " if place and place.filename else ""
+        loc = getattr(error, "loc", None)
+        where = f"{loc.filename}:{loc.line}: " if loc and loc.filename else ""
         text = str(getattr(error, "message", None) or error)
         if not isinstance(error, ct.TileError | TypeError | ValueError):  # a crash, not a verdict
             text = f"cuda-tile failed with {type(error).__name__}: {text}"

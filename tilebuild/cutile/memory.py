@@ -10,7 +10,7 @@ from cuda.tile._ir.core_ops import TypedConst
 
 from tilebuild.bundle.model import Array, Param
 from tilebuild.cutile.model import Access, Use
-from tilebuild.cutile.signatures import places_in_ir
+from tilebuild.cutile.signatures import indices_in_ir
 
 
 def use_in(body: Any, dataflow: Any, params: Sequence[Param]) -> Use:
@@ -21,10 +21,10 @@ def use_in(body: Any, dataflow: Any, params: Sequence[Param]) -> Use:
 
     operations = list(body.traverse())
     accesses = []
-    for array, place in places_in_ir(params):
+    for array, index in indices_in_ir(params):
         if not isinstance(array, Array):
             continue
-        own = aliases(body.params[place])
+        own = aliases(body.params[index])
         for op in operations:
             if op.op == "get_array_list_item" and aliases(op.partition_view) & own:
                 own |= aliases(op.result_vars[0])

@@ -18,7 +18,7 @@ class Target(NamedTuple):
 class Signature(NamedTuple):
     symbol: str
     params: tuple[Param, ...]
-    exact: bool = False  # a recorded call's own code, whose undetermined padding stays so
+    jit_padding: bool = False  # undetermined padding stays so, as under the JIT
 
 
 class Access(NamedTuple):

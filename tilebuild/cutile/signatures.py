@@ -31,23 +31,23 @@ def assume_divisor(register: Any, state: Any, constraint: Any, values: Any, *res
         register(state, constraint, values, *rest)
 
 
-def places_in_ir(params: Sequence[Param]) -> Iterator[tuple[ParamLeaf, int]]:
-    """Each leaf, with the place of its first value among the parameters of the kernel's IR."""
-    place = 0
+def indices_in_ir(params: Sequence[Param]) -> Iterator[tuple[ParamLeaf, int]]:
+    """Each leaf, with the index of its first value among the parameters of the kernel's IR."""
+    index = 0
     found: Iterator[ParamLeaf] = leaves(params)
     for leaf in found:
-        yield leaf, place
+        yield leaf, index
         if isinstance(leaf, Array):
-            place += 2 if leaf.is_list else 1 + 2 * len(leaf.shape)
-        place += isinstance(leaf, Scalar)
+            index += 2 if leaf.is_list else 1 + 2 * len(leaf.shape)
+        index += isinstance(leaf, Scalar)
 
 
 def lifted_in_ir(body: Any, names: Iterable[str], params: Sequence[Param]) -> dict[str, str]:
     """The names of the lifted parameters, by their values in the kernel's IR."""
     owners = [name for name, param in zip(names, params, strict=True) for _ in leaves([param])]
     return {
-        body.params[place].name: name
-        for name, (leaf, place) in zip(owners, places_in_ir(params), strict=True)
+        body.params[index].name: name
+        for name, (leaf, index) in zip(owners, indices_in_ir(params), strict=True)
         if isinstance(leaf, Scalar) and leaf.lifted
     }
 

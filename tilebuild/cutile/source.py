@@ -88,14 +88,14 @@ def _global_names(code: CodeType) -> Iterator[str]:
 
 
 def _which_lambda(code: CodeType, nodes: list[ast.AST], first: int) -> int:
-    """Its place among the lambdas of a statement, by where its instructions come from."""
+    """Its index among the lambdas of a statement, by where its instructions come from."""
     spans = [(line, start) for line, _, start, end in code.co_positions() if line and start and end]
     bodies = [node.body for node in nodes if isinstance(node, ast.Lambda)]
-    for place, body in reversed(list(enumerate(bodies))):
+    for index, body in reversed(list(enumerate(bodies))):
         start = first + body.lineno - 1, body.col_offset - 1
         end = first + (body.end_lineno or 0) - 1, (body.end_col_offset or 0) - 1
         if spans and all(start <= span < end for span in spans):
-            return place
+            return index
     raise OSError("it reads a lambda that shares its line with another")
 
 

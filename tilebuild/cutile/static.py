@@ -19,7 +19,7 @@ _Results = dict[tuple[tuple[str, int, int], ...], set[str | None]]
 
 @contextmanager
 def watching(note: Callable[[Any, list[Any], Any], None]) -> Iterator[None]:
-    """`note` gets the place, the inputs and the result of each compile-time expression."""
+    """`note` gets the location, the inputs and the result of each compile-time expression."""
 
     def evaluate(original: Any, what: Any, inputs: Sequence[Any], *keywords: Any) -> Any:
         result = original(what, inputs, *keywords)
@@ -55,11 +55,11 @@ def flipped_test(
 def _results(kernel: Any, signature: Signature, target: Target) -> _Results:
     results: _Results = {}
 
-    def note(place: Any, inputs: list[Any], result: Any) -> None:
+    def note(loc: Any, inputs: list[Any], result: Any) -> None:
         chain = []
-        while place is not None:
-            chain.append((place.filename, place.line, place.col))
-            place = place.call_site
+        while loc is not None:
+            chain.append((loc.filename, loc.line, loc.col))
+            loc = loc.call_site
         results.setdefault(tuple(chain), set()).add(_described(result, inputs))
 
     with front_end(kernel, signature.params) as made, watching(note):
@@ -74,5 +74,5 @@ def _described(value: Any, inputs: Sequence[Any]) -> str | None:
         items = [_described(item, inputs) for item in value.get_aggregate().items]
         return None if None in items else repr(items)
     is_scalar = getattr(value.get_type(), "shape", None) == ()
-    places = [place for place, given in enumerate(inputs) if given is value]
-    return f"input {places[0]}" if places and not is_scalar else None
+    indices = [index for index, given in enumerate(inputs) if given is value]
+    return f"input {indices[0]}" if indices and not is_scalar else None

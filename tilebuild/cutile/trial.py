@@ -22,9 +22,9 @@ def trials(kernel: Any) -> Iterator[Callable[[Sequence[Param], Target], Failure 
         try:
             translate(made, [Signature("trial", tuple(params))], target)
         except Exception as error:
-            chain, place = list[Any](), getattr(error, "loc", None)
-            while place is not None and place.filename:
-                chain, place = [place, *chain], place.call_site
+            chain, loc = list[Any](), getattr(error, "loc", None)
+            while loc is not None and loc.filename:
+                chain, loc = [loc, *chain], loc.call_site
             reach = tuple((p.last_line or p.line, p.end_col or 0) for p in chain)
             lines = range(chain[0].line, reach[0][0] + 1) if chain else range(0)
             where = f"line {chain[-1].line}: " if chain else ""

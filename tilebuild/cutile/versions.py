@@ -4,7 +4,6 @@ import sys
 from functools import cache
 
 from tilebuild.bundle.model import Annotation
-from tilebuild.cutile import jit, kernels
 from tilebuild.version import VERSION
 
 _OLDEST, _NEWEST = (1, 5), (1, 9)
@@ -42,12 +41,14 @@ def _release() -> tuple[int, ...]:
 def _passes_trial() -> bool:
     import cuda.tile as ct
 
+    from tilebuild.cutile import hooks, jit, kernels
+
     def trial(array: ct.IndexedWithInt64, size: ct.Constant[int]) -> None:
         pass
 
     try:
         kernel = ct.kernel(trial, occupancy=ct.ByTarget(sm_90=2))
-        jit.jit_launch(), jit.jit_search(), jit.jit_compiler()
+        hooks.jit(), jit.jit_compiler()
         return (
             kernels.function_of(kernel) is trial
             and kernels.hints_of(kernel)["occupancy"] == (("sm_90", 2),)

@@ -14,6 +14,8 @@ from tilebuild.record import (
     loaded,
 )
 from tilebuild.runtime import dispatch, entry, packages
+from tilebuild.runtime.outcomes import Missed
+from tilebuild.spec.observed import ObservedCall
 
 VARIABLE = "_TILEBUILD_WATCH"  # names the folder that has the pipe and the orders
 
@@ -22,10 +24,10 @@ class Orders(NamedTuple):
     """What to do in each process. With a `package` it is coverage, and without one a recording."""
 
     package: str | None = None
-    place: str | None = None  # of the package's bundle, if that is not the one to be found
+    location: str | None = None  # of the package's bundle, if that is not the one to be found
     all_candidates: bool = False
     pretend: Card | None = None
-    known: dict[str, list[events.RecordedCall]] | None = None  # real calls on that card's arch
+    known: dict[str, list[ObservedCall]] | None = None  # real calls on that card's arch
 
 
 def start() -> None:
@@ -50,20 +52,20 @@ def start() -> None:
         try:
             entry.activate(orders.package or "")
         except BundleError as error:
-            log(dispatch.Missed(orders.package or "", "", str(error)))
+            log(Missed(orders.package or "", "", None, str(error)))
 
     def note_export(kernel: object) -> None:
         name = kernels.origin_of(kernel)
         why = "the command passes it to export_kernel, which compiles outside the pack"
         log(
-            dispatch.Missed(name, "", f"{name}: {why}")
+            Missed(name, "", None, f"{name}: {why}")
             if orders.package
             else events.NotRecorded(name, why)
         )
 
     dispatch.listener = log
-    if orders.package and orders.place:
-        packages.places[orders.package] = orders.place
+    if orders.package and orders.location:
+        packages.locations[orders.package] = orders.location
     if not orders.package:
         loaded.install()
     if orders.pretend:

@@ -5,7 +5,7 @@ from typing import Any
 
 from tilebuild.bundle.reader import Bundle
 from tilebuild.record.events import Event
-from tilebuild.runtime.dispatch import Chosen, Missed
+from tilebuild.runtime.outcomes import Chosen, Missed
 from tilebuild.spec.writer import variant_text
 
 
@@ -28,6 +28,7 @@ def coverage(bundle: Bundle, events: Sequence[Event]) -> dict[str, Any]:
                 item = {
                     "kernel": entry.name,
                     "arch": arch,
+                    "kind": variant.kind,
                     "layout": variant.layout,
                     "variant": text,
                 }

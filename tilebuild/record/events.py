@@ -9,28 +9,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
-from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import TimedSearch, Value
-from tilebuild.runtime.dispatch import Chosen, Missed
-from tilebuild.spec.model import Spec
+from tilebuild.bundle.model import TimedSearch
+from tilebuild.runtime.outcomes import Chosen, Missed
+from tilebuild.spec.observed import ObservedCall
 
 _END = b"-\n"
-
-
-class RecordedCall(NamedTuple):
-    """One launch in tile.toml's terms. Each part is sorted by name, so equal calls are equal."""
-
-    params: tuple[tuple[str, Spec], ...]
-    hints: tuple[tuple[str, HintValue], ...] = ()
-    factory: tuple[tuple[str, Value], ...] | None = None
-    candidate: bool = False  # of a search that was not run, so it may not compile
 
 
 class Launched(NamedTuple):
     kernel: KernelId
     arch: str
-    call: RecordedCall
+    call: ObservedCall
     file: str | None  # of the kernel's module
 
 

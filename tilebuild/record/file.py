@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from tilebuild.bundle.dtypes import ARRAY_DTYPES
 from tilebuild.bundle.model import Scalar, TimedSearch, arch_number, is_constant, map_leaves
-from tilebuild.record.events import RecordedCall
 from tilebuild.spec.model import ArraySpec, Axis, Row, Spec, SpecLeaf, Table, as_recorded
+from tilebuild.spec.observed import ObservedCall
 from tilebuild.spec.parser import names
 from tilebuild.spec.parser.tables import RECORDED_BY, read_tables
 from tilebuild.spec.rungs import arrays_in
@@ -40,10 +40,10 @@ _Axes = dict[_Key, frozenset[Hashable]]
 
 class Recorded:
     def __init__(self) -> None:
-        self.kernels: dict[str, dict[RecordedCall, set[str]]] = {}  # each call's archs
+        self.kernels: dict[str, dict[ObservedCall, set[str]]] = {}  # each call's archs
         self.searches: dict[str, dict[object, TimedSearch]] = {}  # the latest of each problem
 
-    def add(self, kernel: str, call: RecordedCall, archs: Iterable[str]) -> None:
+    def add(self, kernel: str, call: ObservedCall, archs: Iterable[str]) -> None:
         names = (name for name, _ in call.params)
         specs = as_recorded(spec for _, spec in call.params)
         call = call._replace(params=tuple(zip(names, specs, strict=True)))
@@ -59,7 +59,7 @@ class Recorded:
     def add_search(self, kernel: str, search: TimedSearch) -> None:
         self.searches.setdefault(kernel, {})[search.arch, search.kind, search.sizes] = search
 
-    def tried_on(self, arch: str) -> dict[str, list[RecordedCall]]:
+    def tried_on(self, arch: str) -> dict[str, list[ObservedCall]]:
         return {
             kernel: [
                 c for c, archs in calls.items() if not c.candidate and {arch, ALL_ARCHS} & archs
@@ -115,7 +115,7 @@ def _refuse_other_keys(table: Table) -> None:
             )
 
 
-def _calls(row: Row) -> Iterator[RecordedCall]:
+def _calls(row: Row) -> Iterator[ObservedCall]:
     def each(axes: Mapping[str, Axis[T]]) -> Iterator[tuple[tuple[str, T], ...]]:
         return product(*([(name, value) for value in axes[name].values] for name in sorted(axes)))
 
@@ -132,10 +132,10 @@ def _calls(row: Row) -> Iterator[RecordedCall]:
     for types, params in product(each(row.types), each(row.params)):
         specs = tuple((name, real(spec, dict(types))) for name, spec in params)
         for hints, factory in product(each(row.hints), factories):
-            yield RecordedCall(specs, hints, factory, row.candidate)
+            yield ObservedCall(specs, hints, factory, row.candidate)
 
 
-def _axes_of(call: RecordedCall, archs: set[str]) -> _Axes:
+def _axes_of(call: ObservedCall, archs: set[str]) -> _Axes:
     """Calls the commonest array dtype T, so that calls which differ only in it can merge."""
     dtypes = Counter(array.dtype for array in arrays_in(spec for _, spec in call.params))
     chosen = max(dtypes, key=dtypes.__getitem__, default=None)

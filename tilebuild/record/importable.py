@@ -22,12 +22,16 @@ def why_not_importable(module: str) -> str | None:
     spec = next(filter(None, specs), None)
     if spec is None or module not in sys.modules and module != _main_name():
         return f"{module} was not imported by its name; make it a module of an installed package"
-    places = [*filter(None, [spec.origin]), *(spec.submodule_search_locations or ())]
-    if file and spec.origin != "frozen" and not any(_within(file, place) for place in places):
+    locations = [*filter(None, [spec.origin]), *(spec.submodule_search_locations or ())]
+    if (
+        file
+        and spec.origin != "frozen"
+        and not any(_within(file, location) for location in locations)
+    ):
         return f"{file} was loaded as {module}, and that name leads to another file"
     lasting = os.getcwd(), os.path.dirname(sys.argv[0]), *_PATH_AT_START
     is_temporary = file and _within(file, tempfile.gettempdir())
-    if file and is_temporary and not any(_within(file, place) for place in lasting):
+    if file and is_temporary and not any(_within(file, location) for location in lasting):
         return f"it was loaded from the temporary file {file}; put it in an installed package"
     return None
 
@@ -60,5 +64,5 @@ def _main_name() -> str | None:
     return getattr(getattr(sys.modules["__main__"], "__spec__", None), "name", None)
 
 
-def _within(file: str, place: str) -> bool:
-    return Path(file).resolve().is_relative_to(Path(place).resolve())
+def _within(file: str, location: str) -> bool:
+    return Path(file).resolve().is_relative_to(Path(location).resolve())

@@ -1,4 +1,4 @@
-"""Runs inside a recorded process: logs each launch under the JIT as a RecordedCall."""
+"""Runs inside a recorded process: logs each launch under the JIT as an ObservedCall."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
@@ -8,19 +8,20 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from tilebuild.bundle.constants import name_of
+from tilebuild.bundle.facts import Call
 from tilebuild.bundle.model import TimedSearch, Timing
-from tilebuild.cutile import jit
+from tilebuild.cutile import hooks, jit
 from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import Error
 from tilebuild.imports import after_import
 from tilebuild.record import importable
-from tilebuild.record.events import Event, Launched, NotRecorded, RecordedCall, Searched
+from tilebuild.record.events import Event, Launched, NotRecorded, Searched
 from tilebuild.record.searches import Search, is_among, tuned_parameters
-from tilebuild.runtime import _native, driver, facts
-from tilebuild.runtime.explain.describe import spec_of
+from tilebuild.runtime import _native, driver
 from tilebuild.runtime.live import naming, tuning
 from tilebuild.runtime.live.configs import text_of
-from tilebuild.runtime.live.search import hinted
+from tilebuild.runtime.reading import decode
+from tilebuild.spec.observed import ObservedCall, observe
 
 _REMEMBERED = 32  # searches of one kernel
 _why_not_importable = cache(importable.why_not_importable)
@@ -31,7 +32,7 @@ class Recorder:
         self,
         log: Callable[[Event], None],
         all_candidates: bool,
-        known: Mapping[str, list[RecordedCall]] | None,
+        known: Mapping[str, list[ObservedCall]] | None,
     ) -> None:
         """`known` has the calls of earlier real recordings, if this one is pretended."""
         self._log, self._all_candidates, self._known = log, all_candidates, known
@@ -41,7 +42,7 @@ class Recorder:
         self._searches: dict[str, deque[Search]] = defaultdict(partial(deque, maxlen=_REMEMBERED))
 
     def install(self) -> None:
-        jit_launch, jit_search = jit.jit_launch(), jit.jit_search()
+        jit_launch, jit_search = hooks.jit()
 
         def launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
             jit_launch(stream, grid, kernel, args, **options)
@@ -49,18 +50,10 @@ class Recorder:
                 self._note_launch(run[0])
 
         # A search does not go through ct.launch, so its losers are not noted.
-        def exhaustive_search(
-            search_space: Any,
-            stream: Any,
-            grid_fn: Any,
-            kernel: Any,
-            args_fn: Any,
-            hints_fn: Any = None,
-            **options: Any,
-        ) -> Any:
-            result = jit_search(search_space, stream, grid_fn, kernel, args_fn, hints_fn, **options)
+        def search(given: hooks.Search) -> Any:
+            result = jit_search(given)
             runs = [
-                (m, self._read(stream, hinted(kernel, m.config, hints_fn), args_fn(m.config)))
+                (m, self._read(given.stream, given.kernel_for(m.config), given.args_fn(m.config)))
                 for m in sorted(result.successes, key=lambda m: m is not result.best)
             ]
             found = [(measurement, run[0]) for measurement, run in runs if run]
@@ -68,9 +61,8 @@ class Recorder:
                 self._note_timings([(measurement, *run) for measurement, run in runs if run])
             return self._note_search(result, found) if found else result
 
-        jit.replace_entry_points(launch, exhaustive_search)
+        hooks.set_jit(hooks.Hooks(launch, search))
         jit.on_each_new_kernel(naming.note_origin)
-        jit.wrap_jit_launch(launch)  # for live kernels that go through tilebuild.launch
         after_import("cuda.tile.jax", self._watch_jax)
 
     def _watch_jax(self) -> None:
@@ -89,7 +81,7 @@ class Recorder:
         for call in rivals or [launched.call]:
             self._log(launched._replace(call=call))
 
-    def _note_timings(self, runs: list[tuple[Any, Launched, facts.Call]]) -> None:
+    def _note_timings(self, runs: list[tuple[Any, Launched, Call]]) -> None:
         _, best, call = runs[0]
         names = tuple(cutile.parameters_of(call.kernel))
         runs = sorted(runs, key=lambda run: run[0].mean_us)
@@ -133,15 +125,15 @@ class Recorder:
         stream: Any,
         kernel: Any,
         args: tuple[Any, ...],
-        adjust: Callable[[facts.Call], facts.Call] = lambda call: call,
-    ) -> tuple[Launched, facts.Call] | None:
+        adjust: Callable[[Call], Call] = lambda call: call,
+    ) -> tuple[Launched, Call] | None:
         """None, and a note, for a call that cannot be recorded. The command goes on."""
         (name, _, factory, problem), declared = self._name_of(kernel)
         parameters = cutile.parameters_of(kernel)
         names = tuple(parameters)
         try:
             reading, _ = _native.read(_native.Table(name, names, (b"",) * len(names)), stream, args)
-            call = adjust(facts.decode(reading, name, names, kernel))
+            call = adjust(decode(reading, name, names, kernel))
             for cls in map(name_of, call.classes):
                 if "<" in cls or _why_not_importable(cls.partition(":")[0]):
                     problem = f"a build cannot import its argument's class {cls}"
@@ -151,17 +143,10 @@ class Recorder:
             self._log(NotRecorded(name, problem))
             return None
 
-        specs = (
-            spec_of(*pair, seen=True) for pair in zip(call.args, parameters.values(), strict=True)
-        )
         hints = {k: v for k, v in cutile.hints_of(kernel).items() if declared.get(k, ...) != v}
-        recorded = RecordedCall(
-            params=tuple(sorted(zip(names, specs, strict=True))),
-            hints=tuple(sorted(hints.items())),
-            factory=None if factory is None else tuple(sorted(factory.items())),
-        )
+        observed = observe(call, parameters, hints, factory)
         arch = driver.device(call.device).arch
-        return Launched(name, arch, recorded, importable.source_file(name.module)), call
+        return Launched(name, arch, observed, importable.source_file(name.module)), call
 
     def _name_of(self, kernel: Any) -> tuple[naming.Name, dict[str, Any]]:
         """With the hints of the kernel that a build gets by that name."""

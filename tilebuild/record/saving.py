@@ -13,7 +13,7 @@ from tilebuild.errors import ConfigError
 from tilebuild.files import locked, size_text, write_whole
 from tilebuild.record.events import Event, Launched, NotRecorded
 from tilebuild.record.file import Recorded
-from tilebuild.runtime.dispatch import Chosen
+from tilebuild.runtime.outcomes import Chosen
 from tilebuild.spec.model import Spec
 from tilebuild.spec.parser import values
 from tilebuild.spec.parser.document import parse_document

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tilebuild.bundle.constants import constant_of
-from tilebuild.record.events import RecordedCall
 from tilebuild.runtime.live.configs import fields_of
+from tilebuild.spec.observed import ObservedCall
 
 
 class Search(NamedTuple):
-    winner: RecordedCall
-    kept: list[RecordedCall]  # the winner too
+    winner: ObservedCall
+    kept: list[ObservedCall]  # the winner too
     tuned: frozenset[str]  # the parameters that the candidates set
 
-    def rivals(self, launch: RecordedCall) -> Iterator[RecordedCall]:
+    def rivals(self, launch: ObservedCall) -> Iterator[ObservedCall]:
         """The launch as it would have been had each other candidate won.
 
         A library may launch its winner with other hints, or keep it for other shapes.
@@ -32,7 +32,7 @@ class Search(NamedTuple):
             )
 
 
-def tuned_parameters(candidates: list[tuple[Any, RecordedCall]]) -> frozenset[str]:
+def tuned_parameters(candidates: list[tuple[Any, ObservedCall]]) -> frozenset[str]:
     """Those that differ between the candidates, each time as one field of their configs does."""
     fields = [fields_of(config) for config, _ in candidates]
     columns = [[constant_of(found.get(key)) for found in fields] for key in fields[0]]
@@ -41,10 +41,10 @@ def tuned_parameters(candidates: list[tuple[Any, RecordedCall]]) -> frozenset[st
     return frozenset(n for n, column in values.items() if len({*column}) > 1 and column in columns)
 
 
-def is_among(call: RecordedCall, known: Iterable[RecordedCall], tuned: frozenset[str]) -> bool:
+def is_among(call: ObservedCall, known: Iterable[ObservedCall], tuned: frozenset[str]) -> bool:
     """Whether a real recording has this candidate, for any shape."""
 
-    def choice(call: RecordedCall) -> object:
+    def choice(call: ObservedCall) -> object:
         return [pair for pair in call.params if pair[0] in tuned], call.hints, call.factory
 
     return choice(call) in map(choice, known)

@@ -5,17 +5,10 @@ _Reading = tuple[bytes, bytes, bytes, tuple[Any, ...]]
 
 @final
 class Table:
-    """Remembers Python's choice for each key. For each parameter, `watched` has sorted uint64s
-    and `edges` sorted int64s. `compared` has pairs of int64 positions."""
+    """Remembers Python's choice for each key. `watched` has sorted uint64s for each parameter."""
 
     def __new__(
-        cls,
-        label: str,
-        names: tuple[str, ...],
-        watched: tuple[bytes, ...],
-        edges: tuple[bytes, ...] = ...,
-        compared: bytes = ...,
-        /,
+        cls, label: str, names: tuple[str, ...], watched: tuple[bytes, ...], /
     ) -> Table: ...
     def __len__(self) -> int: ...
     def clear(self) -> None: ...
@@ -51,6 +44,7 @@ def set_hooks(hooks: object, /) -> None:
 argument_kinds: dict[type, tuple[int, Any]]
 stream_kinds: dict[type, tuple[int, Any]]
 
+STEP_NAMES: str  # of a program's steps, in the order of their numbers
 TAG_BOOL: int
 TAG_INT: int
 TAG_FLOAT: int

@@ -2,16 +2,16 @@
 
 from collections import defaultdict, deque
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from tilebuild.errors import DriverError
 from tilebuild.runtime.driver import api, attribute, call
 
 
-class _Buffer(NamedTuple):
-    address: int
-    event: Any  # complete once the last kernel that read it is
-    shelf: deque["_Buffer"]
+class _Buffer:
+    def __init__(self, address: int, event: Any, shelf: "deque[_Buffer]") -> None:
+        self.address, self.shelf = address, shelf
+        self.event = event  # complete once the last kernel that read the buffer is
 
 
 _shelves: defaultdict[tuple[int, int], deque[_Buffer]] = defaultdict(deque)  # by context and size

@@ -1,24 +1,15 @@
 """Chooses, among the variants that were shipped for a kernel, the best valid one for a call."""
 
-import heapq
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from tilebuild.bundle import checks
 from tilebuild.bundle.constants import name_of
+from tilebuild.bundle.facts import Call, ValueFacts
 from tilebuild.bundle.hints import HINT_VALUES, HintValue, hints_for
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import (
-    Annotation,
-    Hints,
-    KernelEntry,
-    ManifestKernel,
-    Variant,
-    fixed_values,
-    strength,
-)
+from tilebuild.bundle.model import Annotation, Hints, KernelEntry, ManifestKernel, Variant
 from tilebuild.bundle.reader import Bundle
-from tilebuild.runtime import match
-from tilebuild.runtime.facts import Call, ValueFacts
 
 
 class Shipped(NamedTuple):
@@ -45,7 +36,7 @@ class Chooser:
         self.name, self.parameters, self.hints = name, parameters, hints
         self.names = tuple(parameters)
         self.shipped = tuple(shipped)
-        self._class_marks: dict[type, str | None] = {}
+        self._class_digests: dict[type, str | None] = {}
         self._class_guards: list[Any] = []
 
     def best(self, call: Call, arch: str) -> tuple[Shipped, Variant] | None:
@@ -59,22 +50,25 @@ class Chooser:
     def valid(
         self, call: Call, arch: str, any_hints: bool = False
     ) -> Iterator[tuple[Shipped, Variant]]:
-        """The best first. A priority orders one kernel of one bundle, so several are merged by
-        what their variants assume."""
+        """The best first. A priority orders only the variants of one kernel in one bundle."""
 
         def ordered(source: Shipped) -> Iterator[tuple[Shipped, Variant]]:
             variants = sorted(
                 self.candidates(source, call, arch, any_hints), key=lambda v: v.priority
             )
-            return ((source, v) for v in variants if not match.objections_to(self.names, v, call))
-
-        def weakness(pair: tuple[Shipped, Variant]) -> tuple[int, ...]:
-            params, short = pair[1].params, match.shortfalls(self.names, pair[1], call)
-            return len([*short]), -fixed_values(params), -strength(params)
+            return ((source, variant) for variant in variants if checks.is_valid(variant, call))
 
         if len(self.shipped) == 1:
             return ordered(self.shipped[0])
-        return heapq.merge(*map(ordered, self.shipped), key=weakness)
+        from heapq import merge  # late, since a first launch seldom needs these
+
+        from tilebuild.bundle.preference import preference
+
+        def across_bundles(pair: tuple[Shipped, Variant]) -> tuple[int, ...]:
+            variant, cost = pair[1], len([*checks.shortfalls(pair[1], call)])
+            return preference(cost, variant.params, variant.jit_padding, order=0)
+
+        return merge(*map(ordered, self.shipped), key=across_bundles)
 
     def has_hints(self, variant: Variant, arch: str) -> bool:
         return self.asked_of(variant.hints) == hints_for(arch, self.hints)
@@ -82,18 +76,24 @@ class Chooser:
     def asked_of(self, hints: Hints) -> Hints:
         return tuple(pair for pair in hints if pair[0] in self.hints)
 
+    def settable_hints(self) -> set[str]:
+        """The names of the hints that the kernel's decorator or tile.toml may have set."""
+        return {name for _, entry in self.shipped[:1] for name in entry.hint_names}
+
     def changed_class(self, source: Shipped, call: Call) -> str | None:
         """An enum or dataclass among the arguments that is not what it was at build time."""
         for cls in call.classes:
             name = name_of(cls)
             if name in source.entry.classes and not name.startswith("cuda.tile:"):
-                if cls not in self._class_marks:
+                if cls not in self._class_digests:
                     from tilebuild.cutile import fingerprint
 
-                    mark = fingerprint.of_class(cls)
-                    self._class_guards += mark.guards
-                    self._class_marks[cls] = mark.digest
-                if not self.same_class(source.entry.classes[name], self._class_marks.get(cls, "")):
+                    found = fingerprint.of_class(cls)
+                    self._class_guards += found.guards
+                    self._class_digests[cls] = found.digest
+                if not self.same_class(
+                    source.entry.classes[name], self._class_digests.get(cls, "")
+                ):
                     return name
         return None
 

@@ -80,7 +80,7 @@ class Kernels:
         if name not in self.__kernels:
             # Without a bundle the name is checked at the first launch: a build imports the
             # package too, and so does an author who has yet to build.
-            waits = packages.bundles_are_off() or not packages.place_of(self.__package)
+            waits = packages.bundles_are_off() or not packages.location_of(self.__package)
             full = name if waits else _full_name(self.__package, name)
             kernel = self.__kernels.setdefault(full, Kernel(self.__package, full, {}))
             self.__kernels[name] = kernel

@@ -9,7 +9,7 @@ from functools import cache
 from zipimport import zipimporter
 
 from tilebuild.bundle import codec
-from tilebuild.bundle.origin import is_in_place, why_stale
+from tilebuild.bundle.origin import why_stale_in_place
 from tilebuild.bundle.reader import Bundle
 from tilebuild.errors import BundleError
 
@@ -19,8 +19,9 @@ registered: tuple[str, ...] = ()
 # Those that `activate` left to the JIT, since cuda-tile's kernels cannot be read.
 declined: set[str] = set()
 
-# By package, bundles that lie elsewhere than in it. `tilebuild coverage` tries a wheel's so.
-places: dict[str, str] = {}
+# By package, a bundle that lies outside it. `tilebuild coverage` uses this to run a wheel's bundle
+# without installing it.
+locations: dict[str, str] = {}
 
 _bundles: dict[tuple[str, int, int], Bundle] = {}
 
@@ -31,7 +32,7 @@ def bundles_are_off() -> bool:
 
 def register(package: str) -> None:
     global registered
-    if package not in places:
+    if package not in locations:
         directories(package)
     if package not in registered:
         registered = (*registered, package)
@@ -55,18 +56,18 @@ def directories(package: str) -> list[str]:
     return list(path)
 
 
-def place_of(package: str) -> str | None:
-    if package in places:
-        return places[package]
+def location_of(package: str) -> str | None:
+    if package in locations:
+        return locations[package]
     for directory in directories(package):
-        place = os.path.join(directory, codec.DIRECTORY)
-        manifest = os.path.join(place, codec.MANIFEST)
+        location = os.path.join(directory, codec.DIRECTORY)
+        manifest = os.path.join(location, codec.MANIFEST)
         if os.path.exists(manifest):
             # A strict editable install links file by file, and a later build names them anew.
             target = os.path.dirname(os.path.realpath(manifest))
-            return target if os.path.basename(target) == codec.DIRECTORY else place
+            return target if os.path.basename(target) == codec.DIRECTORY else location
         if not os.path.isdir(directory) and _is_in_zip(directory, manifest):
-            return place
+            return location
     return None
 
 
@@ -79,19 +80,19 @@ def _is_in_zip(directory: str, file: str) -> bool:
 
 def find(package: str) -> Bundle | None:
     """The package's bundle, if it has one."""
-    place = place_of(package)
-    if place is None:
+    location = location_of(package)
+    if location is None:
         return None
-    archive = None if os.path.isdir(place) else zipimporter(place)
+    archive = None if os.path.isdir(location) else zipimporter(location)
     # A build in place replaces the manifest, and a later `load` must not give the old kernels.
-    status = os.stat(archive.archive if archive else os.path.join(place, codec.MANIFEST))
-    key = place, status.st_ino, status.st_mtime_ns
+    status = os.stat(archive.archive if archive else os.path.join(location, codec.MANIFEST))
+    key = location, status.st_ino, status.st_mtime_ns
     if key not in _bundles:
-        read = (lambda name: archive.get_data(os.path.join(place, name))) if archive else None
-        bundle = Bundle(place, read)
+        read = (lambda name: archive.get_data(os.path.join(location, name))) if archive else None
+        bundle = Bundle(location, read)
         check_host(bundle)
         _bundles.setdefault(key, bundle)
-        if is_in_place(bundle) and not bundles_are_off() and (why := why_stale(bundle)):
+        if not bundles_are_off() and (why := why_stale_in_place(bundle)):
             warnings.warn(f"tilebuild: {why}", RuntimeWarning, stacklevel=2)
     return _bundles[key]
 
@@ -120,6 +121,6 @@ def check_host(bundle: Bundle) -> None:
     here = os.uname().machine
     if bundle.host != here:
         raise BundleError(
-            f"{bundle.place} was built for {bundle.host} hosts, and tile kernels contain host "
+            f"{bundle.location} was built for {bundle.host} hosts, and tile kernels contain host "
             f"code. Install the package's {here} wheel, or build one with TILEBUILD_HOST={here}."
         )

@@ -56,7 +56,7 @@ def _lazy_keys(torch: Any, tensor: Any) -> tuple[int, int]:
         negative, conjugate = map(torch._C.DispatchKeySet, (named.Negative, named.Conjugate))
     except AttributeError:
         return 0, 0
-    for place in range(_MOST_WORDS):  # one at a time, since the keys are an object's last word
-        if [ctypes.c_uint64.from_address(s._cdata + 8 * place).value for s in samples] == keys:
-            return place, (negative | conjugate).raw_repr()
+    for index in range(_MOST_WORDS):  # one at a time, since the keys are an object's last word
+        if [ctypes.c_uint64.from_address(s._cdata + 8 * index).value for s in samples] == keys:
+            return index, (negative | conjugate).raw_repr()
     return 0, 0

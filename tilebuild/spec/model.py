@@ -35,8 +35,11 @@ class ArraySpec(NamedTuple):
     alias_groups: tuple[int, ...] = ()
 
     def marked(self) -> bool:
-        """Whether it comes from a recorded call."""
+        """Whether it has a mark, which says what held in a recorded call."""
         return self.seen is not None or any(dim.divisor > 1 for dim in self.shape)
+
+    def unmarked(self) -> "ArraySpec":
+        return self._replace(shape=tuple(Dim(dim.value) for dim in self.shape), seen=None)
 
     def transposed(self) -> "ArraySpec":
         """Contiguous on the other of its last two axes, unless its layout or a stride is fixed."""
@@ -134,8 +137,16 @@ def single(values: Iterable[tuple[str, _V]]) -> dict[str, Axis[_V]]:
     return {name: Axis((value,)) for name, value in values}
 
 
+def without_marks(spec: Spec) -> Spec:
+    def change(leaf: SpecLeaf) -> SpecLeaf:
+        return leaf.unmarked() if isinstance(leaf, ArraySpec) else leaf
+
+    return map_leaves(spec, change)
+
+
 def as_recorded(specs: Iterable[Spec]) -> tuple[Spec, ...]:
-    """The same call, with an empty mark on its first array if no array has a mark."""
+    """The call as a file spells it. A file tells a recorded call by its marks, so one that has
+    none gets an empty mark on its first array."""
     specs = tuple(specs)
     done = any(isinstance(leaf, ArraySpec) and leaf.marked() for leaf in leaves(specs))
 

@@ -95,18 +95,18 @@ def arrays_in(specs: Iterable[Spec]) -> list[ArraySpec]:
 
 def on_rung(specs: Sequence[Spec], name: str, roles: Roles = None) -> tuple[Param, ...]:
     """A call's parameters, each ArraySpec replaced by the assumptions of the rung."""
-    rung, ranks, places = rung_named(name), [len(a.shape) for a in arrays_in(specs)], count()
+    rung, ranks, indices = rung_named(name), [len(a.shape) for a in arrays_in(specs)], count()
     parts = roles or [Role.MAIN if rank == max(ranks) else Role.MINOR for rank in ranks]
-    main = [place for place, role in enumerate(parts) if role is Role.MAIN]
+    main = [index for index, role in enumerate(parts) if role is Role.MAIN]
     turned = [] if rung.turned is None else main[rung.turned :][:1]
     by_role = {Role.GATHERED: rung.gathered, Role.SIDE: rung.side}
 
     def assume(spec: SpecLeaf) -> ParamLeaf:
         if not isinstance(spec, ArraySpec):
             return spec
-        place = next(places)
-        layout = "packed" if place in main[rung.packed] else by_role.get(parts[place], rung.layout)
-        return assumptions(spec.transposed() if place in turned else spec, spec.layout or layout)
+        index = next(indices)
+        layout = "packed" if index in main[rung.packed] else by_role.get(parts[index], rung.layout)
+        return assumptions(spec.transposed() if index in turned else spec, spec.layout or layout)
 
     return tuple(map_leaves(spec, assume) for spec in specs)
 
@@ -142,7 +142,7 @@ def assumptions(spec: ArraySpec, layout: str) -> Array:
 
 
 def position(specs: Sequence[Spec], name: str, roles: Roles = None) -> int:
-    """A rung's place on the ladder. `seen` stands with the best rung that it implies."""
+    """A rung's position on the ladder. `seen` stands with the best rung that it implies."""
     if name != SEEN:
         return RUNGS[name].position
     seen = _arrays(on_rung(specs, SEEN))

@@ -107,18 +107,18 @@ def test_only_a_recorded_calls_own_variant_keeps_undetermined_padding(project):
     project.write("PKG/padded_tiles.py", padded.replace(" + raw", ""))
     table = "[kernel.'PKG.kernels:k']\nargs = { x = 'float32[16n]', out = 'float32[16n]' }"
     variants = [v for *_, v in variants_of(project.configure(table, BARE, top="").build())]
-    assert [v.layout for v in variants if v.exact] == ["seen"] and len(variants) == 5
+    assert [v.layout for v in variants if v.jit_padding] == ["seen"] and len(variants) == 5
 
     def ours(module, variant):
-        signature = Signature("k", variant.params, variant.exact)
+        signature = Signature("k", variant.params, variant.jit_padding)
         kernel = project.module(module).k
         return lower(kernel, [signature], (), Target(None, "13.3"))
 
     for variant in variants:
-        like = "tiles" if variant.exact else "padded_tiles"
+        like = "tiles" if variant.jit_padding else "padded_tiles"
         assert ours("tiles", variant).bytecode == exported(project.module(like).k, variant)
         unpadded = ours("kernels", variant).bytecode == exported(project.module().k, variant)
-        assert unpadded == variant.exact
+        assert unpadded == variant.jit_padding
         assert not ours("padded", variant).uses["k"].undetermined
 
 

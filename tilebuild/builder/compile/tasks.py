@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from tilebuild.builder.cache import Cache
 from tilebuild.builder.compile.toolchain import Compiled, Job, TimedOut
 from tilebuild.builder.frontend.messages import Batch
-from tilebuild.builder.plan.variants import KernelPlan
+from tilebuild.builder.plan.entry import KernelPlan
 from tilebuild.builder.project import Project
 from tilebuild.bundle.hints import DEFAULT_OPT_LEVEL
 from tilebuild.cutile.model import Lowered, Rejected, Signature, Target

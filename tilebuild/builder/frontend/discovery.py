@@ -73,8 +73,8 @@ class Catalog:
     def describe(self, recipe: Recipe) -> KernelInfo:
         kernel = self.kernel(recipe)
         function, parameters = cutile.function_of(kernel), cutile.parameters_of(kernel)
-        mark = fingerprint.of_kernel(kernel)
-        if placeholder_read_by([*mark.guards, *mark.later_guards]):
+        found = fingerprint.of_kernel(kernel)
+        if placeholder_read_by([*found.guards, *found.later_guards]):
             raise ConfigError(
                 f"the code of {recipe.name} reads cupy; add CuPy to build-system.requires"
             )
@@ -91,10 +91,10 @@ class Catalog:
             scalars={**scalars, **dict.fromkeys(cutile.int64_scalars(kernel), "int64")},
             hints=cutile.hints_of(kernel),
             location=f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}",
-            fingerprint=mark.digest,
-            plain=mark.plain,
+            fingerprint=found.digest,
+            plain=found.plain,
             function=cutile.origin_of(kernel),
-            multiplies_matrices=mark.multiplies_matrices,
+            multiplies_matrices=found.multiplies_matrices,
             unread=cutile.unread_parameters(kernel),
         )
 

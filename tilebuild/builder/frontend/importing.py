@@ -84,14 +84,14 @@ def _cure(module: str, error: BaseException) -> str:
 
 
 def described(error: BaseException, module: str) -> str:
-    """An exception in one line, with the innermost place in the package of `module`."""
+    """An exception in one line, with the innermost location in the package of `module`."""
     package = module.partition(".")[0]
-    places = [
+    locations = [
         f" ({frame.f_code.co_filename}:{line})"
         for frame, line in traceback.walk_tb(error.__traceback__)
         if str(frame.f_globals.get("__name__")).partition(".")[0] == package
     ]
-    return f"{type(error).__name__}: {error}{''.join(places[-1:])}"
+    return f"{type(error).__name__}: {error}{''.join(locations[-1:])}"
 
 
 class _SourceFinder:

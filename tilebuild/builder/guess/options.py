@@ -50,9 +50,9 @@ def others(spec: Spec, note: Annotation, hint: Any) -> Iterator[tuple[str, Spec]
         yield "type", Scalar("int32")
         yield "type", spec._replace(is_list=not spec.is_list)
     elif isinstance(spec, Group):
-        for place, (item, kind) in enumerate(_items(note, hint)):
-            for what, other in others(spec.items[place], item, kind):
-                items: Any = *spec.items[:place], other, *spec.items[place + 1 :]
+        for index, (item, kind) in enumerate(_items(note, hint)):
+            for what, other in others(spec.items[index], item, kind):
+                items: Any = *spec.items[:index], other, *spec.items[index + 1 :]
                 yield what, Group(items)
     elif isinstance(spec, Scalar) and hint not in _SCALARS:
         yield from (("type", Scalar(dtype)) for dtype in _SCALARS.values())

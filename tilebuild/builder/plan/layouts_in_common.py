@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from tilebuild.bundle.facts import ROUND
 from tilebuild.bundle.model import Dim, map_leaves
 from tilebuild.spec.model import ArraySpec, Seen, Spec, SpecLeaf
 from tilebuild.spec.rungs import SEEN, Role, Roles, assumptions
@@ -14,8 +15,8 @@ _MOST_CLASSES = 3
 
 
 def common_layouts(calls: Counter[Arrays], roles: Roles) -> list[Arrays]:
-    """First what held in all calls. Where some had better aligned operands, what held in those
-    too, since the first would run them slower than the JIT does."""
+    """The first layout is what held in all calls. The others are for the commonest classes of calls
+    with better aligned operands, which the first would run slower than the JIT does."""
     parts = roles or [Role.MAIN] * len(next(iter(calls)))
     classes: dict[object, Counter[Arrays]] = {}
     for arrays, count in calls.items():
@@ -37,21 +38,18 @@ def with_arrays(specs: Sequence[Spec], arrays: Iterable[ArraySpec]) -> tuple[Spe
     return tuple(map_leaves(spec, replaced) for spec in specs)
 
 
-def unmarked(array: ArraySpec) -> ArraySpec:
-    return array._replace(shape=tuple(Dim(dim.value) for dim in array.shape), seen=None)
-
-
 def _speed(spec: ArraySpec) -> object:
     array = assumptions(spec, SEEN)
-    is_round = bool(array.shape) and array.shape[spec.contiguous].divisor == 16
+    is_round = bool(array.shape) and array.shape[spec.contiguous].divisor == ROUND
     return array.base, array.distinct, array.strides, is_round
 
 
 def _common(specs: Sequence[ArraySpec], role: Role) -> ArraySpec:
-    """A round extent on another axis than the contiguous one gains nothing, and is mostly luck."""
-    bare = unmarked(specs[0])
+    """What holds for all of these. Only the contiguous axis keeps a round extent: on the others it
+    gains no speed, and it is usually round by chance."""
+    bare = specs[0].unmarked()
     if role is Role.SIDE:
-        return bare._replace(layout=bare.layout or "strided", seen=Seen())
+        return bare._replace(layout=bare.layout or "strided")
     arrays = [assumptions(spec, SEEN) for spec in specs]
     shape = (
         _weakest(extents) if axis == bare.contiguous else bare.shape[axis]

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import product
-from math import prod
 from typing import Any, TypeVar
 
 from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.frontend.messages import Definition, KernelInfo, Recipe
+from tilebuild.builder.plan.limits import check_factory
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Group, TimedSearch
@@ -110,13 +110,8 @@ class _Joiner:
             yield Recipe(name)
             return
         axes = {key: self._canonical(row.factory[key], {}).values for key in sorted(row.factory)}
-        # Checked here too, since the plan checks only after all these kernels have been made.
-        others = (axis.values for key, axis in row.params.items() if key not in row.runtime)
-        if (count := prod(map(len, (*axes.values(), *others)))) > self._settings.max_variants:
-            raise (row.place / "factory").error(
-                f"{' x '.join(axes)} and the other axes make {count:,} variants or more, and "
-                f"`max-variants` is {self._settings.max_variants:,}"
-            )
+        others = {key: axis.values for key, axis in row.params.items() if key not in row.runtime}
+        check_factory(self._settings, row.place / "factory", axes, others)
         for values in product(*axes.values()):
             yield Recipe(name, tuple(zip(axes, values, strict=True)))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tilebuild.builder.plan.variants import KernelPlan
+from tilebuild.builder.plan.entry import KernelPlan
 from tilebuild.errors import ConfigError
 
 
@@ -25,7 +25,9 @@ def _joined(first: KernelPlan, second: KernelPlan) -> KernelPlan:
     if info.fingerprint != other.info.fingerprint:
         info = replace(info, fingerprint=None, plain=False)
     both = {**one.classes, **other.classes}
-    classes = {n: mark if one.classes.get(n, mark) == mark else None for n, mark in both.items()}
+    classes = {
+        n: digest if one.classes.get(n, digest) == digest else None for n, digest in both.items()
+    }
     batches = dict(first.batches)
     for batch, archs in second.batches.items():
         # A kernel that is the same on both cards is lowered once.
@@ -36,5 +38,6 @@ def _joined(first: KernelPlan, second: KernelPlan) -> KernelPlan:
         listed=replace(one, info=info, classes=classes),
         variants=first.variants | second.variants,
         batches=batches,
+        rows=[*first.rows, *second.rows],
         generalized=first.generalized or second.generalized,
     )

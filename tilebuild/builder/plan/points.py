@@ -1,21 +1,22 @@
 """Checks a row against its kernel's parameters, and expands its axes."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Set
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 from tilebuild.builder.config.settings import Settings
+from tilebuild.builder.plan.limits import RowSize
 from tilebuild.builder.plan.listing import Listed
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.dtypes import ARRAY_DTYPES, SCALAR_DTYPES
 from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.model import Annotation, Group, Scalar, leaves
-from tilebuild.spec.model import ArraySpec, Axis, Row, Spec, as_recorded
+from tilebuild.spec.model import ArraySpec, Axis, Row, Spec
 from tilebuild.spec.parser import names
 from tilebuild.spec.place import Place
-from tilebuild.spec.rungs import arrays_in
+from tilebuild.spec.rungs import LADDER, arrays_in, required
 from tilebuild.spec.toml import toml_key
 
 
@@ -26,20 +27,21 @@ class Point:
     specs: tuple[Spec, ...]  # in the order of the kernel's parameters
     hints: tuple[tuple[str, HintValue], ...]  # those that tile.toml sets
     runtime: frozenset[str]
+    recorded: bool = False  # a program made this call, and the marks say what held for it
 
     def unhinted(self) -> "Point":
-        return Point(self.specs, (), self.runtime)
-
-    def is_recorded(self) -> bool:
-        return any(array.marked() for array in arrays_in(self.specs))
+        return replace(self, hints=())
 
 
 class Wanted(NamedTuple):
     """A point, and how its row wants it built."""
 
     point: Point
-    layouts: tuple[str, ...] | None  # None for the default ladder; () for the rung `seen` alone
+    layouts: tuple[str, ...] | None  # None for the default ladder
     candidate: bool
+
+
+Calls = Mapping[Wanted, Set[str]]  # each with its archs
 
 
 class CheckedRow:
@@ -72,14 +74,15 @@ class CheckedRow:
     def archs(self, settings: Settings) -> list[str]:
         return [arch for arch in settings.archs if self.row.archs is None or arch in self.row.archs]
 
-    @property
-    def generalizes(self) -> bool:
-        return self._kernel.generalize
-
     def axes(self) -> dict[str, int]:
         """Each axis's length, by a name for messages."""
         sections = self.types, self._params, self.row.hints
         return {name: len(axis.values) for axes in sections for name, axis in axes.items()}
+
+    def size(self, settings: Settings) -> RowSize:
+        rungs = max(len(required(self.layouts or LADDER)), 1)
+        archs = len(self.archs(settings))
+        return RowSize(self.row.place, self.axes(), rungs, archs, self._kernel.generalize)
 
     def points(self) -> Iterator[Point]:
         parameters, runtime = self._kernel.info.parameters, frozenset(self.row.runtime)
@@ -94,9 +97,9 @@ class CheckedRow:
                 given = dict(zip(self._params, values, strict=True))
                 specs = tuple(given[name] for name in parameters)
                 self._check_aliases(specs)
-                specs = as_recorded(specs) if self.row.recorded else specs
+                recorded = any(self.row.recorded or array.marked() for array in arrays_in(specs))
                 for chosen in product(*hints):
-                    yield Point(specs, chosen, runtime)
+                    yield Point(specs, chosen, runtime, recorded)
 
     def _fit(self, value: Spec, name: str, place: Place, types: Mapping[str, str]) -> Spec:
         """The value with real dtypes, and with what the parameter's annotation adds."""

@@ -85,13 +85,15 @@ class Prober:
 
 def _samples(kernel: Listed, point: Point, general: Signature) -> Iterator[Signature]:
     columns: dict[int, list[Param | None]] = {}
-    for place, (name, param) in enumerate(zip(kernel.info.parameters, general.params, strict=True)):
+    for position, (name, param) in enumerate(
+        zip(kernel.info.parameters, general.params, strict=True)
+    ):
         if name in point.runtime and isinstance(param, Scalar) and not param.lifted:
             given = (
                 v for row in kernel.rows if name in row.params for v in row.params[name].values
             )
             listed = [*dict.fromkeys(v for v in given if isinstance(v, Constant))][:4]
-            columns[place] = [*listed, *map(constant_of, _SAMPLES.get(param.dtype, _INTEGERS))]
+            columns[position] = [*listed, *map(constant_of, _SAMPLES.get(param.dtype, _INTEGERS))]
     for index in range(max(map(len, columns.values()), default=0)):
-        values = {place: column[index % len(column)] for place, column in columns.items()}
+        values = {position: column[index % len(column)] for position, column in columns.items()}
         yield Signature("sample", tuple(values.get(i) or p for i, p in enumerate(general.params)))

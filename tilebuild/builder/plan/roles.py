@@ -26,18 +26,18 @@ def roles_of(specs: Sequence[Spec], use: Use | None) -> tuple[Role, ...] | None:
         return None
     has_matrix = any(need and len(a.shape) > 1 for a, need in zip(arrays, needs, strict=True))
 
-    def role(place: int) -> Role:
-        if needs[place]:
-            return Role.MINOR if has_matrix and len(arrays[place].shape) < 2 else Role.MAIN
-        return Role.GATHERED if gathers[place] >= _WIDE else Role.SIDE
+    def role(index: int) -> Role:
+        if needs[index]:
+            return Role.MINOR if has_matrix and len(arrays[index].shape) < 2 else Role.MAIN
+        return Role.GATHERED if gathers[index] >= _WIDE else Role.SIDE
 
     return tuple(map(role, range(len(arrays))))
 
 
 def side_arrays(specs: Sequence[Spec], use: Use) -> tuple[int, ...]:
-    """The places of the arrays whose alignment does not decide the kernel's speed."""
+    """The indices of the arrays whose alignment does not decide the kernel's speed."""
     roles = roles_of(specs, use) or [Role.SIDE] * len(use.arrays)
-    return tuple(place for place, role in enumerate(roles) if role in (Role.GATHERED, Role.SIDE))
+    return tuple(index for index, role in enumerate(roles) if role in (Role.GATHERED, Role.SIDE))
 
 
 def _elements(access: Access) -> int:

@@ -62,7 +62,7 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
         if unknown and name in _READS:
             self._machine.note_read()
         for tensor in inputs:
-            storage.place(tensor, False)
+            storage.locate(tensor, False)
 
         meta = (
             _on_meta(op, args, keywords) if _may_skip(op, inputs, on_gpu or from_gpu) else _FAILED
@@ -80,7 +80,7 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
         elif name in _UNINITIALISED and on_gpu:
             result.untyped_storage().fill_(0)  # so that each run takes the same path
         for tensor in tensors_in(result):
-            storage.place(tensor, on_gpu)
+            storage.locate(tensor, on_gpu)
         if unknown or (skips and name not in _UNINITIALISED):
             for tensor in tensors_in([result, *_written(op, args, keywords).values()]):
                 storage.forget_values(tensor)
@@ -148,7 +148,7 @@ def _blank_result(op: Any, args: Any, keywords: Any, meta: Any) -> Any:
             return tree_map_only(torch.Tensor, storage.blank_like, value)
         if isinstance(own, torch.Tensor) and own.shape != value.shape:  # `out=` resizes
             on_gpu = storage.is_on_gpu(own)
-            storage.place(own.set_(storage.blank_like(value)), on_gpu)
+            storage.locate(own.set_(storage.blank_like(value)), on_gpu)
         return own
 
     results = tuple(map(blank, returns, [meta] if len(returns) == 1 else meta or ()))

@@ -26,28 +26,28 @@ def tensors_in(thing: Any) -> Iterator[Any]:
             yield from tensors_in(item)
 
 
-def marks(tensor: Any) -> dict[str, Any]:
+def labels(tensor: Any) -> dict[str, Any]:
     """They are kept on the storage, which all views share."""
     with torch._C.DisableTorchFunction():
         return vars(tensor.untyped_storage()) if torch._C._has_storage(tensor) else {}
 
 
 def is_on_gpu(tensor: Any) -> bool:
-    return bool(marks(tensor).get(ON_GPU))
+    return bool(labels(tensor).get(ON_GPU))
 
 
 def is_unknown(tensor: Any) -> bool:
     """Whether it should hold the result of work that was not done."""
-    return _UNKNOWN in marks(tensor)
+    return _UNKNOWN in labels(tensor)
 
 
-def place(tensor: Any, on_gpu: bool) -> None:
-    """Only new memory is placed."""
-    marks(tensor).setdefault(ON_GPU, on_gpu)
+def locate(tensor: Any, on_gpu: bool) -> None:
+    """Only new memory gets a device."""
+    labels(tensor).setdefault(ON_GPU, on_gpu)
 
 
 def forget_values(tensor: Any) -> None:
-    marks(tensor)[_UNKNOWN] = True
+    labels(tensor)[_UNKNOWN] = True
 
 
 def blank_like(meta: Any) -> Any:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from tilebuild.bundle.checks import Check, checks_of, failures
+from tilebuild.bundle.facts import ArrayFacts, Call, Facts
 from tilebuild.bundle.hints import HINT_VALUES, hints_for
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import (
@@ -14,12 +16,9 @@ from tilebuild.bundle.reader import Bundle
 from tilebuild.cutile import versions
 from tilebuild.cutile.model import OLDEST_ARCH, unsupported_arch
 from tilebuild.errors import NoVariantError
-from tilebuild.runtime import match
 from tilebuild.runtime.choice import Chooser
 from tilebuild.runtime.explain import suggestions
 from tilebuild.runtime.explain.reasons import reason, value_text
-from tilebuild.runtime.facts import ArrayFacts, Call, Facts
-from tilebuild.runtime.match import Objection
 from tilebuild.spec.toml import toml_value
 from tilebuild.spec.writer import variant_text
 from tilebuild.version import VERSION
@@ -89,7 +88,9 @@ def no_variant(kernel: Chooser, call: Call, arch: str) -> Exception:
         reasons, found = nearest[0][1:]
         head = f"{kernel.name} has no variant for this call on {arch}: {'; '.join(reasons)}."
         text = [head, "", "The nearest variants:"]
-        text += [f"  {variant_text(kernel.names, v)}  ({v.layout})" for v, _, _ in nearest]
+        text += [
+            f"  {variant_text(kernel.names, v)}  ({v.kind}, {v.layout})" for v, _, _ in nearest
+        ]
     else:
         built = {arch for source in kernel.shipped for arch in source.entry.shards}
         found = []
@@ -98,8 +99,12 @@ def no_variant(kernel: Chooser, call: Call, arch: str) -> Exception:
             f"It was built for {', '.join(sorted(built, key=arch_number))}."
         ]
     text += ["", *suggestions.for_built_kernel(kernel, call, arch)]
-    too_wide = found and all(objection.about == "width" for objection in found)
+    too_wide = found and all(map(_is_overflow, found))
     return (OverflowError if too_wide else NoVariantError)("\n".join(text))
+
+
+def _is_overflow(check: Check) -> bool:
+    return check.about == "span" or check.about == "width" and not check.wanted.lifted
 
 
 def malformed_call(kernel: Chooser, call: Call) -> Exception | None:
@@ -132,21 +137,21 @@ def _malformed(what: str, facts: Facts, note: Annotation) -> Exception | None:
 
 def _nearest(
     kernel: Chooser, call: Call, arch: str
-) -> list[tuple[Variant, list[str], list[Objection]]]:
+) -> list[tuple[Variant, list[str], list[Check]]]:
     """The variants that differ least from the call, one for each row, with how they differ."""
-    scored: list[tuple[int, int, int, Variant, list[Objection]]] = []
+    scored: list[tuple[int, int, int, Variant, list[Check]]] = []
     for bundle, entry in kernel.shipped:
         for variant in bundle.variants(entry, arch):
-            found = match.objections_to(kernel.names, variant, call)
+            found = failures(checks_of(variant), call)
             distance = sum(1 + o.is_about_axis() if o.is_about_layout() else 4 for o in found)
             distance += 4 * (not kernel.has_hints(variant, arch))
             scored.append((distance, variant.priority, len(scored), variant, found))
-    nearest: dict[int, tuple[Variant, list[str], list[Objection]]] = {}
+    nearest: dict[int, tuple[Variant, list[str], list[Check]]] = {}
     for *_, variant, found in sorted(scored):
         if variant.order not in nearest:
             nearest[variant.order] = (
                 variant,
-                list(_reasons(kernel, arch, variant, found)),
+                list(_reasons(kernel, call, arch, variant, found)),
                 found,
             )
         if len(nearest) == _NEAREST:
@@ -154,8 +159,11 @@ def _nearest(
     return list(nearest.values())
 
 
-def _reasons(kernel: Chooser, arch: str, variant: Variant, found: list[Objection]) -> Iterator[str]:
-    yield from {objection.path: reason(objection) for objection in reversed(found)}.values()
+def _reasons(
+    kernel: Chooser, call: Call, arch: str, variant: Variant, found: list[Check]
+) -> Iterator[str]:
+    first = {check.path: check for check in reversed(found)}  # one reason for each argument
+    yield from (reason(check, kernel.names, variant.params, call) for check in first.values())
     if not kernel.has_hints(variant, arch):
         asked = toml_value(dict(hints_for(arch, kernel.hints)))
         yield f"its hints are {asked}, not {toml_value(dict(kernel.asked_of(variant.hints)))}"

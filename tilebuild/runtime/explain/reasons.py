@@ -1,36 +1,54 @@
-"""Words one objection."""
+"""Words one check that failed."""
 
+from collections.abc import Sequence
 from typing import Any
 
+from tilebuild.bundle.checks import Check
 from tilebuild.bundle.constants import Constant
-from tilebuild.bundle.model import Annotation
-from tilebuild.runtime.explain.describe import spec_of
-from tilebuild.runtime.match import Objection
+from tilebuild.bundle.facts import Call
+from tilebuild.bundle.model import Annotation, Group, Param
+from tilebuild.spec.model import without_marks
+from tilebuild.spec.observed import spec_of
 from tilebuild.spec.writer import spec_of_param, spec_text
 
+_TEXTS = {
+    "base": "argument '{name}' does not start at a multiple of {wanted.base} bytes",
+    "empty": "argument '{name}' is empty, which only the unaligned layouts allow",
+    "distinct": "elements of argument '{name}' overlap, as in a broadcast",
+    "padding": "argument '{name}' is better aligned than in the call that was recorded",
+    **dict.fromkeys(("span", "width"), "argument '{name}' is too large for int32"),
+}
 
-def reason(objection: Objection) -> str:
-    path, about, facts, wanted, axis = objection
+
+def reason(check: Check, names: Sequence[str], params: Sequence[Param], call: Call) -> str:
+    """`params` are those of the variant that the check belongs to."""
+    about, _, wanted, axis = check
+    name, facts = argument_name(check, names, call), check.facts_in(call)
     if about in ("extent", "stride"):
         actual = (facts.actual_shape if about == "extent" else facts.actual_strides)[axis]
         need = f"a multiple of {wanted.divisor}" if wanted.value is None else wanted.value
         if facts.is_list:
-            return f"an array of '{path}' has a {about} on axis {axis} that is not {need}"
-        return f"argument '{path}' has {about} {actual} on axis {axis}, not {need}"
-    if about == "base":
-        return f"argument '{path}' does not start at a multiple of {wanted.base} bytes"
-    if about == "empty":
-        return f"argument '{path}' is empty, which only the unaligned layouts allow"
-    if about == "distinct":
-        return f"elements of argument '{path}' overlap, as in a broadcast"
-    if about == "range":
-        return f"argument '{path}' is {facts.actual.text}, not an {value_text(wanted)}"
-    if about == "padding":
-        return f"argument '{path}' is better aligned than in the call that was recorded"
-    if about == "width":
-        return f"argument '{path}' is too large for int32"
-    given = spec_of(facts, Annotation(constant=about == "value" or isinstance(wanted, Constant)))
-    return f"argument '{path}' is {value_text(given)}, not {value_text(wanted)}"
+            return f"an array of '{name}' has a {about} on axis {axis} that is not {need}"
+        return f"argument '{name}' has {about} {actual} on axis {axis}, not {need}"
+    if about == "condition" or about == "width" and wanted.lifted:
+        return (
+            f"argument '{name}' is {facts.actual.text}, not an {value_text(params[check.path[0]])}"
+        )
+    if about in _TEXTS:
+        return _TEXTS[about].format(name=name, wanted=wanted)
+    given = without_marks(spec_of(facts, Annotation(constant=isinstance(wanted, Constant))))
+    return f"argument '{name}' is {value_text(given)}, not {value_text(wanted)}"
+
+
+def argument_name(check: Check, names: Sequence[str], call: Call) -> str:
+    """As in `window.values` or `pair[0]`."""
+    position, *inner = check.path
+    name, facts = names[position], call.args[position]
+    for index in inner:
+        assert isinstance(facts, Group)
+        name += f".{facts.fields[index]}" if facts.fields else f"[{index}]"
+        facts = facts.items[index]
+    return name
 
 
 def value_text(param: Any) -> str:

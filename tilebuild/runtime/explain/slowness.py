@@ -2,21 +2,20 @@
 
 from collections.abc import Iterable
 
+from tilebuild.bundle.checks import Check, checks_of, failures
+from tilebuild.bundle.facts import ArrayFacts, Call
 from tilebuild.bundle.hints import hints_for
 from tilebuild.bundle.model import Variant, leaves
-from tilebuild.runtime import match
 from tilebuild.runtime.choice import Chooser
-from tilebuild.runtime.explain.reasons import reason
-from tilebuild.runtime.facts import ArrayFacts, Call
-from tilebuild.runtime.match import Objection
+from tilebuild.runtime.explain.reasons import argument_name, reason
 from tilebuild.spec.rungs import rung_named
 from tilebuild.spec.toml import toml_value
 
 _UNUSED = {
-    "stride": "the stride of '{path}' on axis {axis}",
-    "extent": "the round extent of '{path}' on axis {axis}",
-    "base": "the aligned address of '{path}'",
-    "distinct": "the distinct elements of '{path}'",
+    "stride": "the stride of '{name}' on axis {axis}",
+    "extent": "the round extent of '{name}' on axis {axis}",
+    "base": "the aligned address of '{name}'",
+    "distinct": "the distinct elements of '{name}'",
 }
 _CURE_OF_EXTENT = "Pad that axis, build more `layouts`"
 _CURE = (
@@ -30,17 +29,19 @@ def why_slow(
     call: Call,
     chosen: Variant,
     faster: Iterable[Variant],
-    shortfall: Objection | None,
+    shortfall: Check | None,
 ) -> str | None:
-    """None if the JIT would assume no more, and layout alone keeps it from no faster variant."""
+    """Returns None if the launch is not slow."""
     arrays = [facts for facts in leaves(call.args) if isinstance(facts, ArrayFacts)]
     head = f"{kernel.name} runs its {chosen.layout!r} layout, which can be many times slower than"
-    obstacle = _obstacle(kernel, call, faster)
+    obstacle = _obstacle(call, faster)
     if obstacle and (shortfall or not any(array.empty for array in arrays)):
         cure = _CURE_OF_EXTENT if obstacle.about == "extent" else _CURE
-        return f"{head} its best: {reason(obstacle)}. {cure}, or record this call."
+        why = reason(obstacle, kernel.names, chosen.params, call)
+        return f"{head} its best: {why}. {cure}, or record this call."
     if shortfall:
-        unused = _UNUSED[shortfall.about].format(path=shortfall.path, axis=shortfall.axis)
+        name = argument_name(shortfall, kernel.names, call)
+        unused = _UNUSED[shortfall.about].format(name=name, axis=shortfall.axis)
         return (
             f"{head} the JIT's code, which would make use of {unused}. Build more `layouts`, "
             "remove the array's pinned `layout`, or record this call."
@@ -56,16 +57,17 @@ def other_hints(kernel: Chooser, chosen: Variant, arch: str) -> str:
     )
 
 
-def _obstacle(kernel: Chooser, call: Call, faster: Iterable[Variant]) -> Objection | None:
-    """The plainest one comes from the lowest rung that has the call's contiguous axes."""
+def _obstacle(call: Call, faster: Iterable[Variant]) -> Check | None:
+    """A check of layout that keeps the call from a faster variant. The one that is easiest to
+    explain comes from the lowest rung that has the call's contiguous axes."""
 
-    def remoteness(pair: tuple[Variant, list[Objection]]) -> tuple[int, ...]:
+    def remoteness(pair: tuple[Variant, list[Check]]) -> tuple[int, ...]:
         variant, found = pair
         turned = rung_named(variant.layout).turned is not None
         return any(o.is_about_axis() for o in found), turned, -variant.priority
 
-    objections = [(v, match.objections_to(kernel.names, v, call)) for v in faster if not v.exact]
-    for _, found in sorted(objections, key=remoteness):
+    failed = [(v, failures(checks_of(v), call)) for v in faster if not v.jit_padding]
+    for _, found in sorted(failed, key=remoteness):
         if found and all(o.is_about_layout() for o in found):
             return found[0]
     return None

@@ -2,54 +2,56 @@
 
 from collections.abc import Iterable, Sequence
 
+from tilebuild.bundle.checks import checks_of_params, failures
+from tilebuild.bundle.facts import Call, ValueFacts
 from tilebuild.bundle.hints import DEFAULT_OPT_LEVEL, HintValue, hints_for
 from tilebuild.bundle.model import Scalar, arch_number
 from tilebuild.bundle.reader import Bundle
-from tilebuild.runtime import match
 from tilebuild.runtime.choice import Chooser
-from tilebuild.runtime.explain.describe import spec_of
-from tilebuild.runtime.facts import Call, ValueFacts
-from tilebuild.spec.model import Row, single
+from tilebuild.spec.model import Row, single, without_marks
+from tilebuild.spec.observed import ObservedCall, observe
 from tilebuild.spec.rungs import LADDER, on_rung, rungs_for
 from tilebuild.spec.toml import toml_value
 from tilebuild.spec.writer import header, row_lines
 
 
+def observed(kernel: Chooser, call: Call, arch: str) -> ObservedCall:
+    """A hint that the decorator may set, and this call lacks, is named with its default."""
+    hints: dict[str, HintValue] = dict(hints_for(arch, kernel.hints))
+    for name in kernel.settable_hints() & kernel.hints.keys():
+        hints.setdefault(name, DEFAULT_OPT_LEVEL if name == "opt_level" else None)
+    return observe(call, kernel.parameters, hints)
+
+
 def for_built_kernel(kernel: Chooser, call: Call, arch: str) -> list[str]:
     bundle, entry = kernel.shipped[0]
-    row = _row(kernel, call, arch, entry.hint_names, entry.layouts, _runtime(kernel, call))
+    row = _row(kernel, call, arch, entry.layouts, _runtime(kernel, call))
     return _text(kernel, arch, [bundle], entry.table_key, row)
 
 
-def for_new_kernel(
-    kernel: Chooser, call: Call, arch: str, bundles: Sequence[Bundle], hints: Sequence[str]
-) -> list[str]:
-    """`hints` names those that may differ from the decorator's."""
+def for_new_kernel(kernel: Chooser, call: Call, arch: str, bundles: Sequence[Bundle]) -> list[str]:
     name = kernel.name.definition
     siblings = (b.entry(k) for b in bundles for k in b.kernels if k.definition == name)
     key = next((entry.table_key for entry in siblings), name)
     # The file's rungs are not known here. A call that suits `packed` suits any of them.
-    return _text(kernel, arch, bundles, key, _row(kernel, call, arch, hints, ["packed"], {}))
+    return _text(kernel, arch, bundles, key, _row(kernel, call, arch, ["packed"], {}))
 
 
 def _row(
     kernel: Chooser,
     call: Call,
     arch: str,
-    overridden: Iterable[str],
     built: Iterable[str],
     runtime: dict[str, str],
 ) -> Row:
-    specs = [spec_of(*pair) for pair in zip(call.args, kernel.parameters.values(), strict=True)]
-    hints: dict[str, HintValue] = dict(hints_for(arch, kernel.hints))
-    for name in set(overridden) & set(kernel.hints):
-        hints.setdefault(name, DEFAULT_OPT_LEVEL if name == "opt_level" else None)
+    seen = observed(kernel, call, arch)
+    specs = [without_marks(dict(seen.params)[name]) for name in kernel.names]
     params = (pair for pair in zip(kernel.names, specs, strict=True) if pair[0] not in runtime)
-    row = Row(params=single(params), hints=single(sorted(hints.items())))
+    row = Row(params=single(params), hints=single(seen.hints))
 
     def serves(rung: str) -> bool:
-        found = match.objections(kernel.names, on_rung(specs, rung), call.args)
-        return not any(objection.is_about_layout() for objection in found)
+        failed = failures(checks_of_params(on_rung(specs, rung)), call)
+        return not any(check.is_about_layout() for check in failed)
 
     serving = list(filter(serves, rungs_for(specs, LADDER)))
     if not set(serving) & set(built):

@@ -1,11 +1,9 @@
 """Puts tilebuild's launch and search in place of cuda-tile's."""
 
-import sys
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from tilebuild.cutile import jit, versions
+from tilebuild.cutile import hooks, versions
 from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import BundleError
 from tilebuild.imports import after_import
@@ -33,9 +31,8 @@ def activate(package: str, scoped: bool) -> None:
     _scopes[package] = _roots(package) if scoped else None
     _install()
     # A library may have wrapped ct.launch since the first time, and its wrapper must stay.
-    tile = vars(sys.modules["cuda.tile"])
-    if tile["launch"] in (_native.launch, _scoped_launch):
-        tile["launch"] = _native.launch if None in _scopes.values() else _scoped_launch
+    if hooks.public().launch in (_native.launch, _scoped_launch):
+        hooks.set_public(_native.launch if None in _scopes.values() else _scoped_launch)
 
 
 def is_in_scope(kernel: Any) -> bool:
@@ -54,7 +51,7 @@ def _roots(package: str) -> set[str]:
 
 
 @cache
-def _install() -> tuple[Callable[..., None], Callable[..., Any]]:
+def _install() -> hooks.Hooks:
     """Gives the launch and the search that were in place, which may be someone's wrappers."""
 
     def cover_jax() -> None:
@@ -62,19 +59,17 @@ def _install() -> tuple[Callable[..., None], Callable[..., Any]]:
 
         jax_calls.serve(is_in_scope)
 
-    earlier = jit.replace_entry_points(_native.launch, _search)
+    earlier = hooks.public()
+    hooks.set_public(_native.launch, _search)
     after_import("cuda.tile.jax", cover_jax)
     return earlier
 
 
 def _scoped_launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
-    launch = _native.launch if is_in_scope(kernel) else _install()[0]
+    launch = _native.launch if is_in_scope(kernel) else _install().launch
     launch(stream, grid, kernel, args, **options)
 
 
-def _search(
-    search_space: Any, stream: Any, grid_fn: Any, kernel: Any, *args: Any, **options: Any
-) -> Any:
-    # `kernel` may be a function that makes one, and that is judged by its own module.
-    run = search.exhaustive_search if is_in_scope(kernel) else _install()[1]
-    return run(search_space, stream, grid_fn, kernel, *args, **options)
+def _search(given: hooks.Search) -> Any:
+    # Its kernel may be a function that makes one, and that is judged by its own module.
+    return (search.over_bundles if is_in_scope(given.kernel) else _install().search)(given)

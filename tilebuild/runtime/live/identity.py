@@ -32,8 +32,8 @@ def fingerprint_of(kernel: Any) -> Fingerprint:
         _native.holds(known[0].guards) and _native.holds(known[0].later_guards)
     ):
         known = remember(_known, key, (fingerprint.of_kernel(kernel), function))
-    mark, first = known
-    return mark if first is function else mark._replace(guards=[*mark.guards, *cells])
+    found, first = known
+    return found if first is function else found._replace(guards=[*found.guards, *cells])
 
 
 def _is_simple(value: Any) -> bool:

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from tilebuild.bundle.dtypes import foreign_dtype, per_16_bytes
+from tilebuild.bundle.facts import ArrayFacts, Call
 from tilebuild.bundle.model import Dim, map_leaves
 from tilebuild.cutile import jax_lowering
 from tilebuild.cutile.jax_lowering import Buffer, Code
 from tilebuild.errors import NoVariantError
 from tilebuild.runtime import driver
-from tilebuild.runtime.facts import ArrayFacts, Call
 from tilebuild.runtime.kinds import DTYPE_CODES
 from tilebuild.runtime.live import matching
 
@@ -32,7 +32,7 @@ def serve(is_in_scope: Callable[[Any], bool]) -> None:
                 f"{dispatcher.name} gets one array as an InputOutput and as another argument, "
                 "and variants take their arrays for separate. Pass a copy as the other."
             )
-            dispatcher.fall_back(error, arch)
+            dispatcher.fall_back(error, None, arch)
             return None
         taken = dispatcher.take(
             with_real_strides(dispatcher.read(0, kernel, stand_ins(args))), arch

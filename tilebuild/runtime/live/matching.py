@@ -6,18 +6,18 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, cast
 
+from tilebuild.bundle.facts import Call
 from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Variant
 from tilebuild.bundle.reader import Bundle
-from tilebuild.cutile import jit, versions
+from tilebuild.cutile import hooks, jit, versions
 from tilebuild.cutile import kernels as cutile
 from tilebuild.cutile.fingerprint import Fingerprint
 from tilebuild.errors import BundleError, NoVariantError
 from tilebuild.runtime import _native, packages
 from tilebuild.runtime.choice import Chooser, Shipped
 from tilebuild.runtime.dispatch import Binding, Dispatcher, warn_once
-from tilebuild.runtime.facts import Call
 from tilebuild.runtime.kinds import remember
 from tilebuild.runtime.live.identity import fingerprint_of
 from tilebuild.runtime.log import INFO, log
@@ -30,13 +30,19 @@ def bind(kernel: Any) -> Binding:
     if problem := versions.why_unreadable():
         raise BundleError(problem)
     function, hints = cutile.function_of(kernel), cutile.hints_of(kernel)
-    mark, registered = fingerprint_of(kernel), packages.registered
-    key = mark.digest or function, mark.plain, function.__module__, *hints.items(), registered
-    dispatcher = _dispatchers.get(key) or LiveDispatcher(kernel, mark, hints)
+    fingerprint, registered = fingerprint_of(kernel), packages.registered
+    key = (
+        fingerprint.digest or function,
+        fingerprint.plain,
+        function.__module__,
+        *hints.items(),
+        registered,
+    )
+    dispatcher = _dispatchers.get(key) or LiveDispatcher(kernel, fingerprint, hints)
     if dispatcher.is_shareable:
         remember(_dispatchers, key, dispatcher)
-    guards = [(vars(packages), "registered", registered), *mark.guards]
-    return dispatcher.binding(guards, mark.later_guards)
+    guards = [(vars(packages), "registered", registered), *fingerprint.guards]
+    return dispatcher.binding(guards, fingerprint.later_guards)
 
 
 def dispatcher_of(kernel: Any) -> "LiveDispatcher":
@@ -56,24 +62,29 @@ def no_jit() -> str | None:
 
 
 class LiveDispatcher(Dispatcher):
-    """Takes a variant on the word of a plain fingerprint, or else on that of the front end."""
+    """Takes a variant if a plain fingerprint matches, or else if the front end confirms it."""
 
-    def __init__(self, kernel: Any, mark: Fingerprint, hints: Mapping[str, HintValue]) -> None:
-        self._mark, self._problem = mark, ""
+    def __init__(
+        self, kernel: Any, fingerprint: Fingerprint, hints: Mapping[str, HintValue]
+    ) -> None:
+        self._fingerprint, self._problem = fingerprint, ""
         self._bundles = list(dict.fromkeys(_bundles_for(cutile.function_of(kernel).__module__)))
         parameters, origin = cutile.parameters_of(kernel), cutile.origin_of(kernel)
         shipped = [
             Shipped(bundle, entry)
             for bundle in self._bundles
-            for entry in map(bundle.entry, _lookalikes(bundle, mark, origin))
+            for entry in map(bundle.entry, _lookalikes(bundle, fingerprint, origin))
             if [*entry.parameters.values()] == [*parameters.values()]
         ]
-        equal = [s.entry.name for s in shipped if s.listing.fingerprint == mark.digest is not None]
-        self._overridden: list[str] = []
+        equal = [
+            s.entry.name for s in shipped if s.listing.fingerprint == fingerprint.digest is not None
+        ]
+        self._overridden: set[str] = set()
         super().__init__(equal[0] if equal else self._named(kernel), parameters, shipped, hints)
-        # A verdict on what no fingerprint sees holds for one kernel object, as the JIT's code does.
+        # The front end reads state that no fingerprint sees. The JIT reads that state again for
+        # each new kernel object, so such a kernel cannot share its dispatcher with another.
         self.is_shareable = not any(
-            source.listing.function and (not mark.plain or _takes_classes(source))
+            source.listing.function and (not fingerprint.plain or _takes_classes(source))
             for source in shipped
         )
 
@@ -91,6 +102,9 @@ class LiveDispatcher(Dispatcher):
                 return source, variant
         return None
 
+    def settable_hints(self) -> set[str]:
+        return super().settable_hints() | self._overridden
+
     def accepts_classes(self, source: Shipped, call: Call) -> bool:
         # Asked in any case, since that also sets the guards on the classes.
         return super().accepts_classes(source, call) or source.listing.function is not None
@@ -105,10 +119,10 @@ class LiveDispatcher(Dispatcher):
 
         if malformed := misses.malformed_call(self, call):
             raise malformed
-        self.fall_back(self._explained(call, arch), arch)
+        self.fall_back(self._explained(call, arch), call, arch)
 
-    def fall_back(self, error: Exception, arch: str) -> None:
-        self.report(error, arch)
+    def fall_back(self, error: Exception, call: Call | None, arch: str) -> None:
+        self.report(error, call, arch)
         if reason := no_jit():
             raise type(error)(f"{reason} {error}")
         log(INFO, lambda: f"{self.name} falls back to the JIT on {arch}")
@@ -123,7 +137,7 @@ class LiveDispatcher(Dispatcher):
         dependent: bool,
     ) -> None:
         """The C extension calls this for the keys whose choice was the JIT."""
-        launch = jit.jit_launch()
+        launch = hooks.jit().launch
         if no_jit() and not packages.bundles_are_off():  # forbidden since then, so choose again
             self.table.clear()
             launch = _native.launch
@@ -134,15 +148,15 @@ class LiveDispatcher(Dispatcher):
         listing = source.listing
         if listing.function is None:  # release 0.1 stored nothing but the fingerprint
             return True
-        is_plain = listing.plain and self._mark.plain and not _takes_classes(source)
-        return is_plain and listing.fingerprint == self._mark.digest
+        is_plain = listing.plain and self._fingerprint.plain and not _takes_classes(source)
+        return is_plain and listing.fingerprint == self._fingerprint.digest
 
     def _named(self, kernel: Any) -> KernelId:
         from tilebuild.runtime.live.naming import name_of_kernel
 
         found, hints = name_of_kernel(kernel), cutile.hints_of(kernel)
         base = cutile.hints_of(found.declared) if found.declared else dict.fromkeys(hints, 0)
-        self._overridden = [key for key in hints if hints[key] != base.get(key)]
+        self._overridden = {key for key in hints if hints[key] != base.get(key)}
         self._problem = found.problem
         return found.kernel
 
@@ -151,7 +165,7 @@ class LiveDispatcher(Dispatcher):
 
         if hopeless := misses.unsupported(arch) or misses.unknown_hints(self):
             return hopeless
-        # The other kernels of its factory were worth a try, and explain nothing.
+        # The other kernels of its factory were tried too, but they do not belong in the message.
         own = [s for s in self.shipped if s.entry.name == self.name or self._is_vouched_for(s)]
         refuted = any(source in own for source, _ in self.valid(call, arch))
         if own and not refuted:
@@ -165,24 +179,24 @@ class LiveDispatcher(Dispatcher):
             )
         for bundle in self._bundles:
             if self.name in bundle.kernels:
-                is_equal = bundle.kernels[self.name].fingerprint == self._mark.digest
+                is_equal = bundle.kernels[self.name].fingerprint == self._fingerprint.digest
                 if is_equal and (unjudged := misses.other_front_end(self.name, bundle)):
                     return unjudged
                 classes = (self.changed_class(source, call) for source in own)
                 return misses.changed(self.name, bundle, next(filter(None, classes), None))
         text = [f"{self.name} is not prebuilt."]
-        text += [packages.no_bundle(p) for p in packages.registered if not packages.place_of(p)]
+        text += [packages.no_bundle(p) for p in packages.registered if not packages.location_of(p)]
         if self._problem:
             text.append(f"A build cannot find {self.name.name}: {self._problem}.")
         else:
-            text += suggestions.for_new_kernel(self, call, arch, self._bundles, self._overridden)
+            text += suggestions.for_new_kernel(self, call, arch, self._bundles)
         return NoVariantError("\n".join(text))
 
 
-def _lookalikes(bundle: Bundle, mark: Fingerprint, origin: KernelId) -> list[KernelId]:
+def _lookalikes(bundle: Bundle, fingerprint: Fingerprint, origin: KernelId) -> list[KernelId]:
     """The bundle's kernels with this fingerprint; unless that settles it, those of this origin."""
-    equal = bundle.by_fingerprint.get(mark.digest, []) if mark.digest else []
-    if equal and mark.plain and all(bundle.kernels[name].plain for name in equal):
+    equal = bundle.by_fingerprint.get(fingerprint.digest, []) if fingerprint.digest else []
+    if equal and fingerprint.plain and all(bundle.kernels[name].plain for name in equal):
         return equal
     others = (name for name, listing in bundle.kernels.items() if listing.function == origin)
     return list(dict.fromkeys([*equal, *others]))

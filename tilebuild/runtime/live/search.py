@@ -1,16 +1,15 @@
 """`ct.tune.exhaustive_search` over the candidates that were shipped."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
+from tilebuild.bundle.facts import Call, integers_among
 from tilebuild.bundle.model import Timing
-from tilebuild.cutile import jit
-from tilebuild.cutile import kernels as cutile
+from tilebuild.cutile import hooks
 from tilebuild.errors import BundleError, NoVariantError
-from tilebuild.runtime import _native, driver, match
+from tilebuild.runtime import _native, driver
 from tilebuild.runtime.dispatch import Dispatcher
-from tilebuild.runtime.facts import Call
 from tilebuild.runtime.live import matching, timing, tuning
 from tilebuild.runtime.live.configs import text_of
 
@@ -30,29 +29,16 @@ class _Candidate(NamedTuple):
 
     @property
     def orders(self) -> tuning.Orders:
-        names, args, pairs = self.dispatcher.names, self.call.args, self.dispatcher.compared
-        return {(names[a], names[b]): match.is_at_most(args[a], args[b]) for a, b in pairs}
+        names, args = self.dispatcher.names, self.call.args
+        pairs = {pair for _, entry in self.dispatcher.shipped for pair in entry.compared}
+        values = {(names[a], names[b]): integers_among([args[a], args[b]]) for a, b in pairs}
+        return {pair: len(both) == 2 and both[0] <= both[1] for pair, both in values.items()}
 
 
-def exhaustive_search(
-    search_space: Sequence[Any],
-    stream: Any,
-    grid_fn: Callable[[Any], tuple[int, ...]],
-    kernel: Any,
-    args_fn: Callable[[Any], tuple[Any, ...]],
-    hints_fn: Callable[[Any], dict[str, Any]] | None = None,
-    *,
-    quiet: bool = False,
-    single_run_timeout_sec: float | None = None,
-    flush_l2: bool = True,
-) -> Any:
+def over_bundles(search: hooks.Search) -> Any:
     """The best shipped candidate, by the recorded timings or else by new ones. With none shipped,
     cuda-tile's own search, where it may run."""
-    from cuda.tile.tune import Measurement, TuningResult
-
-    if not len(search_space):
-        raise ValueError("the search space is empty")
-    failures: list[tuple[Any, type[Exception], str]] = []
+    failures: list[hooks.Failure] = []
 
     def attempt(config: Any, step: Callable[..., Any], *args: Any) -> Any:
         try:
@@ -64,21 +50,21 @@ def exhaustive_search(
             return None
 
     def read(config: Any) -> _Candidate:
-        made = hinted(kernel, config, hints_fn)
+        made = search.kernel_for(config)
         table, dispatcher, *_ = matching.bind(made)
-        reading, handle = _native.read(table, stream, args_fn(config))
+        reading, handle = _native.read(table, search.stream, search.args_fn(config))
         call = dispatcher.decode(reading, made)
-        return _Candidate(config, grid_fn(config), dispatcher, call, handle)
+        return _Candidate(config, search.grid_fn(config), dispatcher, call, handle)
 
     def timed(candidate: _Candidate) -> Timing:
         def launch(begin: Callable[[], None]) -> None:
-            args = args_fn(candidate.config)
+            args = search.args_fn(candidate.config)
             begin()
-            _native.launch(stream, candidate.grid, candidate.call.kernel, args)
+            _native.launch(search.stream, candidate.grid, candidate.call.kernel, args)
 
         return stopwatch(launch)
 
-    def measure(candidate: _Candidate) -> Any:
+    def measure(candidate: _Candidate) -> tuple[Any, Timing]:
         limits = driver.device(candidate.call.device).grid_limit
         if any(
             n > min(most, _LARGEST_GRID) for n, most in zip(candidate.grid, limits, strict=False)
@@ -87,46 +73,28 @@ def exhaustive_search(
         found = recorded.get(text_of(candidate.config)) if recorded else timed(candidate)
         if found is None:
             raise NoVariantError("this candidate was not timed in the nearest recorded search")
-        return Measurement(
-            config=candidate.config,
-            mean_us=found.mean_us,
-            error_margin_us=found.error_margin_us,
-            num_samples=found.num_samples,
-        )
+        return candidate.config, found
 
-    candidates = [found for config in search_space if (found := attempt(config, read, config))]
+    candidates = [found for config in search.space if (found := attempt(config, read, config))]
     shipped = _shipped(candidates, False) or _shipped(candidates, True)
     if candidates and not shipped:
         first = candidates[0]
         first.dispatcher.miss(first.call, first.arch)  # raises, or warns that the JIT steps in
-        options: dict[str, Any] = {"single_run_timeout_sec": single_run_timeout_sec}
-        options |= {} if flush_l2 else {"flush_l2": False}  # new in 1.7
-        return jit.jit_search()(
-            search_space, stream, grid_fn, kernel, args_fn, hints_fn, quiet=quiet, **options
-        )
+        return hooks.jit().search(search)
     missing = (c for c in candidates if not any(c is other for other in shipped))
     failures += [(c.config, NoVariantError, "this candidate was not prebuilt") for c in missing]
 
     recorded = _recorded(candidates, shipped)
     with ExitStack() as stack:
         if shipped and not recorded:
-            place = shipped[0].call.device, shipped[0].stream
-            stopwatch = stack.enter_context(timing.stopwatch(*place, flush_l2))
-        successes = [found for c in shipped if (found := attempt(c.config, measure, c))]
-    if not successes:
-        config, kind, text = failures[-1]
-        raise ValueError(f"every candidate of the search failed; {config}: {kind.__name__}: {text}")
-    best = min(successes, key=lambda measurement: measurement.mean_us)
-    result = TuningResult(best=best, successes=tuple(successes), failures=tuple(failures))
-    if not quiet and len(successes) > 1 and not recorded:
+            where = shipped[0].call.device, shipped[0].stream
+            flush_l2 = search.options.get("flush_l2", True)
+            stopwatch = stack.enter_context(timing.stopwatch(*where, flush_l2))
+        timings = [found for c in shipped if (found := attempt(c.config, measure, c))]
+    result = search.result(timings, failures)
+    if not search.options["quiet"] and len(timings) > 1 and not recorded:
         print(result)
     return result
-
-
-def hinted(kernel: Any, config: Any, hints_fn: Callable[[Any], dict[str, Any]] | None) -> Any:
-    """The kernel that a search runs for `config`."""
-    base = kernel if cutile.is_kernel(kernel) else kernel(config)
-    return base.replace_hints(**hints_fn(config)) if hints_fn else base
 
 
 def _shipped(candidates: list[_Candidate], any_hints: bool) -> list[_Candidate]:

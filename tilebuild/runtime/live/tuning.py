@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
+from tilebuild.bundle.facts import ArrayFacts, Call, Facts, ValueFacts, integers_among
 from tilebuild.bundle.model import TimedSearch, Timing, leaves
-from tilebuild.runtime.facts import ArrayFacts, Call, Facts, ValueFacts, integers_among
 
 Sizes = tuple[tuple[str, tuple[int, ...]], ...]
 # For the stop and the step of each persistent loop, whether a call has stop <= step.
@@ -52,10 +52,11 @@ def nearest(
 
 
 def _reordered(search: TimedSearch, shipped: Mapping[str, Orders]) -> int:
-    """How many of its times are of another loop than runs now. One pass more can double a time."""
+    """Counts the candidates whose recorded timing was for a different number of passes. One more
+    pass can double a time."""
     count, common = 0, {name: numbers[0] for name, numbers in search.sizes if numbers}
-    for place, (config, _) in enumerate(search.timings):
-        then = common | {name: xs[place] for name, xs in search.varying if place < len(xs)}
+    for index, (config, _) in enumerate(search.timings):
+        then = common | {name: xs[index] for name, xs in search.varying if index < len(xs)}
         for (stop, step), now in shipped.get(config, {}).items():
             count += stop in then and step in then and (then[stop] <= then[step]) != now
     return count

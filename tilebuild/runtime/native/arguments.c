@@ -74,9 +74,9 @@ int learn_kind(Kinds *kinds, Known *slot, PyObject *object, const Call *call, Kn
 }
 
 static int push(Words *words, Word word) {
-    Word *place = words_add(words, 1);
-    if (!place) return -1;
-    *place = word;
+    Word *end = words_add(words, 1);
+    if (!end) return -1;
+    *end = word;
     return 0;
 }
 
@@ -97,9 +97,6 @@ static int read_int(Call *call, PyObject *number) {
     } else if (value != (int32_t)value) {
         head |= PAST_INT32;
     }
-    const Watched *set = &call->table->watched[call->position];
-    if (set->edge_count) head |= __builtin_ctzll(value | 16) << 12;
-    for (size_t i = 0; i < set->edge_count && set->edges[i] <= value; i++) head += 1 << 16;
     return add_number(call, head, value, value);
 }
 
@@ -109,7 +106,7 @@ static int read_float(Call *call, PyObject *number) {
     Word bits, parameter = 0;
     memcpy(&bits, &value, sizeof value);
     memcpy(&parameter, &narrow, sizeof narrow);
-    return add_number(call, TAG_FLOAT, bits, parameter);
+    return add_number(call, TAG_FLOAT, bits, parameter) ? -1 : push(&call->values, bits);
 }
 
 /* Steals `serial`, the number that Python gave to a constant or a class. */
@@ -134,7 +131,7 @@ static int read_dataclass(Call *call, PyObject *instance, PyObject *helper, int 
     return 0;
 }
 
-static int read_list_item(Call *call, PyObject *item, size_t key_place) {
+static int read_list_item(Call *call, PyObject *item, size_t key_index) {
     View view;
     Room room;
     Known known;
@@ -143,7 +140,7 @@ static int read_list_item(Call *call, PyObject *item, size_t key_place) {
         ? refuse(call, PyExc_TypeError, "is a list, so it must hold arrays, not %R", Py_TYPE(item))
         : read_view(call, item, &known, &view, &room);
     Py_DECREF(known.helper);
-    return failed ? -1 : add_list_item(call, &view, key_place);
+    return failed ? -1 : add_list_item(call, &view, key_index);
 }
 
 static int read_list(Call *call, PyObject *list) {
@@ -151,13 +148,13 @@ static int read_list(Call *call, PyObject *list) {
     PyObject *items = PyList_AsTuple(list);
     if (!items) return -1;
     Py_ssize_t count = PyTuple_Size(items);
-    size_t key_place = call->key.size;
+    size_t key_index = call->key.size;
     int failed = count < 1 || count > INT32_MAX
         ? refuse(call, PyExc_TypeError, "is a list of %zd arrays, which cuTile cannot take", count)
         : push(&call->list_slots, call->values.size) ||
           push(&call->values, call->lists.size * sizeof(Word)) || push(&call->values, count);
     for (Py_ssize_t i = 0; i < count && !failed; i++)
-        failed = read_list_item(call, PyTuple_GetItem(items, i), key_place);
+        failed = read_list_item(call, PyTuple_GetItem(items, i), key_index);
     Py_DECREF(items);
     return failed ? -1 : 0;
 }
@@ -205,27 +202,6 @@ static inline int read_argument(Call *call, PyObject *argument) {
     return read_exchange(call, argument, known->describe, &view) ? -1 : add_array(call, &view);
 }
 
-/* `firsts`, unless it is NULL, gets each argument's first word: of an integer, its value. */
-static inline int read_each(Call *call, PyObject *arguments, Word *firsts) {
-    for (call->position = 0; call->position < Py_SIZE(arguments); call->position++) {
-        size_t slot = call->values.size;
-        if (read_argument(call, PyTuple_GetItem(arguments, call->position))) return -1;
-        if (firsts) firsts[call->position] = slot < call->values.size ? call->values.data[slot] : 0;
-    }
-    return 0;
-}
-
-/* Not inlined, so that other tables do not pay for its array. */
-static __attribute__((noinline)) int read_and_compare(Call *call, PyObject *arguments) {
-    const Table *table = call->table;
-    Word firsts[table->arity];
-    if (read_each(call, arguments, firsts)) return -1;
-    for (size_t i = 0; i < table->compared_count; i++)
-        if (push(&call->key, firsts[table->compared[i][0]] <= firsts[table->compared[i][1]]))
-            return -1;
-    return 0;
-}
-
 int read_arguments(Call *call, PyObject *arguments) {
     Py_ssize_t count = Py_SIZE(arguments);
     if (count != call->table->arity) {
@@ -234,6 +210,7 @@ int read_arguments(Call *call, PyObject *arguments) {
         return -1;
     }
     call->key.size = KEY_ARGUMENTS; /* the stream decides the words before */
-    if (call->table->compared_count) return read_and_compare(call, arguments);
-    return read_each(call, arguments, NULL);
+    for (call->position = 0; call->position < count; call->position++)
+        if (read_argument(call, PyTuple_GetItem(arguments, call->position))) return -1;
+    return 0;
 }

@@ -21,7 +21,7 @@ static INLINED bool is_nested(const Word *shape, const Word *strides, int rank) 
     return true;
 }
 
-static int check_place(Call *call, const View *view) {
+static int check_device(Call *call, const View *view) {
     if (view->device == ANY_DEVICE || view->device == call->device) return 0;
     if (call->device != ANY_DEVICE)
         return refuse(call, PyExc_ValueError, "is on GPU %d, but '%S' is on GPU %d", view->device,
@@ -31,13 +31,13 @@ static int check_place(Call *call, const View *view) {
     return 0;
 }
 
-/* Writes 1 + 2 * rank words to `facts`, for the key at `key_place`, and as many to `out`. */
-static INLINED int describe(Call *call, const View *view, int rank, Word *facts, size_t key_place,
+/* Writes 1 + 2 * rank words to `facts`, for the key at `key_index`, and as many to `out`. */
+static INLINED int describe(Call *call, const View *view, int rank, Word *facts, size_t key_index,
                             Words *out) {
     const Word size = item_size(view->dtype);
     if (size < 1 || size > 8 || size & (size - 1))
         return refuse(call, PyExc_TypeError, "has a dtype that cuTile cannot take");
-    if (check_place(call, view)) return -1;
+    if (check_device(call, view)) return -1;
 
     size_t start = out->size;
     Word *words = words_add(out, 1 + 2 * rank);
@@ -66,7 +66,7 @@ static INLINED int describe(Call *call, const View *view, int rank, Word *facts,
             if (!free) return -1;
             free[0] = out == &call->lists;
             free[1] = start + 1 + rank + i;
-            free[2] = key_place + 1 + rank + i;
+            free[2] = key_index + 1 + rank + i;
             facts[1 + rank + i] = FREE;
             continue;
         }
@@ -93,9 +93,9 @@ static INLINED int describe(Call *call, const View *view, int rank, Word *facts,
 }
 
 static INLINED int add_first(Call *call, const View *view, int rank, enum Tag tag, Words *out) {
-    size_t key_place = call->key.size;
+    size_t key_index = call->key.size;
     Word *facts = words_add(&call->key, 1 + 2 * rank);
-    if (!facts || describe(call, view, rank, facts, key_place, out)) return -1;
+    if (!facts || describe(call, view, rank, facts, key_index, out)) return -1;
     facts[0] |= tag;
     return 0;
 }
@@ -107,14 +107,14 @@ int add_array(Call *call, const View *view) {
     return add_first(call, view, view->rank, TAG_ARRAY, &call->values);
 }
 
-/* The key of a list, which starts at `key_place`, keeps the facts that hold for every item. */
-int add_list_item(Call *call, const View *view, size_t key_place) {
-    if (call->key.size == key_place)
+/* The key of a list, which starts at `key_index`, keeps the facts that hold for every item. */
+int add_list_item(Call *call, const View *view, size_t key_index) {
+    if (call->key.size == key_index)
         return add_first(call, view, view->rank, TAG_LIST, &call->lists);
-    Word facts[1 + 2 * MAX_RANK], *common = call->key.data + key_place;
+    Word facts[1 + 2 * MAX_RANK], *common = call->key.data + key_index;
     if ((common[0] >> 8 & 0xff) != view->rank || (uint64_t)common[0] >> 32 != view->dtype)
         return refuse(call, PyExc_TypeError, "holds arrays that differ in dtype or rank");
-    if (describe(call, view, view->rank, facts, key_place, &call->lists)) return -1;
+    if (describe(call, view, view->rank, facts, key_index, &call->lists)) return -1;
     common[0] &= facts[0] | TAG_LIST;
     for (int i = 1; i <= 2 * view->rank; i++) {
         if (common[i] == FREE) common[i] = facts[i];

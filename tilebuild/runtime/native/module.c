@@ -31,7 +31,7 @@ static PyObject *pack(const Words *words) {
     return PyBytes_FromStringAndSize((const char *)words->data, words->size * sizeof(Word));
 }
 
-/* What runtime/facts.py decodes. */
+/* What runtime/reading.py decodes. */
 static PyObject *describe_call(const Call *call, PyObject *arguments) {
     return Py_BuildValue("NNNO", pack(&call->key), pack(&call->values), pack(&call->lists),
                          arguments);
@@ -98,7 +98,7 @@ static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *args, Py_s
         target = (Target){0};
         call_init(&call, (Table *)PyTuple_GetItem(binding, 0));
         if (read_call(&call, &target, args[0], args[3])) break;
-        if ((entry = table_find(call.table, &call.key))) break;
+        if ((entry = table_find(call.table, &call))) break;
         if (is_fresh || binding_is_current(binding)) {
             entry = choose(&call, PyTuple_GetItem(binding, 1), args[2], args[3]);
             break;
@@ -183,6 +183,7 @@ PyMODINIT_FUNC PyInit__native(void) {
     if (!module || STRINGS(INTERN) CONSTANTS(EXPORT)
         !(g.table_type = PyType_FromSpec(&table_spec)) || !(g.arguments.all = PyDict_New()) ||
         !(g.streams.all = PyDict_New()) || PyModule_AddObjectRef(module, "Table", g.table_type) ||
+        PyModule_AddStringConstant(module, "STEP_NAMES", STEP_NAMES) ||
         PyModule_AddObjectRef(module, "argument_kinds", g.arguments.all) ||
         PyModule_AddObjectRef(module, "stream_kinds", g.streams.all))
         Py_CLEAR(module);

@@ -1,8 +1,9 @@
 /* The hot path of a launch: read the arguments into a key, look the key up, launch.
  *
- * A key holds facts about the arguments, never rules. Python chooses a variant from the key alone
- * (runtime/facts.py decodes it), so whatever it decides for one call is right for every call that
- * has the same key. The table can therefore let nothing through that Python would refuse.
+ * A key holds facts about the arguments, never rules. Python chooses a variant from the key, and from
+ * conditions on the call's numbers. An entry holds that key, and a program that tests those very
+ * conditions. So whatever Python decides for one call is right for every call that finds the entry,
+ * and the table can let nothing through that Python would refuse.
  *
  * Functions that return int give 0, or -1 with a Python exception set.
  */
@@ -37,8 +38,7 @@ enum { MAX_RANK = 64, MAX_NESTING = 32, ANY_DEVICE = -1 };
 enum { KEY_DEVICE, KEY_CONTEXT, KEY_ARGUMENTS };
 /* The low byte of the word that starts an argument in a key. */
 enum Tag { TAG_BOOL, TAG_INT, TAG_FLOAT, TAG_SYMBOL, TAG_TUPLE, TAG_CLASS, TAG_ARRAY, TAG_LIST };
-/* On a number. If it is WATCHED, its 64 bits follow. An integer whose parameter has edges also has
- * its trailing zeros, up to 4, at bit 12, and at bit 16 how many edges lie at or below it. */
+/* On a number. If it is WATCHED, its 64 bits follow. */
 enum { WATCHED = 1 << 8, PAST_INT32 = 1 << 9, PAST_INT64 = 1 << 10 };
 /* On an array, which has its rank at bit 8 and its dtype at bit 32. Extents and strides follow. */
 enum { BASE_16 = 1 << 16, DISTINCT = 1 << 17, OCCUPIED = 1 << 18 };
@@ -82,26 +82,23 @@ static inline Word *words_add(Words *words, size_t count) {
 typedef struct {
     const uint64_t *values; /* sorted */
     size_t count;
-    const Word *edges; /* where the ranges that variants check start and end */
-    size_t edge_count;
 } Watched;
 
 typedef struct {
     uint64_t hash;
     void *function; /* a CUfunction of the context in the key; NULL hands the call to the JIT */
     Word grid_limit[3];
-    size_t key_size, param_count;
-    /* The key; for each of its words, how to refit a FREE stride; the value of each parameter. */
+    size_t key_size, param_count, step_count;
+    /* The key; for each of its words, how to refit a FREE stride; the index among the call's values
+     * of each parameter; and the steps of the program. */
     Word words[];
 } Entry;
 
 typedef struct {
     PyObject_HEAD
-    PyObject *label, *names, *watched_bytes, *edge_bytes, *compared_bytes;
+    PyObject *label, *names, *watched_bytes;
     Py_ssize_t arity;
     Watched *watched; /* by parameter: the numbers that go into the key by value */
-    const Word (*compared)[2]; /* positions; for each pair the key ends with first <= second */
-    size_t compared_count;
     Entry **slots;
     size_t slot_count, entry_count;
 } Table;
@@ -110,10 +107,12 @@ typedef struct {
     Table *table;
     Py_ssize_t position; /* of the argument that is being read */
     Words key;
-    Words values; /* scalars; an array's address, extents and strides; a list's offset and length */
+    /* An integer; a float as a float32, and then as a double; an array's address, extents and
+     * strides; a list's offset and length. A program leaves its results after the last of them. */
+    Words values;
     Words lists;  /* the arrays of all lists, as the kernel reads them from GPU memory */
-    Words list_slots; /* the places in `values` that hold an offset into `lists` */
-    Words free;       /* for each FREE stride: in `lists`?, its place there, its place in `key` */
+    Words list_slots; /* the indices in `values` that hold an offset into `lists` */
+    Words free;       /* for each FREE stride: in `lists`?, its index there, its index in `key` */
     int device;       /* of the arrays */
     Py_ssize_t device_position;
     PyObject *capsules; /* DLPack exports, kept until the launch is queued */
@@ -206,13 +205,20 @@ PyObject *torch_exchange(PyObject *module, PyObject *args);
 
 /* arrays.c */
 int add_array(Call *call, const View *view);
-int add_list_item(Call *call, const View *view, size_t key_place);
+int add_list_item(Call *call, const View *view, size_t key_index);
 void refit_free_strides(Call *call, const Entry *entry);
 
 /* table.c */
 extern PyType_Spec table_spec;
-Entry *table_find(const Table *table, const Words *key);
-RARE Entry *table_add(Table *table, const Call *call, PyObject *choice);
+Entry *table_find(const Table *table, Call *call);
+RARE Entry *table_add(Table *table, Call *call, PyObject *choice);
+
+/* program.c */
+typedef struct {
+    Word operation, a, b, c;
+} Step;
+extern const char STEP_NAMES[];
+bool program_passes(const Step *steps, size_t count, Words *values);
 
 /* streams.c */
 typedef struct {

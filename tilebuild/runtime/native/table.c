@@ -18,7 +18,7 @@ static void clear(Table *table) {
     table->slot_count = table->entry_count = 0;
 }
 
-static void place(Entry **slots, size_t count, Entry *entry) {
+static void insert(Entry **slots, size_t count, Entry *entry) {
     size_t i = entry->hash;
     while (slots[i & (count - 1)]) i++;
     slots[i & (count - 1)] = entry;
@@ -31,64 +31,76 @@ static int make_room(Table *table) {
     Entry **slots = PyMem_Calloc(count, sizeof *slots);
     if (!slots) return PyErr_NoMemory(), -1;
     for (size_t i = 0; i < table->slot_count; i++)
-        if (table->slots[i]) place(slots, count, table->slots[i]);
+        if (table->slots[i]) insert(slots, count, table->slots[i]);
     PyMem_Free(table->slots);
     table->slots = slots;
     table->slot_count = count;
     return 0;
 }
 
-/* The entry is good until Python code next runs, in any thread. */
-Entry *table_find(const Table *table, const Words *key) {
+static inline bool serves(const Entry *entry, uint64_t hash, Call *call) {
+    const Words *key = &call->key;
+    if (entry->hash != hash || entry->key_size != key->size ||
+        memcmp(entry->words, key->data, key->size * sizeof(Word)))
+        return false;
+    const Word *steps = entry->words + 2 * entry->key_size + entry->param_count;
+    return !entry->step_count || program_passes((const Step *)steps, entry->step_count, &call->values);
+}
+
+/* Several entries may have one key. The entry is good until Python code next runs, in any thread. */
+Entry *table_find(const Table *table, Call *call) {
     if (!table->slot_count) return NULL;
-    uint64_t hash = hash_key(key);
+    uint64_t hash = hash_key(&call->key);
     for (size_t i = hash;; i++) {
         Entry *entry = table->slots[i & (table->slot_count - 1)];
-        if (!entry || (entry->hash == hash && entry->key_size == key->size &&
-                       !memcmp(entry->words, key->data, key->size * sizeof(Word))))
-            return entry;
+        if (!entry || serves(entry, hash, call)) return entry;
     }
 }
 
-/* `choice` is (CUfunction, grid limits, fits, parameters); the last two are packed words. */
-Entry *table_add(Table *table, const Call *call, PyObject *choice) {
+/* `choice` is (CUfunction, grid limits, fits, parameters, program); the last three are packed. */
+Entry *table_add(Table *table, Call *call, PyObject *choice) {
     Entry head = {.hash = hash_key(&call->key), .key_size = call->key.size};
     unsigned long long function;
-    PyObject *packed_fits, *packed_params;
-    if (!PyArg_ParseTuple(choice, "K(LLL)SS", &function, &head.grid_limit[0], &head.grid_limit[1],
-                          &head.grid_limit[2], &packed_fits, &packed_params))
+    PyObject *fits, *params, *steps;
+    if (!PyArg_ParseTuple(choice, "K(LLL)SSS", &function, &head.grid_limit[0], &head.grid_limit[1],
+                          &head.grid_limit[2], &fits, &params, &steps))
         return NULL;
-    const char *fits = PyBytes_AsString(packed_fits), *params = PyBytes_AsString(packed_params);
-    Py_ssize_t fit_bytes = PyBytes_Size(packed_fits), param_bytes = PyBytes_Size(packed_params);
-    Entry *entry = table_find(table, &call->key); /* another thread may have been first */
+    Entry *entry = table_find(table, call); /* another thread may have been first */
     if (entry) return entry;
+    size_t key_bytes = head.key_size * sizeof(Word), fit_bytes = PyBytes_Size(fits);
+    size_t param_bytes = PyBytes_Size(params), step_bytes = PyBytes_Size(steps);
     head.function = (void *)(uintptr_t)function;
     head.param_count = param_bytes / sizeof(Word);
+    head.step_count = step_bytes / sizeof(Step);
 
-    size_t key_bytes = head.key_size * sizeof(Word);
     if (make_room(table)) return NULL;
-    if (!(entry = PyMem_Calloc(1, sizeof head + 2 * key_bytes + param_bytes)))
+    if (!(entry = PyMem_Calloc(1, sizeof head + 2 * key_bytes + param_bytes + step_bytes)))
         return (Entry *)PyErr_NoMemory();
     *entry = head;
+    Word *after_fits = entry->words + 2 * head.key_size;
     memcpy(entry->words, call->key.data, key_bytes);
-    memcpy(entry->words + head.key_size, fits, Py_MIN((size_t)fit_bytes, key_bytes));
-    memcpy(entry->words + 2 * head.key_size, params, param_bytes);
-    place(table->slots, table->slot_count, entry);
+    memcpy(entry->words + head.key_size, PyBytes_AsString(fits), Py_MIN(fit_bytes, key_bytes));
+    memcpy(after_fits, PyBytes_AsString(params), param_bytes);
+    memcpy(after_fits + head.param_count, PyBytes_AsString(steps), step_bytes);
+    if (!serves(entry, head.hash, call)) {
+        PyMem_Free(entry);
+        return (Entry *)PyErr_Format(PyExc_SystemError, "tilebuild's C extension and its Python "
+                                     "code disagree about this call of %S", table->label);
+    }
+    insert(table->slots, table->slot_count, entry);
     table->entry_count++;
     return entry;
 }
 
 static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    PyObject *label, *names, *watched, *edges = NULL, *compared = NULL;
-    if (!PyArg_ParseTuple(args, "UO!O!|O!S", &label, &PyTuple_Type, &names, &PyTuple_Type, &watched,
-                          &PyTuple_Type, &edges, &compared))
+    PyObject *label, *names, *watched;
+    if (!PyArg_ParseTuple(args, "UO!O!", &label, &PyTuple_Type, &names, &PyTuple_Type, &watched))
         return NULL;
     Table *table = (Table *)PyType_GenericAlloc(type, 0);
     if (!table) return NULL;
     table->label = Py_NewRef(label);
     table->names = Py_NewRef(names);
     table->watched_bytes = Py_NewRef(watched);
-    table->edge_bytes = Py_XNewRef(edges);
     table->arity = PyTuple_Size(names);
     if (!(table->watched = PyMem_Calloc(table->arity + 1, sizeof(Watched)))) PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < table->arity && !PyErr_Occurred(); i++) {
@@ -97,14 +109,6 @@ static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUS
         PyObject *item = PyTuple_GetItem(watched, i);
         if (item && !PyBytes_AsStringAndSize(item, &bytes, &size))
             table->watched[i] = (Watched){.values = (const uint64_t *)bytes, size / sizeof(Word)};
-        if (!edges || PyErr_Occurred() || !(item = PyTuple_GetItem(edges, i))) continue;
-        if (PyBytes_AsStringAndSize(item, &bytes, &size)) continue;
-        table->watched[i].edges = (const Word *)bytes;
-        table->watched[i].edge_count = size / sizeof(Word);
-    }
-    if ((table->compared_bytes = Py_XNewRef(compared))) {
-        table->compared = (const void *)PyBytes_AsString(compared);
-        table->compared_count = PyBytes_Size(compared) / sizeof *table->compared;
     }
     if (PyErr_Occurred()) Py_CLEAR(table);
     return (PyObject *)table;
@@ -117,8 +121,6 @@ static void table_dealloc(Table *table) {
     Py_XDECREF(table->label);
     Py_XDECREF(table->names);
     Py_XDECREF(table->watched_bytes);
-    Py_XDECREF(table->edge_bytes);
-    Py_XDECREF(table->compared_bytes);
     PyObject_Free(table);
     Py_DECREF((PyObject *)type);
 }

@@ -1,17 +1,11 @@
-"""Decodes the key that the C extension wrote for a call; native/native.h gives its layout.
-
-A choice of variant is remembered under the key, so it may rest on nothing else. The fields named
-`actual` hold the call's own values, and are for messages and recordings. They also serve to check a
-lifted constant's range, since all values with one key lie on the same side of each of its edges,
-and of each parameter that it is compared with.
-"""
+"""Decodes the key that the C extension wrote for a call; native/native.h gives its layout."""
 
 import struct
-from collections.abc import Iterable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 from tilebuild.bundle.constants import Constant, constant_of, field_names, name_of
 from tilebuild.bundle.dtypes import per_16_bytes
+from tilebuild.bundle.facts import ROUND, ArrayFacts, Call, Facts, ValueFacts
 from tilebuild.bundle.model import Dim, Group
 from tilebuild.runtime import _native as native
 from tilebuild.runtime.kinds import DTYPE_CODES
@@ -19,47 +13,6 @@ from tilebuild.runtime.kinds import DTYPE_CODES
 Reading = tuple[bytes, bytes, bytes, tuple[Any, ...]]
 
 _DTYPE_NAMES = {code: name for name, code in DTYPE_CODES.items()}
-
-
-class ValueFacts(NamedTuple):
-    constant: Constant | None  # None for a number that no variant fixes
-    scalars: tuple[str, ...]  # the scalar types that can carry it
-    slot: int  # its place among the call's values
-    actual: Constant
-
-
-class ArrayFacts(NamedTuple):
-    """What holds for an array, or for every array of a list."""
-
-    dtype: str
-    is_list: bool
-    base: int
-    distinct: bool
-    empty: bool
-    fits_int32: bool  # each extent and stride
-    span_fits_int32: bool  # the offset of the last element
-    shape: tuple[Dim, ...]
-    strides: tuple[Dim | None, ...]  # None where the stride addresses nothing and can be replaced
-    slot: int
-    key_place: int
-    actual_shape: tuple[int, ...]
-    actual_strides: tuple[int, ...]
-
-
-Facts: TypeAlias = ValueFacts | ArrayFacts | Group[ValueFacts | ArrayFacts]
-
-
-class Call(NamedTuple):
-    device: int
-    args: tuple[Facts, ...]
-    classes: frozenset[type]  # of its enums and dataclasses
-    key_size: int
-    kernel: Any = None  # the object that was launched
-
-
-def integers_among(args: Iterable[Facts]) -> tuple[int, ...]:
-    constants = (facts.actual for facts in args if isinstance(facts, ValueFacts))
-    return tuple(int(constant.text) for constant in constants if constant.kind == "int")
 
 
 def decode(reading: Reading, label: str, names: tuple[str, ...], kernel: Any = None) -> Call:
@@ -70,14 +23,14 @@ def decode(reading: Reading, label: str, names: tuple[str, ...], kernel: Any = N
             args.append(decoder.read(argument))
         except TypeError as error:
             raise TypeError(f"argument '{name}' of {label} {error}") from None
-    key = decoder.key
-    return Call(key[native.KEY_DEVICE], tuple(args), frozenset(decoder.classes), len(key), kernel)
+    device, classes = decoder.key[native.KEY_DEVICE], frozenset(decoder.classes)
+    return Call(device, tuple(args), classes, len(decoder.key), len(decoder.values), {}, kernel)
 
 
 class _Decoder:
     def __init__(self, key: list[int], values: list[int], lists: list[int]) -> None:
         self.key, self.values, self.lists = key, values, lists
-        self.place, self.slot = native.KEY_ARGUMENTS, 0
+        self.index, self.slot = native.KEY_ARGUMENTS, 0
         self.classes: set[type] = set()
 
     def read(self, argument: Any) -> Facts:
@@ -99,8 +52,9 @@ class _Decoder:
             if actual.kind == "enum":
                 self.classes.add(type(argument))
             return ValueFacts(actual, (), -1, actual)
-        self.slot += 1
-        return ValueFacts(*self._number(head, tag), self.slot - 1, actual)
+        slot = self.slot
+        self.slot += 2 if tag == native.TAG_FLOAT else 1
+        return ValueFacts(*self._number(head, tag), slot, actual)
 
     def _number(self, head: int, tag: int) -> tuple[Constant | None, tuple[str, ...]]:
         if tag == native.TAG_BOOL:
@@ -117,14 +71,14 @@ class _Decoder:
         return None if value is None else constant_of(value), scalars
 
     def _array(self, head: int, is_list: bool) -> ArrayFacts:
-        rank, key_place, slot = head >> 8 & 0xFF, self.place - 1, self.slot
+        rank, key_index, slot = head >> 8 & 0xFF, self.index - 1, self.slot
         dtype = _DTYPE_NAMES.get(head >> 32)
         if dtype is None:
             raise TypeError("has a dtype that cuTile cannot take")
         vector = per_16_bytes(dtype)
 
         def dim(word: int) -> Dim:
-            divisor = 16 if word & native.OF_16_ELEMENTS else 1
+            divisor = ROUND if word & native.OF_16_ELEMENTS else 1
             divisor = max(divisor, vector if word & native.OF_16_BYTES else 1)
             return Dim(word >> 4 if word & native.KNOWN else None, divisor)
 
@@ -141,11 +95,11 @@ class _Decoder:
             shape=tuple(map(dim, self._take(rank))),
             strides=tuple(None if word == native.FREE else dim(word) for word in self._take(rank)),
             slot=slot,
-            key_place=key_place,
+            key_index=key_index,
             actual_shape=tuple(words[start + 1 : start + 1 + rank]),
             actual_strides=tuple(words[start + 1 + rank : start + 1 + 2 * rank]),
         )
 
     def _take(self, count: int) -> list[int]:
-        self.place += count
-        return self.key[self.place - count : self.place]
+        self.index += count
+        return self.key[self.index - count : self.index]

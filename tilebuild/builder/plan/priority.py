@@ -1,0 +1,60 @@
+"""Ranks the variants of one kernel and arch. A launch takes the first that is valid."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from tilebuild.builder.plan.points import Point
+from tilebuild.bundle.model import Array, Hints, Kind, Param, leaves
+from tilebuild.bundle.preference import preference
+from tilebuild.cutile.model import Signature
+from tilebuild.spec import rungs as ladder
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    kind: Kind
+    signature: Signature
+    hints: Hints
+    layout: str
+    position: int  # on the ladder
+    order: int
+    point: Point
+    candidate: bool  # it is left out if it does not compile
+    priority: int = 0
+
+
+def prioritized(variants: Mapping[str, Planned]) -> dict[str, Planned]:
+    """The same variants, by symbol and in the same order, each with its priority."""
+    upright = {v.point for v in variants.values() if not _is_transposed(v)}
+    has_transposed = any(map(_is_transposed, variants.values()))
+    listed = {_axes(ladder.on_rung(p.specs, "contiguous")) for p in upright if has_transposed}
+
+    def key(variant: Planned) -> tuple[int, ...]:
+        params, jit_padding = variant.signature.params, variant.signature.jit_padding
+        # A transposed rung goes behind the rungs of a row that lists those very axes.
+        yields = _is_transposed(variant) and _axes(params) in listed
+        position = ladder.YIELDED if yields else variant.position
+        return preference(position, params, jit_padding, variant.order)
+
+    ranked = sorted(variants, key=lambda symbol: key(variants[symbol]))
+    priorities = {symbol: priority for priority, symbol in enumerate(ranked)}
+    return {symbol: replace(v, priority=priorities[symbol]) for symbol, v in variants.items()}
+
+
+def _is_transposed(variant: Planned) -> bool:
+    return ladder.rung_named(variant.layout).turned is not None
+
+
+def _axes(params: Iterable[Param]) -> tuple[object, ...]:
+    """The parameters with no assumption but fixed values. A side array may have none."""
+    return tuple(
+        (leaf.dtype, *(dim.value for dim in leaf.shape), _turn(leaf))
+        if isinstance(leaf, Array)
+        else leaf
+        for leaf in leaves(params)
+    )
+
+
+def _turn(array: Array) -> int:
+    """How far from the last axis the contiguous one is."""
+    return next((i for i, dim in enumerate(reversed(array.strides)) if dim.value == 1), 0)

@@ -1,0 +1,33 @@
+"""Which of two valid variants a launch should take."""
+
+from collections.abc import Sequence
+
+from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.model import Array, Param, leaves, ordered_pairs
+
+
+def preference(
+    layout_cost: int, params: Sequence[Param], jit_padding: bool, order: int
+) -> tuple[int, ...]:
+    """The lowest wins: the best layout, then the most fixed values, then the most assumptions.
+
+    A build passes a variant's position on the ladder as `layout_cost`. Positions from different
+    bundles cannot be compared, so a launch passes how many of the JIT's assumptions it lacks.
+    """
+    found = [*leaves(params)]
+    arrays = [leaf for leaf in found if isinstance(leaf, Array)]
+    fixed = sum(isinstance(leaf, Constant) for leaf in found) + sum(map(_fixed_sizes, arrays))
+    assumed = len(ordered_pairs(params)) + sum(map(_strength, arrays))
+    return layout_cost, -fixed, -assumed, not jit_padding, order
+
+
+def _fixed_sizes(array: Array) -> int:
+    extents = sum(dim.value is not None for dim in array.shape)
+    return extents + sum(dim.value not in (None, 1) for dim in array.strides)
+
+
+def _strength(array: Array) -> int:
+    """Grows with each assumption, so an array that implies another is the stronger."""
+    strides = sum(5 if dim.value is not None else dim.divisor.bit_length() for dim in array.strides)
+    extents = sum(dim.divisor.bit_length() for dim in array.shape)
+    return (array.base > 1) + array.distinct + strides + extents

@@ -1,0 +1,67 @@
+"""Tells the C extension which calls a choice holds for, and how to pass their values."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.expressions import Argument, Condition, Expression
+from tilebuild.bundle.facts import Call
+from tilebuild.bundle.model import Array, Param, Scalar, leaves
+from tilebuild.runtime import _native
+
+_STEPS = {name: number for number, name in enumerate(_native.STEP_NAMES.split())}
+_LOWEST, _HIGHEST = -(2**63), 2**63 - 1
+
+
+def recipe(params: Sequence[Param] | None, call: Call) -> tuple[bytes, bytes, bytes]:
+    """What fits each replaceable stride, each parameter's index among the call's values, and a
+    program that tests the conditions that the choice consulted. None stands for the JIT."""
+    fits, slots, program = [0] * call.key_size, list[int](), _Program(call)
+    for condition, holds in call.consulted.items():
+        program.test(condition, holds)
+    facts: Any
+    for param, facts in zip(leaves(params or ()), leaves(call.args), strict=params is not None):
+        if isinstance(param, Scalar):
+            slots.append(facts.slot)
+        elif isinstance(param, Array):
+            rank = len(param.shape)
+            slots += range(facts.slot, facts.slot + (2 if param.is_list else 1 + 2 * rank))
+            for index, stride in enumerate(param.strides, facts.key_index + 1 + rank):
+                fits[index] = stride.divisor if stride.value is None else -stride.value
+    return _packed(fits), _packed(slots), _packed(program.words)
+
+
+def _packed(words: Sequence[int]) -> bytes:
+    return struct.pack(f"{len(words)}q", *words)
+
+
+class _Program:
+    """Steps for native/program.c. An expression that comes twice is computed once."""
+
+    def __init__(self, call: Call) -> None:
+        self._call, self._slots = call, dict[Expression, int]()
+        self.words: list[int] = []
+
+    def test(self, condition: Condition, holds: bool) -> None:
+        expression, low, high = condition
+        bounds = _LOWEST if low is None else low, _HIGHEST if high is None else high
+        self.step("inside" if holds else "outside", self.slot_of(expression), *bounds)
+
+    def slot_of(self, expression: Expression) -> int:
+        if isinstance(expression, Argument):
+            facts: Any = self._call.args[expression.position]
+            return int(facts.slot) + (expression.kind == "float")  # the double follows the float32
+        if expression not in self._slots:
+            if isinstance(expression, Constant):
+                word = expression.word() or 0
+                self._slots[expression] = self.step("literal", word - (word > _HIGHEST) * 2**64)
+            else:
+                slots = [self.slot_of(operand) for operand in expression.operands]
+                self._slots[expression] = self.step(expression.name, slots[0], slots[-1])
+        return self._slots[expression]
+
+    def step(self, name: str, a: int, b: int = 0, c: int = 0) -> int:
+        """Returns the index of its result among the call's values."""
+        self.words += _STEPS[name], a, b, c
+        return self._call.value_count + len(self.words) // 4 - 1
