@@ -1,6 +1,6 @@
 # For a kernel library: records, builds, caches and gates its wheels on runners with no GPU.
 # Copy it to .github/workflows/, and set the repository variable TILEBUILD_URL to tilebuild's
-# git URL, such as git+https://example.com/tilebuild.git@v0.2.0. It expects a sweep.py to
+# git URL, such as git+https://example.com/tilebuild.git@v0.3.0. It expects a sweep.py to
 # record, and a traffic.py that makes other requests.
 name: kernel wheel
 

@@ -44,8 +44,8 @@ DAMAGE = {
     "no kernels key": (edit_manifest(lambda m: m.pop("kernels")), "malformed.*kernels"),
     "format as text": (edit_manifest(lambda m: m.update(format="1")), "no format number"),
     "newer format": (
-        edit_manifest(lambda m: m.update(format=3, needs="0.7", kernels=None)),
-        "has bundle format 3.*Upgrade tilebuild to 0.7",
+        edit_manifest(lambda m: m.update(format=4, needs="0.7", kernels=None)),
+        "has bundle format 4.*Upgrade tilebuild to 0.7",
     ),
     "other host": (edit_manifest(lambda m: m.update(host="riscv64")), "built for riscv64 hosts"),
     "name goes up": (rename_entry("../kernels.py"), "outside the bundle"),

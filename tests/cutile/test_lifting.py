@@ -1,74 +1,104 @@
-"""A constant is lifted only where nothing changes, and only for values that cannot overflow."""
+"""For each call that a lifted kernel admits, the front end would make that very code."""
 
-import ast
-import itertools
-import operator
 import random
-from types import SimpleNamespace
 
 import pytest
 
 import generated
+from tilebuild.bundle.expressions import evaluate
 from tilebuild.bundle.model import Lifted
-from tilebuild.cutile.lifting.proof import lift
+from tilebuild.cutile.lifting import entry, holes, likeness
+from tilebuild.cutile.lifting.tracing import Tracer
 from tilebuild.cutile.model import Rejected
 
-WANTED = {"N": (3, 10), "M": (2, 5), "S": None}
+NAMES = {2: "N", 3: "M", 4: "S"}
+ROW = 3, 2, 0.1
 
 
-def lifting(project, kernel):
-    project.write(f"PKG/{kernel.name}.py", "import cuda.tile as ct\n" + kernel.source())
-    function = getattr(project.module(kernel.name), kernel.name)
-    return lift(function, kernel.params(0), WANTED, generated.TARGET)
+def traced(project, dtype, body, row=ROW):
+    kernel = generated.Generated("k", dtype, body)
+    function = generated.write(project, [kernel]).k
+    return entry.lift(function, kernel.params(row), NAMES, generated.TARGET)
+
+
+def admits(trace, row, values):
+    args = [None, None, *values]
+    for position in NAMES:
+        if position not in trace.ranges:
+            if repr(args[position]) != repr(row[position - 2]):
+                return False
+        elif position < 4:
+            low, high, *_ = trace.ranges[position]
+            least, most = -(2**31) if low is None else low, 2**31 - 1 if high is None else high
+            if not least <= args[position] <= most:
+                return False
+    return bool(trace.lifting) and all(c.holds(args) for c in trace.lifting.conditions)
 
 
 @pytest.mark.parametrize(
-    ("dtype", "use", "kept"),
+    ("dtype", "body", "kept"),
     [
-        ("int32", "t + N", ""),
-        ("float32", "t * S + N", ""),
-        ("float32", "t * -S + ct.cdiv(N, M)", ""),
-        ("int8", "t + N", "N"),
-        ("float16", "t * S", "S"),
-        ("float32", "t * (S * S)", "S"),
-        ("float32", "t + N / 3", "N"),
-        ("float64", "t * S", "S"),
-        ("int32", "t + ct.static_eval(isinstance(N, int))", "N"),
-        ("int32", "t + ct.sum(ct.ones((2 * M // M * 8,), ct.int32))", "M"),
-        ("int32", "t + N * 1_000_000_000 // 1_000_000_000", "N"),
-        ("int32", "t + 7 // (N - 5)", "N"),
+        ("int8", "t = t + N", ""),
+        ("float16", "t = t * (S * 1.4427) + 1.0 / N", ""),
+        ("float64", "t = t * S + ct.cdiv(N, M)", ""),
+        ("int32", "t = t + (0 if N == 1 else b)", ""),
+        ("int32", "t = t + (0 if N == 3 else b)", "N"),
+        ("int32", "t = t + ct.static_eval(isinstance(N, int))", "N"),
+        ("int32", "t = t + ct.sum(ct.ones((M * 8,), ct.int32))", "M"),
+        ("float32", "t = t ** S", "S"),
     ],
 )
-def test_what_is_kept(project, dtype, use, kept):
-    found = lifting(project, generated.Generated("k", dtype, use, ""))
-    assert "".join(found.kept) == kept, found.kept
-    assert found.lifted.keys() == WANTED.keys() - {kept}
+def test_what_is_kept(project, dtype, body, kept):
+    trace = traced(project, dtype, body)
+    assert "".join(map(NAMES.get, trace.kept)) == kept, trace.kept
+    assert trace.ranges.keys() == NAMES.keys() - trace.kept.keys()
 
 
-def test_the_range_is_the_widest_that_cannot_overflow(project):
-    found = lifting(project, generated.Generated("k", "int32", "t + N * N", ""))
-    assert found.lifted["N"] == Lifted(-46340, 46340) and found.lifted["M"] == Lifted()
+def test_a_range_ends_where_the_jit_would_choose_another_dtype(project):
+    ranges = traced(project, "int32", "t = t + N * N").ranges
+    assert (ranges[2], ranges[3]) == (Lifted(-46340, 46340), Lifted())
 
 
-def intermediates(expression, **values):
-    space = {**values, "ct": SimpleNamespace(cdiv=lambda a, b: -operator.floordiv(-a, b))}
-    for node in ast.walk(ast.parse(expression, mode="eval")):
-        if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Call):
-            yield eval(ast.unparse(node), space)
+@pytest.mark.parametrize(
+    ("dtype", "body", "good", "bad"),
+    [
+        ("int8", "t = t + (N if b == 0 else 64)", (63, 2, 0.1), (64, 2, 0.1)),
+        ("float16", "t = t * (S if b == 0 else 0.3)", (3, 2, 0.4), (3, 2, 0.3)),
+        ("int8", "t = t + either(b == 0, N, M)", (9, 8, 0.1), (9, 9, 0.1)),
+        ("int32", "t = ct.load(x.slice(0, N, 32), (0,), (16,))", (0, 2, 0.1), (-4, 2, 0.1)),
+        ("int32", "t = t + ct.sum(ct.extract(t, (N,), (4,)))", (0, 2, 0.1), (4, 2, 0.1)),
+        ("float32", "t = t / (1 / (N - 5))", (6, 2, 0.1), (5, 2, 0.1)),
+    ],
+)
+def test_a_value_that_the_jit_types_otherwise_or_refuses_is_not_admitted(
+    project, dtype, body, good, bad
+):
+    trace = traced(project, dtype, body)
+    assert admits(trace, ROW, good) and not admits(trace, ROW, bad)
 
 
-def test_no_value_in_a_range_overflows(project):
-    rng, bounded = random.Random(0), 0
-    for kernel in generated.kernels(seed=0, count=40):
-        try:
-            lifted = lifting(project, kernel._replace(dtype="int32", use="t + {}")).lifted
-        except Rejected:
-            continue
-        if lifted.keys() >= {"N", "M"}:
-            ranges = [generated.ends(lifted[name]) for name in "NM"]
-            bounded += lifted["N"] != Lifted()
-            inside = ([rng.randint(*ends) for ends in ranges] for _ in range(50))
-            for n, m in (*itertools.product(*ranges), *inside):
-                values = intermediates(kernel.expression, N=n, M=m)
-                assert all(-(2**31) <= value < 2**31 for value in values), (kernel, n, m)
-    assert bounded > 15
+@pytest.mark.parametrize("seed", range(3))
+def test_the_code_equals_the_front_ends_at_each_admitted_value(project, seed):
+    rng, kernels, compared = random.Random(seed), generated.kernels(seed, 40), 0
+    module = generated.write(project, kernels)
+    for kernel in kernels:
+        function, calls = getattr(module, kernel.name), [*kernel.calls(rng, 16)]
+        for row in ROW, calls[0]:
+            params = kernel.params(row)
+            try:
+                trace = entry.lift(function, params, NAMES, generated.TARGET)
+            except Rejected:
+                continue
+            tracer = Tracer(params, {position: params[position] for position in trace.ranges})
+            ours = entry._unoptimized(function, params, generated.TARGET, tracer)
+            holes.tidy(ours)
+            for call in calls:
+                values = [x if i in trace.ranges else y for i, x, y in zip(NAMES, call, row, strict=True)]  # noqa: E501 # fmt: skip
+                if admits(trace, row, values):
+                    for symbol in (op.value for op in ours.traverse() if holes.is_hole(op)):
+                        value = evaluate(symbol.expression, [None, None, *values])
+                        symbol.example = type(symbol.example)(value)
+                    jits = entry._unoptimized(function, kernel.params(values), generated.TARGET)
+                    assert not likeness.first_difference(ours, jits), (kernel, row, values)
+                    compared += 1
+    assert compared > 400

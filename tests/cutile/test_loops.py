@@ -7,11 +7,14 @@ import cuda.tile as ct
 import generated
 from tilebuild.builder.children.stopping import stoppable_children
 from tilebuild.builder.compile.toolchain import Job, compile_job, find_toolchain
-from tilebuild.bundle.model import Lifted, Scalar
+from tilebuild.bundle.constants import constant_of
+from tilebuild.bundle.expressions import Condition, evaluate
+from tilebuild.bundle.model import Scalar
+from tilebuild.cutile.lifting.entry import lift
 from tilebuild.cutile.lowering import lower
 from tilebuild.cutile.model import Signature
 
-OUT = generated.kernels(0, 1)[0].params(0)[1]
+OUT = generated.kernels(0, 1)[0].params(())[1]
 
 
 @ct.kernel
@@ -36,17 +39,47 @@ def from_below_zero(out, STOP: ct.Constant[int], STEP: ct.Constant[int]):
         ct.store(out, (index + 9,), ct.full((16,), index, out.dtype))
 
 
-def code(kernel, at_most=None):
-    params = OUT, Scalar("int32", Lifted(at_most=at_most)), Scalar("int32", Lifted(1))
-    lowered = lower(kernel, [Signature("k", params)], (), generated.TARGET)
+@ct.kernel
+def counted(out, STOP: ct.Constant[int], STEP: ct.Constant[int]):
+    total = ct.zeros((16,), out.dtype)
+    for index in range(ct.cdiv(STOP, 16)):
+        total += ct.load(out, (index,), (16,))
+    ct.store(out, (STEP,), total)
+
+
+@ct.kernel
+def twice(out, STOP: ct.Constant[int], STEP: ct.Constant[int]):
+    total = ct.zeros((16,), out.dtype)
+    for index in range(2):
+        total += ct.load(out, (index,), (16,))
+    ct.store(out, (STEP,), total)
+
+
+def trace_of(kernel):
+    return lift(kernel, (OUT, constant_of(4), constant_of(8)), (1, 2), generated.TARGET)
+
+
+def code(kernel, *loops):
+    trace = trace_of(kernel)
+    params = OUT, *(Scalar("int32", trace.ranges[position]) for position in (1, 2))
+    signature = Signature("k", params, lifting=trace.lifting._replace(loops=loops))
+    lowered = lower(kernel, [signature], (), generated.TARGET)
     job = Job(lowered.bytecode, generated.TARGET.arch, 3, os.uname().machine, line_info=False)
     with stoppable_children() as children:
         return compile_job(find_toolchain(), job, 60, children).fatbin
 
 
 def test_the_machine_code_has_no_loop():
-    assert code(looping, 2) == code(once) != code(looping)
+    [excess] = trace_of(looping).loop_excesses
+    assert code(looping, Condition(excess, None, 0)) == code(once) != code(looping)
 
 
 def test_a_loop_with_another_start_stays():
-    assert code(from_below_zero, 2) == code(from_below_zero)
+    assert not trace_of(from_below_zero).loop_excesses
+
+
+def test_a_loop_of_a_known_length_is_compiled_as_a_constant_one():
+    [length] = trace_of(counted).loop_lengths
+    assert [evaluate(length, [None, stop]) for stop in (16, 17, 32, 33)] == [1, 2, 2, 3]
+    fixed, free = code(counted, Condition(length, 2, 2)), code(counted)
+    assert abs(len(fixed) - len(code(twice))) < 200 < len(free) - len(fixed)

@@ -1,6 +1,7 @@
 """Packs made on the pretend GPU, run on the real one beside the JIT."""
 
 import json
+import random
 import sys
 
 import pytest
@@ -11,6 +12,8 @@ import tilebuild
 from projects import TESTS, run, variants_of
 from tilebuild.cutile import hooks
 from tilebuild.pretend.cards import CARDS
+from tilebuild.pretend.machine import Machine
+from tilebuild.pretend.properties import attributes
 from tilebuild.runtime import driver
 
 pytestmark = pytest.mark.gpu
@@ -22,37 +25,53 @@ def card():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_lifted_kernels_equal_the_jit_at_the_ends_of_their_ranges(project, torch, seed):
-    ct = pytest.importorskip("cuda.tile")
-    kernels = {kernel.name: kernel for kernel in generated.kernels(seed, 30)}
-    bundle = generated.build(project, kernels.values()).build(
-        "--archs", driver.device(0).arch, "--jobs=2"
-    )
-    compared = set()
-    for name, _, variant in variants_of(bundle):
-        lifted = [getattr(param, "lifted", None) for param in variant.params[2:]]
-        if not any(lifted):
-            continue
-        n, m = (
-            generated.ends(values) if values else [int(param.text)] * 2
-            for values, param in zip(lifted[:2], variant.params[2:], strict=False)
-        )
-        s = 0.3 if lifted[2] else variant.params[4].value()
-        x = (torch.arange(16, device="cuda") * 7).to(getattr(torch, kernels[name.name].dtype))
-        usual = 7 if lifted[0] else n[0], 3 if lifted[1] else m[0]
-        for values in {usual, *zip(n, m, strict=True)}:
-            ours, theirs = (torch.zeros(16, device="cuda", dtype=torch.float64) for _ in range(2))
+def test_lifted_kernels_equal_the_jit(project, torch, seed):
+    kernels, rng, arch = generated.kernels(seed, 30), random.Random(seed), driver.device(0).arch
+    generated.build(project, kernels).build("--archs", arch, "--jobs=2")
+    built, compared = project.load(), 0
+    for kernel in (kernel for kernel in kernels if kernel.name in built):
+        x = (torch.arange(32, device="cuda") * 7).to(getattr(torch, kernel.dtype))
+        for values in kernel.calls(rng, 16):
+            ours, theirs = (torch.zeros(32, device="cuda", dtype=torch.float64) for _ in range(2))
             try:
-                hooks.jit().launch(
-                    0, (1,), getattr(project.module(), name.name), (x, theirs, *values, s)
-                )
-            except (ct.TileError, OverflowError):  # the JIT has no result for this value
+                tilebuild.launch(0, (2,), built[kernel.name], (x, ours, *values))
+            except tilebuild.NoVariantError:
                 continue
-            tilebuild.launch(0, (1,), project.load()[name], (x, ours, *values, s))
-            assert repr(ours.tolist()) == repr(theirs.tolist()), (kernels[name.name], values)
-            compared.add((name, values))
-    print(f"{len(compared)} calls of {len({name for name, _ in compared})} kernels")
-    assert len(compared) > 40
+            jit = getattr(project.module(), kernel.name)
+            hooks.jit().launch(0, (2,), jit, (x, theirs, *values))  # it must not refuse a hit
+            assert repr(ours.tolist()) == repr(theirs.tolist()), (kernel, values)
+            compared += 1
+    print(f"{compared} launches were equal")
+    assert compared > 150
+
+
+def test_a_search_drops_a_candidate_that_never_ends(project, torch):
+    source = """
+        import cuda.tile as ct
+        @ct.kernel
+        def wait(flag, out, UNTIL: ct.Constant[int]):
+            while ct.atomic_add(flag, 0, 0) != UNTIL:
+                pass
+            ct.store(out, (0,), ct.full((16,), 7, out.dtype))
+    """
+    table = (
+        '[kernel.wait]\nargs = { flag = "int32[:]", out = "int32[:]" }\nconstants.UNTIL = [0, 1]'
+    )
+    project.configure(table, source).build("--archs", driver.device(0).arch)
+    code = """
+        import tilebuild, torch, cuda.tile as ct
+        tilebuild.activate("PKG")
+        from PKG.kernels import wait
+        flag, out = (torch.zeros(16, device="cuda", dtype=torch.int32) for _ in range(2))
+        args = lambda until: (flag, out, until)
+        result = ct.tune.exhaustive_search(
+            [1, 0], 0, lambda _: (1,), wait, args, single_run_timeout_sec=1
+        )
+        [(config, kind, _)] = result.failures
+        assert (result.best.config, config, kind.__name__) == (0, 1, "TileLaunchTimeoutError")
+        assert out.tolist() == [7] * 16
+    """
+    project.python(code, prelude="", TILEBUILD_STRICT=1)
 
 
 def test_a_persistent_loop_equals_the_jit_with_one_pass_and_with_several(rows_pack, card, torch):
@@ -65,7 +84,7 @@ def run(launch, tiles, blocks):
 """
     rows_pack.under("record", launches + "run(ct.launch, 4, 4), run(ct.launch, 20, 8)", *card)
     bundle = rows_pack.build("--archs", card[1])
-    assert bundle.entry("rows:persistent").compared == ((1, 2),)
+    assert any(variant.kind == "single-pass" for *_, variant in variants_of(bundle))
     check = """
 import tilebuild
 tilebuild.load("PKG")
@@ -90,8 +109,9 @@ def test_the_pretend_card_has_the_real_ones_attributes(torch):
     card = next((c for c in CARDS.values() if c.name == torch.cuda.get_device_name(0)), None)
     if card is None:
         pytest.skip("this card cannot be pretended")
-    asked = {n: getattr(runtime.cudaDeviceAttr, f"cudaDevAttr{n}") for n in card.attributes}
-    assert card.attributes == {n: runtime.cudaDeviceGetAttribute(a, 0)[1] for n, a in asked.items()}
+    known = dict(attributes(Machine(card)))
+    asked = {n: getattr(runtime.cudaDeviceAttr, f"cudaDevAttr{n}") for n in known}
+    assert known == {n: runtime.cudaDeviceGetAttribute(a, 0)[1] for n, a in asked.items()}
 
 
 def test_a_first_launch_inside_a_capture_after_preload(rows_pack, card, torch):

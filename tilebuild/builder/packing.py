@@ -13,7 +13,6 @@ from tilebuild.bundle.model import (
     Manifest,
     ManifestKernel,
     Variant,
-    ordered_pairs,
 )
 from tilebuild.bundle.writer import BundleWriter
 from tilebuild.cutile.model import Lowered
@@ -25,13 +24,13 @@ class Packer:
     def __init__(self, project: Project) -> None:
         self._project, self._writer = project, BundleWriter()
         self._built: dict[tuple[str, str], Variant] = {}
-        self._atomic: set[str] = set()  # the kernels that use atomics
+        self._needs_its_hints: set[str] = set()  # kernels that other hints could hang or round anew
 
     def add(self, task: Task, compiled: Compiled, lowered: Lowered) -> None:
         ref = self._writer.add_fatbin(task.kernel.name, task.arch, compiled.fatbin)
-        if any(use.atomics for use in lowered.uses.values()):
-            self._atomic.add(task.kernel.name)
-        for symbol, params, jit_padding in task.batch.signatures:
+        if any(use.atomics or use.float_sums for use in lowered.uses.values()):
+            self._needs_its_hints.add(task.kernel.name)
+        for symbol, params, jit_padding, _ in task.batch.signatures:
             planned = task.kernel.variants[task.arch][symbol]
             self._built[task.arch, symbol] = Variant(
                 kind=planned.kind,
@@ -46,6 +45,8 @@ class Packer:
                 bytecode=lowered.digests[symbol],
                 side_arrays=side_arrays(planned.point.specs, lowered.uses[symbol]),
                 jit_padding=jit_padding,
+                lifting=lowered.liftings.get(symbol),
+                card=planned.card,
             )
 
     def has(self, kernel: KernelPlan, arch: str) -> bool:
@@ -55,7 +56,7 @@ class Packer:
         project, writer = self._project, self._writer
         entries = {kernel.name: self._entry(kernel) for kernel in project.kernels}
         manifest = Manifest(
-            format=(number := codec.format_for(entries.values())),
+            format=(number := codec.format_for(self._built.values())),
             needs=codec.FIRST_READERS[number],
             package=project.settings.package,
             host=project.settings.host,
@@ -91,12 +92,10 @@ class Packer:
             if all(isinstance(param, Constant) for param in column)
         )
         declared = (pair for arch in kernel.variants for pair in hints_for(arch, info.hints))
-        compared = {pair for v in planned for pair in ordered_pairs(v.signature.params)}
         assumed: list[set[checks.Check]] = [set() for _ in columns]
         for variant in (v for arch in built.values() for v in arch):
             for check in checks.checks_of(variant):
                 assumed[check.path[0]].add(check)
-        edges = tuple(tuple(sorted(checks.edges_of(column))) for column in assumed)
         return KernelEntry(
             name=kernel.name,
             parameters=info.parameters,
@@ -111,10 +110,8 @@ class Packer:
             or (LADDER if self._project.settings.optional_rungs else required(LADDER)),
             hint_names=tuple(sorted({*dict(declared), *(n for v in planned for n, _ in v.hints)})),
             table_key=kernel.listed.table_key,
-            edges=edges if any(edges) else (),
-            any_hints=kernel.generalized is not None and kernel.name not in self._atomic,
+            any_hints=kernel.generalized is not None and kernel.name not in self._needs_its_hints,
             searches=tuple(s for s in kernel.listed.searches if s.arch in kernel.variants),
-            compared=tuple(sorted(compared)),
         )
 
     def _built_for(self, kernel: KernelPlan, arch: str) -> list[Variant]:

@@ -8,7 +8,7 @@ from tilebuild.builder.cache import Cache
 from tilebuild.builder.children.parallel import run_tasks
 from tilebuild.builder.compile.tasks import Task, job_of, lowered_for, tasks_of
 from tilebuild.builder.config.settings import Settings
-from tilebuild.builder.plan.families import Outcome
+from tilebuild.builder.plan.outcome import Outcome
 from tilebuild.builder.project import open_project
 from tilebuild.bundle.identity import KernelId
 from tilebuild.cutile.model import Rejected
@@ -44,6 +44,13 @@ def preview(settings: Settings, directory: Path, jobs: int | None, cache: Cache)
     variants = {(k.name, arch): len(v) for k in project.kernels for arch, v in k.variants.items()}
     outcomes = {k.name: k.generalized for k in project.kernels if k.generalized}
     notes = [f"a candidate would be left out: {why}" for why in sorted(left_out)]
+    notes += (
+        f"{kernel.name} needs cuda-tile's front end to match live, since it reads an object that "
+        "may hide a change. Each variant's first launch then waits for that, and another cuda-tile "
+        "may miss. Let it read only numbers, enums, dataclasses, containers and functions."
+        for kernel in project.kernels
+        if not kernel.listed.info.plain
+    )
     kinds = {
         (kernel.name, arch): Counter(variant.kind.value for variant in planned.values())
         for kernel in project.kernels

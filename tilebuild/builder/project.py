@@ -1,9 +1,9 @@
 """A project opened for work: its settings, its toolchain, its front end and its plan."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -15,18 +15,17 @@ from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.frontend import scan
 from tilebuild.builder.frontend.messages import Gpu, SourceTree, Survey
 from tilebuild.builder.frontend.pool import Frontend
+from tilebuild.builder.plan.cards import plan_for_each_card
 from tilebuild.builder.plan.entry import KernelPlan, make_plan
-from tilebuild.builder.plan.limits import Limit
 from tilebuild.builder.plan.listing import listed_kernels
-from tilebuild.builder.plan.merging import merged
 from tilebuild.builder.plan.probing import Prober
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import arch_number
 from tilebuild.errors import CompileError, ConfigError
 from tilebuild.files import stamps
-from tilebuild.spec.model import Table
 from tilebuild.spec.parser.document import count
 from tilebuild.spec.place import Place
+from tilebuild.spec.toml import toml_value
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def open_project(
     early = stamps(sources.directory.rglob("*.py"))
     with open_frontend(sources, jobs) as (frontend, children):
         plan = partial(_plan, toolchain=toolchain, frontend=frontend, children=children, jobs=jobs)
-        surveys, plans = _plan_for_each_card(settings, frontend, plan)
+        surveys, plans = plan_for_each_card(settings, frontend, plan)
         _check_not_empty(settings, plans)
         notes = dict.fromkeys(note for survey in surveys for note in survey.notes)
         found = [*dict.fromkeys(name for survey in surveys for name in survey.kernels)]
@@ -97,39 +96,6 @@ def open_project(
             [*notes, *_notes(settings, found, plans)],
             {file: early.get(file, stamp) for s in surveys for file, stamp in s.stamps.items()},
         )
-
-
-def _plan_for_each_card(
-    settings: Settings,
-    frontend: Frontend,
-    plan: Callable[[Settings, Gpu], tuple[Survey, list[KernelPlan]]],
-) -> tuple[list[Survey], list[KernelPlan]]:
-    """One import serves all archs, unless some code asks about the GPU."""
-    first, is_imported = Gpu(settings.archs[0]), False
-    try:
-        is_imported = bool(frontend.call(first, "survey"))
-        survey, plans = plan(settings, first)
-        if not frontend.card_was_asked:
-            return [survey], plans
-    except ConfigError:
-        needs_a_card = not is_imported and frontend.real_arch() in settings.archs
-        if not (frontend.card_was_asked or needs_a_card):
-            raise
-    real, results = frontend.real_arch(), []
-    for arch in settings.archs:
-        rows = ((table, table.rows() or [table.base]) for table in settings.tables)
-        tables = (t for t, own in rows if any(arch in (row.archs or [arch]) for row in own))
-        alone = replace(settings, archs=(arch,), tables=tuple(tables))
-        if any(map(Table.rows, alone.tables)) or not any(map(Table.rows, settings.tables)):
-            gpu = Gpu(arch)
-            with suppress(ConfigError):  # the card is of no use to a CPU build of torch
-                if arch == real and frontend.call(Gpu(arch, real=True), "survey"):
-                    gpu = Gpu(arch, real=True)
-            results.append(plan(alone, gpu))
-    plans = merged(kernel for _, plans in results for kernel in plans)
-    sizes = [size for plan in plans for size in plan.rows]
-    Limit(settings, sizes).check(sum(plan.counted for plan in plans))
-    return [survey for survey, _ in results], plans
 
 
 def _plan(
@@ -182,6 +148,12 @@ def _notes(settings: Settings, found: list[KernelId], plans: list[KernelPlan]) -
     if unused := [arch for arch in settings.archs if arch not in built]:
         yield f"no kernel has a row for {', '.join(unused)}"
     for plan in plans:
+        variants = (v for found in plan.variants.values() for v in found.values())
+        if cards := [*dict.fromkeys(toml_value(dict(v.card)) for v in variants if v.card)]:
+            yield (
+                f"the code of {plan.name} may depend on the card, so `load` runs it only with "
+                f"{' or '.join(cards)}. List other cards under `cards`."
+            )
         if absent := [arch for arch in built if arch not in plan.variants]:
             yield f"{plan.name} has no row for {', '.join(absent)}"
         for name, values in plan.generalized.crowded.items() if plan.generalized else ():

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.dtypes import per_16_bytes
-from tilebuild.bundle.expressions import Argument, Condition, Operation, integer
+from tilebuild.bundle.expressions import Argument, Condition, Operation, integer, positions_in
 from tilebuild.bundle.facts import ArrayFacts, Call, ValueFacts, assumed_by_jit
 from tilebuild.bundle.model import Array, Dim, Group, Lifted, Param, Scalar, Variant
 
@@ -17,7 +17,7 @@ Path = tuple[int, ...]  # a parameter's position, and then the index of an item 
 
 
 class Check(NamedTuple):
-    about: str  # a key of `_RULES`, or `condition`
+    about: str  # a key of `_RULES`, `range` or `condition`
     path: Path
     wanted: Any
     axis: int = -1
@@ -30,7 +30,7 @@ class Check(NamedTuple):
 
     def holds(self, call: Call) -> bool:
         """The checks of type that come before this one must hold."""
-        if self.about == "condition":
+        if self.about in ("range", "condition"):
             return call.satisfies(self.wanted)
         return _RULES[self.about](self.facts_in(call), self.wanted, self.axis)
 
@@ -53,7 +53,11 @@ def checks_of(variant: Variant) -> Iterator[Check]:
     if variant.jit_padding:
         # Its padding equals the JIT's only for a call that the JIT would compile in the same way.
         yield from (Check("padding", path, array) for path, array in operands_of(variant))
-    yield from conditions_of(variant.params)
+    yield from _ranges_of(variant.params)
+    for condition in (
+        (*variant.lifting.conditions, *variant.lifting.loops) if variant.lifting else ()
+    ):
+        yield Check("condition", (min(positions_in(condition.expression)),), condition)
 
 
 def checks_of_params(params: Sequence[Param]) -> Iterator[Check]:
@@ -61,11 +65,11 @@ def checks_of_params(params: Sequence[Param]) -> Iterator[Check]:
         yield from _of_param((position,), param)
 
 
-def conditions_of(params: Sequence[Param]) -> Iterator[Check]:
+def _ranges_of(params: Sequence[Param]) -> Iterator[Check]:
     for position, param in enumerate(params):
         if isinstance(param, Scalar) and param.lifted and param.dtype == "int32":
             for condition in _of_lifted(position, param.lifted):
-                yield Check("condition", (position,), condition)
+                yield Check("range", (position,), condition)
 
 
 def is_valid(variant: Variant, call: Call) -> bool:
@@ -108,18 +112,6 @@ def watched_by(checks: Iterable[Check]) -> set[int]:
         elif check.about in ("extent", "stride") and not check.is_about_axis():
             words.add(check.wanted.value)
     return {word for word in words if word is not None}
-
-
-def edges_of(checks: Iterable[Check]) -> set[int]:
-    """The values at which an argument enters or leaves a range. Release 0.2 puts in its key which
-    two edges a value lies between, and for a parameter with any edge also its power of two."""
-    edges: set[int | None] = set()
-    for expression, low, high in (check.wanted for check in checks if check.about == "condition"):
-        if isinstance(expression, Argument):
-            edges |= {low, None if high is None else high + 1}
-        elif expression.name != "sub":
-            edges.add(0)
-    return {edge for edge in edges if edge is not None}
 
 
 def _of_param(path: Path, param: Param) -> Iterator[Check]:

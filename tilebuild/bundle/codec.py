@@ -9,6 +9,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.expressions import Lifting
+from tilebuild.bundle.formulas import decode_lifting, encode_lifting
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import (
     Annotation,
@@ -29,7 +31,7 @@ from tilebuild.bundle.model import (
     Variant,
 )
 
-FIRST_READERS = {1: "0.1", 2: "0.2"}  # by format, the oldest tilebuild that reads it
+FIRST_READERS = {1: "0.1", 2: "0.2", 3: "0.3"}  # by format, the oldest tilebuild that reads it
 FORMAT = max(FIRST_READERS)
 DIRECTORY = "_tilebuild"
 MANIFEST = "manifest.json"
@@ -39,9 +41,10 @@ _KINDS = frozenset(kind.value for kind in Kind)
 OFF_VARIABLE = "_TILEBUILD_BUNDLES_OFF"
 
 
-def format_for(entries: Iterable[KernelEntry]) -> int:
-    """The oldest that will do. Release 0.1 ignores keys that it does not know, and so ranges."""
-    return 2 if any(entry.edges or entry.compared for entry in entries) else 1
+def format_for(variants: Iterable[Variant]) -> int:
+    """The oldest that will do. Older releases ignore the keys that they do not know, so they would
+    launch a variant without testing its conditions, or on a card that it is not for."""
+    return 3 if any(variant.lifting or variant.card for variant in variants) else 1
 
 
 def shard_of(selectors: Sequence[Any], count: int) -> int:
@@ -114,7 +117,6 @@ def encode_entry(entry: KernelEntry) -> bytes:
         | _given(varying=dict(search.varying))
         for search in entry.searches
     ]
-    data |= _given(edges=entry.edges, compared=entry.compared)
     return _compact(data | _given(any_hints=entry.any_hints, searches=searches))
 
 
@@ -133,16 +135,15 @@ def decode_entry(data: Any) -> KernelEntry:
         layouts=tuple(data["layouts"]),
         hint_names=tuple(data["hint_names"]),
         table_key=None if " " in data["table_key"] else data["table_key"],
-        edges=tuple(map(tuple, data.get("edges", ()))),
         any_hints=data.get("any_hints", False),
         searches=tuple(map(_decode_search, data.get("searches", ()))),
-        compared=tuple((positions[a], positions[b]) for a, b in data.get("compared", ())),
     )
 
 
 def encode_shard(variants: Sequence[Variant]) -> bytes:
     # Variants share most of their parameters, so each is written, and later decoded, once.
     pool: dict[Param, int] = {}
+    liftings: dict[Lifting, int] = {}
     rows = [
         {
             "params": [pool.setdefault(param, len(pool)) for param in variant.params],
@@ -155,20 +156,29 @@ def encode_shard(variants: Sequence[Variant]) -> bytes:
             "resources": _encode_resources(variant.resources),
         }
         | _given(bytecode=variant.bytecode, side=variant.side_arrays, exact=variant.jit_padding)
+        | _given(
+            lifting=variant.lifting and liftings.setdefault(variant.lifting, len(liftings) + 1)
+        )
+        | _given(card=dict(variant.card))
         | _given(kind=variant.kind != _usual_kind(variant.params, variant.layout) and variant.kind)
         for variant in variants
     ]
-    return _compact({"params": [_encode_param(param) for param in pool], "variants": rows})
+    data = {"params": [_encode_param(param) for param in pool], "variants": rows}
+    return _compact(data | _given(liftings=[*map(encode_lifting, liftings)]))
 
 
 def decode_shard(data: Any) -> list[Variant]:
     pool = [_decode_param(param) for param in data["params"]]
+    liftings = [None, *map(decode_lifting, data.get("liftings", ()))]
     return [
-        _decode_variant(row, tuple([pool[i] for i in row["params"]])) for row in data["variants"]
+        _decode_variant(
+            row, tuple([pool[i] for i in row["params"]]), liftings[row.get("lifting", 0)]
+        )
+        for row in data["variants"]
     ]
 
 
-def _decode_variant(row: Any, params: tuple[Param, ...]) -> Variant:
+def _decode_variant(row: Any, params: tuple[Param, ...], lifting: Lifting | None) -> Variant:
     return Variant(
         kind=Kind(row["kind"]) if row.get("kind") in _KINDS else _usual_kind(params, row["layout"]),
         params=params,
@@ -182,6 +192,8 @@ def _decode_variant(row: Any, params: tuple[Param, ...]) -> Variant:
         bytecode=row.get("bytecode"),
         side_arrays=tuple(row.get("side", ())),
         jit_padding=row.get("exact", False),
+        lifting=lifting,
+        card=tuple(row.get("card", {}).items()),
     )
 
 

@@ -44,6 +44,20 @@ class Condition(NamedTuple):
             return False
 
 
+Computed: TypeAlias = tuple[Expression, str]  # and the dtype of the parameter that carries it
+
+
+class Lifting(NamedTuple):
+    """What a variant with lifted constants needs of a launch, besides their ranges."""
+
+    example: tuple[
+        tuple[int, Constant], ...
+    ]  # their values in one call that it serves, by position
+    conditions: tuple[Condition, ...]  # under which the JIT would make the same code
+    computed: tuple[Computed, ...]  # passed after the kernel's own parameters
+    loops: tuple[Condition, ...] = ()  # what it also assumes, so that a loop is shorter
+
+
 class Undefined(Exception):
     """An expression has no value for these arguments, as after a division by zero."""
 

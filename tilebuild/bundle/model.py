@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
 from tilebuild.bundle.constants import Constant, DType, import_name
+from tilebuild.bundle.expressions import Lifting
 from tilebuild.bundle.identity import KernelId
 
 Leaf = TypeVar("Leaf", covariant=True)
@@ -34,7 +35,7 @@ class Lifted(NamedTuple):
     low: int | None = None
     high: int | None = None
     divisor: int = 1
-    at_most: int | None = None  # the position of another lifted one, which it does not exceed
+    at_most: int | None = None  # in format 2: the position of another that it does not exceed
 
 
 class Scalar(NamedTuple):
@@ -69,6 +70,10 @@ Value: TypeAlias = Constant | Group[Constant]
 
 # Hints for one arch: sorted, and without those that are at their default.
 Hints = tuple[tuple[str, int], ...]
+
+
+# Some of what tells cards of one arch apart: `name`, `multiprocessors`, `memory` (GiB), `l2` (MiB).
+Figures = tuple[tuple[str, int | str], ...]
 
 
 class Annotation(NamedTuple):
@@ -120,6 +125,8 @@ class Variant(NamedTuple):
     bytecode: str | None = None  # its digest; release 0.1 wrote none
     side_arrays: tuple[int, ...] = ()  # indices, among its arrays, of those that need no alignment
     jit_padding: bool = False  # its loads leave padding undetermined, as the JIT's do
+    lifting: Lifting | None = None  # release 0.2 lifted constants without one
+    card: Figures = ()  # those that its code may depend on
 
 
 class Timing(NamedTuple):
@@ -152,11 +159,8 @@ class KernelEntry(NamedTuple):
     layouts: tuple[str, ...]
     hint_names: tuple[str, ...]
     table_key: str | None  # a table to which a config row can be added that inherits nothing
-    # For release 0.2: by parameter, the values at which a range starts, or has just ended.
-    edges: tuple[tuple[int, ...], ...] = ()
     any_hints: bool = False  # a call whose hints were not built may run with others
     searches: tuple[TimedSearch, ...] = ()
-    compared: tuple[tuple[int, int], ...] = ()  # each position with its `at_most` in some variant
 
 
 class ManifestKernel(NamedTuple):

@@ -3,11 +3,16 @@
 from collections.abc import Sequence
 
 from tilebuild.bundle.constants import Constant
-from tilebuild.bundle.model import Array, Param, leaves, ordered_pairs
+from tilebuild.bundle.expressions import Lifting
+from tilebuild.bundle.model import Array, Param, Scalar, leaves, ordered_pairs
 
 
 def preference(
-    layout_cost: int, params: Sequence[Param], jit_padding: bool, order: int
+    layout_cost: int,
+    params: Sequence[Param],
+    jit_padding: bool,
+    lifting: Lifting | None,
+    order: int,
 ) -> tuple[int, ...]:
     """The lowest wins: the best layout, then the most fixed values, then the most assumptions.
 
@@ -17,8 +22,10 @@ def preference(
     found = [*leaves(params)]
     arrays = [leaf for leaf in found if isinstance(leaf, Array)]
     fixed = sum(isinstance(leaf, Constant) for leaf in found) + sum(map(_fixed_sizes, arrays))
-    assumed = len(ordered_pairs(params)) + sum(map(_strength, arrays))
-    return layout_cost, -fixed, -assumed, not jit_padding, order
+    divisors = (x.lifted.divisor for x in found if isinstance(x, Scalar) and x.lifted)
+    assumed = sum(map(_strength, arrays)) + sum(divisor.bit_length() - 1 for divisor in divisors)
+    loops = len(lifting.loops if lifting else ordered_pairs(params))
+    return layout_cost, -fixed, -assumed - loops, not jit_padding, order
 
 
 def _fixed_sizes(array: Array) -> int:

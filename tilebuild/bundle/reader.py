@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tilebuild.bundle import codec
 from tilebuild.bundle.identity import KernelId
@@ -12,20 +12,32 @@ from tilebuild.bundle.model import FileRef, KernelEntry, Manifest, Variant
 from tilebuild.errors import BundleError
 from tilebuild.version import VERSION
 
+if TYPE_CHECKING:
+    from tilebuild.bundle.moved import Move
+
 T = TypeVar("T")
 
 _REMEDY = "Reinstall the package, or rebuild it with `tilebuild build`."
 
 
 class Bundle:
-    """The bundle at `location`. `read` gives a file's bytes by name, or raises OSError."""
+    """The bundle at `location`. `read` gives a file's bytes by name, or raises OSError.
+    `imported_as` is the name that its package has here."""
 
-    def __init__(self, location: str, read: Callable[[str], bytes] | None = None) -> None:
+    def __init__(
+        self, location: str, read: Callable[[str], bytes] | None = None, imported_as: str = ""
+    ) -> None:
         self.location = location
         self._read = read or self._read_file
         self._entries: dict[str, KernelEntry] = {}
         self._shards: dict[FileRef, list[Variant]] = {}
         self.manifest = self._decode(codec.MANIFEST, self._bytes(codec.MANIFEST), self._manifest)
+        self._move: Move | None = None
+        if imported_as not in ("", self.manifest.package):
+            from tilebuild.bundle import moved
+
+            self._move = moved.Move(self.manifest.package, imported_as)
+            self.manifest = self._move.manifest(self.manifest)
         self.package, self.host = self.manifest.package, self.manifest.host
         self.archs, self.kernels = self.manifest.archs, self.manifest.kernels
         self.by_fingerprint: dict[str | None, list[KernelId]] = {}
@@ -35,12 +47,15 @@ class Bundle:
     def entry(self, name: str) -> KernelEntry:
         if name not in self._entries:
             ref = self.kernels[KernelId(name)].file
-            self._entries[name] = self._decode(ref.name, self.read(ref), codec.decode_entry)
+            entry = self._decode(ref.name, self.read(ref), codec.decode_entry)
+            self._entries[name] = self._move.entry(entry) if self._move else entry
         return self._entries[name]
 
     def candidates(self, entry: KernelEntry, arch: str, selectors: Sequence[Any]) -> list[Variant]:
         """The variants that can have these constants for the entry's selectors, and some others."""
         refs = entry.shards.get(arch)
+        if move := self._move:
+            selectors = [*map(type(move)(move.new, move.old).param, selectors)]
         return self._shard(refs[codec.shard_of(selectors, len(refs))]) if refs else []
 
     def variants(self, entry: KernelEntry, arch: str) -> Iterator[Variant]:
@@ -58,7 +73,8 @@ class Bundle:
 
     def _shard(self, ref: FileRef) -> list[Variant]:
         if ref not in self._shards:
-            self._shards[ref] = self._decode(ref.name, self.read(ref), codec.decode_shard)
+            variants = self._decode(ref.name, self.read(ref), codec.decode_shard)
+            self._shards[ref] = [*map(self._move.variant, variants)] if self._move else variants
         return self._shards[ref]
 
     def _manifest(self, data: Any) -> Manifest:

@@ -8,15 +8,23 @@ import hashlib
 from collections.abc import Iterable
 
 from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.expressions import Lifting
+from tilebuild.bundle.formulas import encode_lifting
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Dim, Group, Hints, Lifted, Param, Scalar
 
 
 def symbol_of(
-    kernel: KernelId, params: tuple[Param, ...], hints: Hints, jit_padding: bool = False
+    kernel: KernelId,
+    params: tuple[Param, ...],
+    hints: Hints,
+    jit_padding: bool = False,
+    lifting: Lifting | None = None,
 ) -> str:
     """Profilers show the symbol, so it starts with the kernel's name."""
     text = f"({str(kernel)!r}, {_tuple(map(_param, params))}, {hints!r})" + " exact" * jit_padding
+    if lifting:  # its example has no part in the code
+        text += repr(encode_lifting(lifting._replace(example=())))
     return f"{kernel.file_stem}_{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 

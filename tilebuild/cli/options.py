@@ -40,7 +40,7 @@ def add_project(parser: argparse.ArgumentParser, name: str = "project") -> None:
 
 
 def add_command(parser: argparse.ArgumentParser) -> None:
-    text = "run with no GPU, as on this card (such as H100) or arch; repeat it for one run on each"
+    text = "run with no GPU, as on this card or arch (H100, H100:114, sm_90); it may be repeated"
     parser.add_argument("--pretend", action="append", default=[], metavar="GPU", help=text)
     parser.add_argument("command", nargs="+", metavar="-- COMMAND", help="what to run")
 

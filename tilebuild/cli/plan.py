@@ -11,7 +11,6 @@ from tilebuild.builder.cache import Cache
 from tilebuild.builder.preview import preview
 from tilebuild.cli import options
 from tilebuild.console import say
-from tilebuild.spec.writer import lifted_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
     kinds = sum(plan.kinds.values(), Counter[str]())
     general: dict[str, dict[str, Any]] = {
         kernel: {
-            "lifted": {n: sorted(map(lifted_text, ranges)) for n, ranges in outcome.lifted.items()},
+            "lifted": {n: sorted(ranges) for n, ranges in outcome.lifted.items()},
             "kept": outcome.kept,
         }
         for kernel, outcome in plan.generalized.items()

@@ -14,7 +14,7 @@ from tilebuild.console import say
 from tilebuild.record import saving
 from tilebuild.record.advice import advice
 from tilebuild.record.child import Orders
-from tilebuild.record.events import Launched, NotRecorded, Requires, Searched
+from tilebuild.record.events import Launched, NotRecorded, RanOn, Requires, Searched
 from tilebuild.record.file import ALL_ARCHS, Recorded
 from tilebuild.record.watch import pretend_notes, watch
 from tilebuild.spec.parser import names
@@ -47,10 +47,14 @@ def run(args: argparse.Namespace) -> int:
                 launches.add(event.kernel, event.call, [event.arch, *others])
             elif isinstance(event, Searched):
                 launches.add_search(event.kernel, event.search)
+            elif isinstance(event, RanOn):
+                launches.cards.add(event.card)
             elif isinstance(event, Requires):
                 requires.add(event)
             elif isinstance(event, NotRecorded):
                 left_out.add(event)
+        if card and any(isinstance(event, Launched) for event in events):
+            launches.cards.add(card.key)
         for note in pretend_notes(events, ended):
             say(note)
         status = status or ended

@@ -5,40 +5,49 @@ defaults that the text names. It is the same under every Python version, and its
 the bundle format.
 
 Equal digests prove equal code only where all of that is *plain*: numbers, strings, dtypes,
-containers of those, and functions that read nothing else. Python can hide state from the walk in
-any other object, so there the front end has to be asked.
+containers, enums and dataclasses of those, and functions that read nothing else. Python can hide
+state from the walk in any other object, so there the front end has to be asked.
 """
 
 import builtins
 import dataclasses
 import hashlib
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from enum import Enum
 from functools import partial
-from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from types import SimpleNamespace as Namespace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from tilebuild.bundle.constants import constant_of, name_of
-from tilebuild.bundle.dtypes import foreign_dtype
 from tilebuild.bundle.model import Annotation
 from tilebuild.cutile import kernels as cutile
 from tilebuild.cutile.guards import Guard, Guards
+from tilebuild.cutile.plain import (
+    PURE,
+    has_simple_class,
+    home_of,
+    is_original,
+    is_plain,
+    is_pure,
+    is_special,
+)
 from tilebuild.cutile.source import source_of
 
-# Their functions and classes depend on nothing but their arguments, so a name stands for them.
-_PURE = {"builtins", "cmath", "contextlib", "dataclasses", "enum", "functools", "itertools"}
-_PURE |= {"abc", "math", "operator", "_functools", "_operator", "typing"}
 _IMPURE = {"__import__", "compile", "eval", "exec", "globals", "hash", "id", "input", "open"}
 # What the standard library and cuda-tile add to the author's classes and functions.
 _GENERATORS = {"collections", "dataclasses", "enum", "reprlib", "typing"}
-_BOOKKEEPING = {"_abc_impl", "_field_defaults", "_fields", "_is_protocol", "_is_runtime_protocol"}
 _NOT_THE_AUTHORS = ("__", "_cutile_", "_tilebuild_")
 
-_REFLECTIVE = {"breakpoint", "delattr", "dir", "getattr", "hasattr", "locals", "setattr", "vars"}
-_PLAIN = (bool, int, float, str, bytes, range, slice, tuple, list, dict, type(None), type(...))
+_HEAP_TYPE, _MOST_OBJECTS = 1 << 9, 256
 _CONTAINERS = (tuple, list, set, frozenset, dict)
 
 
@@ -49,6 +58,8 @@ class Fingerprint(NamedTuple):
     guards: list[Guard]  # to check at each launch
     later_guards: list[Guard]  # to check for a new kernel object, or a new kind of call
     multiplies_matrices: bool
+    watched: bool  # the guards would notice a change of anything that it reads
+    classes: tuple[type, ...]  # the author's own that it reads
 
 
 class _Opaque(Exception):
@@ -73,18 +84,17 @@ def _annotations(notes: Iterable[Annotation]) -> str:
 
 
 def _take(thing: Any, extra: str) -> Fingerprint:
-    walk, why = _Walk(), ""
-    digest: str | None
+    walk = _Walk()
     try:
-        digest = hashlib.sha256((walk.encode(thing) + extra).encode(errors="replace")).hexdigest()
-    except Exception as error:  # the walk reads source files, and runs properties
-        digest, why = None, str(error)
-    plain = walk.plain and digest is not None
-    return Fingerprint(digest, why, plain, *walk.guards.split(), walk.multiplies)
-
-
-def _is_pure(module: str | None) -> bool:
-    return module in _PURE or f"{module}.".startswith("cuda.tile.")
+        text = walk.encode(thing) + extra
+    except RecursionError as error:
+        text, walk.watched = walk.opaque(str(error)), False
+    digest = None if walk.why_opaque else hashlib.sha256(text.encode(errors="replace")).hexdigest()
+    classes = tuple(found for found in walk.met if isinstance(found, type))
+    plain, guards = walk.plain and digest is not None, walk.guards.split()
+    return Fingerprint(
+        digest, walk.why_opaque, plain, *guards, walk.multiplies, walk.watched, classes
+    )
 
 
 class _Walk:
@@ -92,12 +102,55 @@ class _Walk:
         self.guards = Guards()
         self.plain = True
         self.multiplies = False
-        self._met: dict[Any, int] = {}
+        self.watched, self.why_opaque = True, ""
+        self.met: dict[Any, int] = {}
+        self._objects: set[int] = set()
 
     def encode(self, value: Any) -> str:
-        self.plain &= _is_plain(value)
-        with self.guards.inside_container() if type(value) in _CONTAINERS else nullcontext():
-            return self._encode(value)
+        """It goes on after what it cannot record, so that the rest gets its guards."""
+        self.plain &= is_plain(value)
+        try:
+            with self.guards.inside_container() if type(value) in _CONTAINERS else nullcontext():
+                self._watch(value)
+                return self._encode(value)
+        except _Opaque as error:
+            self.watched &= not hasattr(value, "__setitem__") and not isinstance(
+                value, ModuleType | BuiltinFunctionType
+            )
+            return self.opaque(str(error))
+        except RecursionError:
+            raise
+        except Exception as error:  # the walk reads source files, and runs properties
+            self.watched = False
+            return self.opaque(str(error) or type(error).__name__)
+
+    def opaque(self, why: str) -> str:
+        self.why_opaque = self.why_opaque or why
+        return "opaque"
+
+    def _watch(self, value: Any) -> None:
+        """Guards what an object of the author's holds. That has no part in the digest."""
+        if is_plain(value) and not has_simple_class(value) or id(value) in self._objects:
+            return
+        if isinstance(value, FunctionType | ModuleType | type) or is_original(value):
+            return
+        self._objects.add(id(value))
+        space, apart = getattr(value, "__dict__", {}), _Walk()
+        apart.guards, apart.met, apart._objects = self.guards, {**self.met}, self._objects
+        self.guards.rare(space, ..., tuple(space))
+        slots = (
+            n
+            for cls in type(value).__mro__
+            for n, x in vars(cls).items()
+            if type(x) is MemberDescriptorType
+        )
+        with self.guards.later():
+            for name in (*space, *slots) if len(self._objects) <= _MOST_OBJECTS else ():
+                if not is_special(name) and hasattr(value, name):
+                    apart.encode(self.guards.attribute(value, name))
+            if type(value).__flags__ & _HEAP_TYPE:
+                apart.encode(type(value))
+        self.watched &= apart.watched and len(self._objects) <= _MOST_OBJECTS
 
     def _encode(self, value: Any) -> str:
         kind = type(value)
@@ -131,13 +184,13 @@ class _Walk:
             return f"method{self.encode((value.__func__, value.__self__))}"
         if kind is property:
             return f"property({self.encode(value.fget)})"
-        if isinstance(value, ModuleType) and _is_pure(value.__name__):
+        if isinstance(value, ModuleType) and is_pure(value.__name__):
             return f"module:{value.__name__}"
         if isinstance(value, FunctionType | type):
             return self._definition(value)
         if isinstance(value, BuiltinFunctionType | MethodDescriptorType):
             owner = getattr(value, "__objclass__", value)
-            if _is_pure(owner.__module__) and value.__name__ not in _IMPURE:
+            if is_pure(owner.__module__) and value.__name__ not in _IMPURE:
                 return f"builtin:{owner.__module__.lstrip('_').split('.')[0]}.{value.__qualname__}"
         elif dataclasses.is_dataclass(value):
             fields = [
@@ -150,16 +203,16 @@ class _Walk:
     def _definition(self, value: FunctionType | type) -> str:
         if isinstance(value, FunctionType):
             value = cutile.unwrap_helper(value)
-        home = _home(value) if type(value) is FunctionType else None
+        home = home_of(value) if type(value) is FunctionType else None
         if home == "contextlib" and hasattr(value, "__wrapped__"):
             return f"contextmanager({self.encode(value.__wrapped__)})"
-        if _is_pure(home or value.__module__):
-            if home in _PURE and getattr(value, "__closure__", None):
+        if is_pure(home or value.__module__):
+            if home in PURE and getattr(value, "__closure__", None):
                 raise _Opaque(f"it reads {value.__name__}, which {home} has wrapped")
             return name_of(value)
-        if value in self._met:
-            return f"#{self._met[value]}"
-        self._met[value] = len(self._met)
+        if value in self.met:
+            return f"#{self.met[value]}"
+        self.met[value] = len(self.met)
         return self._function(value) if isinstance(value, FunctionType) else self._class(value)
 
     def _function(self, function: FunctionType) -> str:
@@ -173,26 +226,41 @@ class _Walk:
         attributes = self.encode(
             tuple((name, self.guards.attribute(function, name)) for name in own)
         )
-        reads = ",".join(f"{'.'.join(read)}={self._read(function, read)}" for read in source.reads)
+        read = {
+            chain: self._annotation if chain in source.annotations else self._read
+            for chain in source.reads
+        }
+        reads = ",".join(f"{'.'.join(chain)}={read[chain](function, chain)}" for chain in read)
         return f"def({source.digest},{cutile.runs_at_compile_time(function)},{attributes},{reads})"
 
     def _class(self, cls: type) -> str:
         """Its bases, its fields, and the members that its author wrote."""
-        if not cls.__flags__ & 1 << 9:  # Py_TPFLAGS_HEAPTYPE
+        if not cls.__flags__ & _HEAP_TYPE:
             raise _Opaque(f"it reads {name_of(cls)}, which has no source")
-        bases = tuple(base for base in cls.__bases__ if not _is_pure(base.__module__))
+        self.guards.rare(vars(cls), ..., tuple(vars(cls)))
+        bases = tuple(base for base in cls.__bases__ if not is_pure(base.__module__))
         fields = dict(_fields(cls))
         members = []
         for name, member in sorted(vars(cls).items()):
             function = getattr(member, "__func__", None) or getattr(member, "fget", member)
             if not isinstance(function, FunctionType):
-                if not _is_special(name) and name not in fields:
+                if not is_special(name) and name not in fields:
                     self.guards.attribute(cls, name)
                     members.append((name, member))
             elif not _is_generated(cls, name, function):
                 self.guards.attribute(cls, name)
                 members.append((name, member))
         return f"class({cls.__qualname__},{self.encode((bases, (*fields.items(),), (*members,)))})"
+
+    def _annotation(self, function: FunctionType, chain: tuple[str, ...]) -> str:
+        """The front end ignores it. Release 0.2 recorded it where it could, so that text stays."""
+        apart = _Walk()
+        apart.met = {**self.met}
+        text = apart._read(function, chain)
+        if apart.why_opaque:
+            return "annotation"
+        self.met = apart.met
+        return text
 
     def _read(self, function: FunctionType, chain: tuple[str, ...]) -> str:
         name, *attributes = chain
@@ -203,7 +271,7 @@ class _Walk:
                 value = self.guards.attribute(cell, "cell_contents")
             elif name in function.__globals__:
                 value = function.__globals__[name]
-                if isinstance(value, ModuleType) and _is_pure(value.__name__):
+                if isinstance(value, ModuleType) and is_pure(value.__name__):
                     self.guards.rare(function.__globals__, name, value)
                 else:
                     self.guards.same(function.__globals__, name, value)
@@ -211,14 +279,14 @@ class _Walk:
                 self.guards.rare(function.__globals__, name)
                 value = vars(builtins)[name]
             for index, attribute in enumerate(attributes):
-                if isinstance(value, ModuleType) and _is_pure(value.__name__):
+                if isinstance(value, ModuleType) and is_pure(value.__name__):
                     if value.__name__ != "builtins":
                         self._check_original(value, attributes[index:])
                         return ".".join([value.__name__, *attributes[index:]])
                 elif not isinstance(value, ModuleType | type | FunctionType):
                     break  # the whole object is encoded, so its methods' inputs are too
                 if isinstance(value, type):
-                    self.plain &= _is_original(value)
+                    self.plain &= is_plain(value)
                 else:  # a module's __getattr__ may give anything
                     stored = type(value) in (ModuleType, FunctionType) and attribute in vars(value)
                     self.plain &= stored
@@ -240,39 +308,15 @@ class _Walk:
             own_name = getattr(value, "__name__", None) or getattr(value, "name", name)
             is_constant = module.__name__ == "math" and type(value) is float
             self.plain &= own_name.rpartition(".")[2] == name and (
-                is_constant or isinstance(value, ModuleType) or _is_original(value)
+                is_constant or isinstance(value, ModuleType) or is_original(value)
             )
-
-
-def _is_plain(value: Any) -> bool:
-    if type(value) is FunctionType:  # the walk looks into those that are not original
-        return _is_original(value) or not _is_pure(_home(value))
-    return type(value) in _PLAIN or foreign_dtype(value) is not None or _is_original(value)
-
-
-def _is_original(value: Any) -> bool:
-    """Whether it is a function, class, enum member or dtype that a pure module itself defines."""
-    if isinstance(value, FunctionType):
-        return _is_pure(_home(value)) and "<" not in value.__qualname__
-    if isinstance(value, BuiltinFunctionType):
-        return _is_pure(value.__module__) and value.__name__ not in _REFLECTIVE
-    if not isinstance(value, type):
-        return type(value).__module__.startswith("cuda.tile") and _is_original(type(value))
-    # A class can claim any module, as those that `type` or `abc` make do.
-    home = sys.modules.get(value.__module__)
-    return _is_pure(value.__module__) and getattr(home, value.__name__, None) is value
-
-
-def _home(function: FunctionType) -> str | None:
-    """Its `__module__` may be copied from a function that it wraps; its globals are its own."""
-    return cast(str | None, cutile.unwrap_helper(function).__globals__.get("__name__"))
 
 
 def _fields(cls: Any) -> Iterator[tuple[str, Any]]:
     """What defines each member of an enum, or each field of a dataclass or a named tuple."""
     if issubclass(cls, Enum):
         for name, member in cls.__members__.items():
-            extra = (pair for pair in vars(member).items() if not _is_special(pair[0]))
+            extra = (pair for pair in vars(member).items() if not is_special(pair[0]))
             yield name, (member.value, *extra)
     elif dataclasses.is_dataclass(cls):
         options = vars(cls).get("__dataclass_params__")
@@ -288,13 +332,9 @@ def _fields(cls: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _is_generated(cls: type, name: str, function: FunctionType) -> bool:
-    if issubclass(cls, Enum) and "new" in name and _is_special(name):
+    if issubclass(cls, Enum) and "new" in name and is_special(name):
         return True  # it has done its work, which shows in the members
     if name == "__annotate_func__":  # Python 3.14 keeps a class's annotations in it
         return True
     home = function.__globals__.get("__name__")
     return home in _GENERATORS or function.__code__.co_filename == "<string>"
-
-
-def _is_special(name: str) -> bool:
-    return name.startswith("_") and name.endswith("_") or name in _BOOKKEEPING

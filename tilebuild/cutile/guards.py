@@ -44,6 +44,16 @@ class Guards:
         finally:
             self._depth -= 1
 
+    @contextmanager
+    def later(self) -> Iterator[None]:
+        """What is guarded in this block is not checked at each launch."""
+        before, self._named, self._contained = (self._named, self._contained), {}, {}
+        try:
+            yield
+        finally:
+            self._rare += *self._named.values(), *self._contained.values()
+            self._named, self._contained = before
+
     def split(self) -> tuple[list[Guard], list[Guard]]:
         """Those for each launch, and those for when the JIT too would look at the values again:
         for a new kernel object, or a new kind of call."""

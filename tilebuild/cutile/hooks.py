@@ -5,6 +5,7 @@
 Each link is a `Hooks`. The bundles pass on only the calls that they do not serve.
 """
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -76,6 +77,11 @@ def set_jit(hooks: Hooks) -> None:
 
     set_public(*hooks)
     _cext.launch, _tune.exhaustive_search = hooks.launch, _entry_point(hooks.search)
+
+
+def timeout_error() -> type[Exception]:
+    module = sys.modules.get("cuda.tile.tune._tune_utils")
+    return getattr(module, "TileLaunchTimeoutError", RuntimeError)
 
 
 def _hooks(launch: Callable[..., None], exhaustive_search: Callable[..., Any]) -> Hooks:

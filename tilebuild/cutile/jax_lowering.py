@@ -25,6 +25,7 @@ class Code(NamedTuple):
     symbol: str
     image: bytes
     params: Sequence[Param]
+    computed: Sequence[int]  # the bits of each value that is passed after the kernel's own
 
 
 # The platform that the rule is for, and the rule that compiles.
@@ -43,7 +44,7 @@ def intercept(provide: Callable[[Any, tuple[Any, ...]], Code | None]) -> None:
     def compile_unless_built(compile_kernel: Any, kernel: Any, constraints: Any) -> Any:
         if not isinstance(kernel, SimpleNamespace):
             return compile_kernel(kernel, constraints)
-        symbol, image, _ = kernel.code
+        symbol, image, *_ = kernel.code
         return symbol, image, hashlib.sha256(symbol.encode() + image).digest()
 
     if _jax.HAS_JAX:
@@ -100,6 +101,11 @@ def _prebuilt(call: dict[str, Any], args: tuple[Any, ...], code: Code) -> dict[s
             elif role == wanted:
                 yield arg
 
+    # A kernel reads as many bytes of a scalar as its parameter has, so all can go as int64.
+    extra = SimpleNamespace(array=None, scalar=SimpleNamespace(dtype=ct.int64))
+    roles += ["s"] * len(code.computed)
+    notes += [extra] * len(code.computed)
+    args += tuple(code.computed)
     function = SimpleNamespace(parameter_annotations=notes)
     return {
         "kernel": SimpleNamespace(_annotated_function=function, code=code),

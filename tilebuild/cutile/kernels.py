@@ -64,15 +64,6 @@ def int64_scalars(kernel: Any) -> list[str]:
     ]
 
 
-def unread_parameters(kernel: Any) -> list[str]:
-    import dis
-
-    code = function_of(kernel).__code__
-    named = (i.argval for i in dis.get_instructions(code) if i.opcode in dis.haslocal)
-    read = {name for names in named for name in (names if isinstance(names, tuple) else [names])}
-    return [name for name in parameters_of(kernel) if name not in {*read, *code.co_cellvars}]
-
-
 def hints_of(kernel: Any) -> dict[str, HintValue]:
     """With those that tilebuild does not know, where they are set."""
     options = kernel._compiler_options

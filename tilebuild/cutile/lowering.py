@@ -4,8 +4,7 @@ import base64
 import hashlib
 import typing
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, nullcontext
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
@@ -13,8 +12,11 @@ import cuda.tile as ct
 from cuda.tile import _compile
 from cuda.tile._passes import ast2hir, dataflow_analysis
 
+from tilebuild.bundle.expressions import Lifting
 from tilebuild.bundle.model import Hints, Param, ordered_pairs, runtime_names
 from tilebuild.cutile import kernels, loops, memory
+from tilebuild.cutile.lifting.folding import following_symbols
+from tilebuild.cutile.lifting.tracing import Tracer
 from tilebuild.cutile.model import Lowered, Rejected, Signature, Target, Use
 from tilebuild.cutile.patching import wrapped
 from tilebuild.cutile.signatures import assume_divisor, lifted_in_ir, signature_of
@@ -28,7 +30,7 @@ def lower(
 ) -> Lowered:
     """The signatures must agree on which ct.Constant parameters are passed at run time."""
     with front_end(kernel, signatures[0].params, hints) as made:
-        keeper = translate(made, signatures, target)
+        keeper, liftings = translate(made, signatures, target)
         uses = {s.symbol: _use(keeper, index, s) for index, s in enumerate(signatures)}
         for index, signature in enumerate(signatures):
             if not signature.jit_padding:
@@ -36,12 +38,12 @@ def lower(
         options = made._compiler_options
         digests = {s.symbol: _digest(keeper, i, options) for i, s in enumerate(signatures)}
         whole = _compile._get_bytecode(keeper, options, anonymize_debug_info=not target.line_info)
-    return Lowered(bytes(whole.bytecode), digests, uses)
+    return Lowered(bytes(whole.bytecode), digests, uses, liftings)
 
 
 def use_of(kernel: Any, signature: Signature, target: Target) -> Use:
     with front_end(kernel, signature.params) as made:
-        return _use(translate(made, [signature], target), 0, signature)
+        return _use(translate(made, [signature], target)[0], 0, signature)
 
 
 @contextmanager
@@ -62,33 +64,52 @@ def front_end(kernel: Any, params: Sequence[Param] | None, hints: Hints = ()) ->
         raise Rejected(where + text) from None
 
 
-def translate(kernel: Any, signatures: Sequence[Signature], target: Target) -> Any:
-    """cuda-tile's keeper of each signature's IR, as `export_kernel` would make it."""
-    keeper = _compile._IrKeeper(
+def translate(
+    kernel: Any, signatures: Sequence[Signature], target: Target
+) -> tuple[Any, dict[str, Lifting]]:
+    """cuda-tile's keeper of each signature's IR, as `export_kernel` would make it; and by symbol,
+    what the code of those with lifted constants needs."""
+    tracers = [s.lifting and Tracer(s.params, dict(s.lifting.example)) for s in signatures]
+    keeper = keeper_of(kernel, signatures, tracers, target)
+    names, liftings = tuple(kernels.parameters_of(kernel)), dict[str, Lifting]()
+
+    def prepare(transform: Any, body: Any, version: Any, known: Any) -> Any:
+        if tracer and signature.lifting:
+            liftings[signature.symbol] = tracer.make_parameters(
+                body, known, signature.lifting.loops
+            )
+        elif pairs := ordered_pairs(signature.params):  # only a variant of release 0.2 has any
+            _compile.eliminate_assign_ops(body)
+            ordered = {(names[stop], names[step]) for stop, step in pairs}
+            loops.run_once(body, lifted_in_ir(body, names, signature.params), ordered)
+        return transform(body, version, known)
+
+    with (
+        wrapped(dataflow_analysis, "_register_leaf_param", assume_divisor),
+        wrapped(_compile, "_transform_ir", prepare),
+    ):
+        for index, signature in enumerate(signatures):  # noqa: B007
+            with following_symbols() if (tracer := tracers[index]) else nullcontext():
+                keeper.get_final_ir(index)
+    return keeper, liftings
+
+
+def keeper_of(
+    kernel: Any, signatures: Sequence[Signature], tracers: Sequence[Tracer | None], target: Target
+) -> Any:
+    """It makes a signature's IR when it is first asked for that."""
+    pairs = zip(signatures, tracers, strict=True)
+    return _compile._IrKeeper(
         ann_func=kernel._annotated_function,
         func_hir=ast2hir.get_function_hir(kernel._pyfunc, mode=ast2hir.HirMode.ENTRY_POINT),
-        signatures=[signature_of(signature.symbol, signature.params) for signature in signatures],
+        signatures=[
+            signature_of(s.symbol, s.params, t.constraints() if t else None) for s, t in pairs
+        ],
         bytecode_version=_compile.parse_bytecode_version(target.bytecode_version),
         sm_arch=target.arch,
         log_cutile_ir=False,
         keep_all=True,
     )
-    names = tuple(kernels.parameters_of(kernel))
-    with wrapped(dataflow_analysis, "_register_leaf_param", assume_divisor):
-        for index, signature in enumerate(signatures):
-            shorten = partial(_shorten_loops, names, signature.params)
-            with wrapped(_compile, "_transform_ir", shorten):
-                keeper.get_final_ir(index)
-    return keeper
-
-
-def _shorten_loops(
-    names: Sequence[str], params: Sequence[Param], transform: Any, body: Any, *rest: Any
-) -> Any:
-    if ordered := {(names[stop], names[step]) for stop, step in ordered_pairs(params)}:
-        _compile.eliminate_assign_ops(body)
-        loops.run_once(body, lifted_in_ir(body, names, params), ordered)
-    return transform(body, *rest)
 
 
 def _use(keeper: Any, index: int, signature: Signature) -> Use:

@@ -38,9 +38,8 @@ def use_in(body: Any, dataflow: Any, params: Sequence[Param]) -> Use:
             elif hasattr(op, "mask") and hasattr(op, "pointer") and aliases(op.pointer) & own:
                 gather = max(gather, math.prod(op.pointer.get_type().shape))
         accesses.append(Access(tuple(tile), gather))
-    return Use(
-        tuple(accesses), any(map(_is_undetermined, operations)), any(map(_is_atomic, operations))
-    )
+    found = (any(map(test, operations)) for test in (_is_undetermined, _is_atomic, _sums_floats))
+    return Use(tuple(accesses), *found)
 
 
 def pad_with_zeros(block: Any) -> None:
@@ -65,6 +64,16 @@ def pad_with_zeros(block: Any) -> None:
 
 def _is_atomic(op: Any) -> bool:
     return bool(getattr(op, "memory_order", ct.MemoryOrder.WEAK) != ct.MemoryOrder.WEAK)
+
+
+def _sums_floats(op: Any) -> bool:
+    """Any order gives the same minimum or maximum, and the same integer."""
+    if hasattr(op, "identities"):
+        steps = (x for x in op.body.traverse() if x.op in ("raw_binary_arith", "fma", "unaryop"))
+        results = [x.result_var for x in steps if getattr(x, "fn", "") not in ("min", "max")]
+    else:
+        results = [op.result_var] if op.op.startswith("tile_mma") else []
+    return any("float" in result.get_type().dtype.name for result in results)
 
 
 def _is_undetermined(op: Any) -> bool:

@@ -1,8 +1,9 @@
 """What goes into the front end and what comes out. This module does not import cuda-tile."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from tilebuild.bundle.expressions import Expression, Lifting
 from tilebuild.bundle.model import Lifted, Param, arch_number
 from tilebuild.errors import choices
 
@@ -19,6 +20,7 @@ class Signature(NamedTuple):
     symbol: str
     params: tuple[Param, ...]
     jit_padding: bool = False  # undetermined padding stays so, as under the JIT
+    lifting: Lifting | None = None
 
 
 class Access(NamedTuple):
@@ -34,22 +36,28 @@ class Use(NamedTuple):
     arrays: tuple[Access, ...]
     undetermined: bool  # some load may give elements of no defined value
     atomics: bool  # or other ordered accesses, through which blocks may wait for each other
+    float_sums: bool = (
+        False  # a sum, scan or matrix product of floats, whose order hints may change
+    )
 
 
 class Lowered(NamedTuple):
     bytecode: bytes
     digests: dict[str, str]  # by symbol, of the bytecode that the signature gives alone
     uses: dict[str, Use]
+    liftings: dict[str, Lifting]  # what the code needs; a layout may add to what the plan found
 
 
-class Lifting(NamedTuple):
-    """Which of a call's constants can be passed at run time."""
+class Trace(NamedTuple):
+    """Which of a call's constants can be passed at run time. Parameters go by position."""
 
-    lifted: dict[str, Lifted]
-    kept: dict[str, str]  # and why
-    addressing: frozenset[str] = frozenset()  # the lifted ones that addresses or masks depend on
-    looping: frozenset[str] = frozenset()  # and those that a loop's bounds depend on
-    block_loops: tuple[tuple[str, str], ...] = ()  # the stop and step of each loop from `ct.bid`
+    ranges: Mapping[int, Lifted] = {}
+    lifting: Lifting | None = None  # None if nothing is lifted
+    kept: Mapping[int, str] = {}  # and why; "" if the kernel tests for its value
+    used: frozenset[int] = frozenset()  # the lifted ones that the code depends on
+    addressing: frozenset[int] = frozenset()  # and those that an address or a mask depends on
+    loop_lengths: tuple[Expression, ...] = ()
+    loop_excesses: tuple[Expression, ...] = ()  # STOP - STEP of each persistent loop
 
 
 class Rejected(Exception):

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 
 @contextmanager
 def wrapped(owner: Any, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
-    """`wrapper` gets the original function, and then its arguments."""
+    """`wrapper` gets the original function or method, and then its arguments."""
     original = getattr(owner, name)
-    setattr(owner, name, partial(wrapper, original))
+    setattr(owner, name, lambda *args, **keywords: wrapper(original, *args, **keywords))
     try:
         yield
     finally:

@@ -1,6 +1,6 @@
 """A variant's parameters as cuda-tile's constraints."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import cuda.tile as ct
@@ -13,12 +13,34 @@ from tilebuild.bundle.model import Array, Group, Param, ParamLeaf, Scalar, leave
 from tilebuild.cutile import kernels as cutile
 
 
-def signature_of(symbol: str, params: Sequence[Param]) -> Any:
+def signature_of(
+    symbol: str, params: Sequence[Param], given: Mapping[int, Any] | None = None
+) -> Any:
+    """`given` has cuda-tile's constraints for some positions, to be used in the params' stead."""
     made = cc.KernelSignature((), cc.CallingConvention.cutile_python_v3(), symbol)
+    constraints = ((given or {}).get(i) or _constraint(param) for i, param in enumerate(params))
     # Set afterwards: the constructor misses the alias groups inside dataclasses, and then
     # rejects a group as having one member. The plan has checked the groups.
-    object.__setattr__(made, "parameters", tuple(map(_constraint, params)))
+    object.__setattr__(made, "parameters", tuple(constraints))
     return made
+
+
+def constant_holding(value: Any) -> Any:
+    """The constructor would refuse a symbol."""
+    made = cc.ConstantConstraint(0)
+    object.__setattr__(made, "value", value)
+    return made
+
+
+def scalar(dtype: str, divisor: int = 1) -> Any:
+    made = cc.ScalarConstraint(cutile.dtype(dtype))
+    object.__setattr__(made, "divisor", divisor)  # cuda-tile has no such field; see assume_divisor
+    return made
+
+
+def count_passed(params: Sequence[Param]) -> int:
+    """How many scalars and arrays these hold."""
+    return sum(not isinstance(leaf, Constant) for leaf in leaves(params))
 
 
 def assume_divisor(register: Any, state: Any, constraint: Any, values: Any, *rest: Any) -> None:
@@ -43,7 +65,7 @@ def indices_in_ir(params: Sequence[Param]) -> Iterator[tuple[ParamLeaf, int]]:
 
 
 def lifted_in_ir(body: Any, names: Iterable[str], params: Sequence[Param]) -> dict[str, str]:
-    """The names of the lifted parameters, by their values in the kernel's IR."""
+    """The names of the parameters that release 0.2 lifted, by their values in the kernel's IR."""
     owners = [name for name, param in zip(names, params, strict=True) for _ in leaves([param])]
     return {
         body.params[index].name: name
@@ -54,10 +76,7 @@ def lifted_in_ir(body: Any, names: Iterable[str], params: Sequence[Param]) -> di
 
 def _constraint(param: Param) -> Any:
     if isinstance(param, Scalar):
-        scalar = cc.ScalarConstraint(cutile.dtype(param.dtype))
-        if param.lifted:  # cuda-tile has no field for it; `assume_divisor` reads it
-            object.__setattr__(scalar, "divisor", param.lifted.divisor)
-        return scalar
+        return scalar(param.dtype, param.lifted.divisor if param.lifted else 1)
     if isinstance(param, Constant):
         return cc.ConstantConstraint(value_of(param, cutile.dtype))
     if isinstance(param, Group):

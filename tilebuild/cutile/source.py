@@ -20,6 +20,7 @@ _LOAD_GLOBAL = opcode.opmap["LOAD_GLOBAL"]
 class FunctionText(NamedTuple):
     digest: str
     reads: tuple[tuple[str, ...], ...]  # a global or closure name, then the attributes taken of it
+    annotations: frozenset[tuple[str, ...]]  # the reads that only annotate a local variable
     multiplies_matrices: bool
     introspects: bool  # it reads what `reads` does not show, or rebinds an outer name
 
@@ -62,17 +63,20 @@ def _source_of(code: CodeType, filename: str) -> FunctionText:
         scopes.add(tree, frozenset())
         if text.count("lambda") > 1:
             text += repr(_which_lambda(code, nodes, first))
-    reads = tuple(sorted(scopes.chains))
+    reads = tuple(sorted(scopes.chains | scopes.of_variables))
+    named = {read[0] for read in (*reads, *scopes.of_functions)}
     multiplies = ast.MatMult in kinds or any(
         read[-1] in ("mma", "mma_scaled", "matmul") for read in reads
     )
     introspects = (
         scopes.rebinds
         or any(type(node) is ast.Attribute and node.attr.startswith("__") for node in nodes)
-        or not {*code.co_freevars, *_global_names(code)} <= {read[0] for read in reads}
+        or not {*code.co_freevars, *_global_names(code)} <= named
     )
     digest = hashlib.sha256(text.strip().encode()).hexdigest()
-    return FunctionText(digest, reads, multiplies, introspects)
+    return FunctionText(
+        digest, reads, frozenset(scopes.of_variables - scopes.chains), multiplies, introspects
+    )
 
 
 def _global_names(code: CodeType) -> Iterator[str]:
@@ -104,6 +108,9 @@ class _Reads:
 
     def __init__(self, rebinds: bool) -> None:
         self.chains: set[tuple[str, ...]] = set()
+        # In annotations, which the front end does not evaluate.
+        self.of_variables: set[tuple[str, ...]] = set()
+        self.of_functions: set[tuple[str, ...]] = set()
         self.rebinds = rebinds  # there is a `global` or a `nonlocal` somewhere
 
     def add(self, node: ast.AST, bound: frozenset[str]) -> None:
@@ -116,11 +123,22 @@ class _Reads:
             self.add_body(node, bound)
             defaults = filter(None, [*node.args.defaults, *node.args.kw_defaults])
             children = [*defaults, *getattr(node, "decorator_list", ())]
+            notes = (arg.annotation for arg in _children(node.args) if isinstance(arg, ast.arg))
+            self.of_functions |= self._apart([*notes, getattr(node, "returns", None)], bound)
+        elif isinstance(node, ast.AnnAssign):
+            children.remove(node.annotation)
+            self.of_variables |= self._apart([node.annotation], bound)
         elif isinstance(node, _COMPREHENSIONS):
             self.add(node.generators[0].iter, bound)
             bound |= _assigned([loop.target for loop in node.generators])
         for child in children:
             self.add(child, bound)
+
+    def _apart(self, nodes: list[ast.expr | None], bound: frozenset[str]) -> set[tuple[str, ...]]:
+        reads = _Reads(self.rebinds)
+        for node in filter(None, nodes):
+            reads.add(node, bound)
+        return reads.chains
 
     def add_body(self, function: ast.FunctionDef | ast.Lambda, bound: frozenset[str]) -> None:
         body: list[Any] = function.body if isinstance(function.body, list) else [function.body]

@@ -5,10 +5,10 @@ import re
 import sys
 from collections.abc import Callable
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 from tilebuild.imports import after_import
+from tilebuild.pretend import properties
 from tilebuild.pretend.cards import DRIVER_VERSION
 from tilebuild.pretend.driver import CONTEXT
 from tilebuild.pretend.machine import Machine
@@ -56,13 +56,13 @@ def _common(machine: Machine) -> Answers:
         from cuda.bindings.runtime import cudaDeviceAttr  # the driver's numbers are the same
 
         name = cudaDeviceAttr(int(which)).name.removeprefix("cudaDevAttr")
-        known = machine.card.attributes
+        known = properties.attributes(machine)
         return (known[name],) if name in known else machine.refuse(f"a query of {name}")
 
     return {
         "DriverGetVersion": lambda: (DRIVER_VERSION,),
         "DeviceGetAttribute": attribute,
-        "MemGetInfo": lambda: (machine.card.memory_mib << 20,) * 2,
+        "MemGetInfo": lambda: (machine.memory(),) * 2,
     }
 
 
@@ -73,8 +73,8 @@ def _driver(api: Any, machine: Machine) -> Answers:
         **dict.fromkeys(contexts, lambda *_: (api.CUcontext(CONTEXT),)),
         **dict.fromkeys(("DeviceGet", "CtxGetDevice"), lambda *_: (api.CUdevice(0),)),
         "DeviceGetCount": lambda: (1,),
-        "DeviceGetName": lambda length, _: (machine.card.name.encode().ljust(length, b"\0"),),
-        "DeviceTotalMem": lambda _: (machine.card.memory_mib << 20,),
+        "DeviceGetName": lambda length, _: (machine.name().encode().ljust(length, b"\0"),),
+        "DeviceTotalMem": lambda _: (machine.memory(),),
         "StreamIsCapturing": lambda _: (api.CUstreamCaptureStatus(0),),
     }
 
@@ -84,6 +84,6 @@ def _runtime(api: Any, machine: Machine) -> Answers:
         **_common(machine),
         "GetDevice": lambda: (0,),
         "GetDeviceCount": lambda: (1,),
-        "GetDeviceProperties": lambda _: (SimpleNamespace(**machine.card.properties),),
+        "GetDeviceProperties": lambda _: (properties.of_runtime(machine),),
         "StreamIsCapturing": lambda _: (api.cudaStreamCaptureStatus(0),),
     }

@@ -1,12 +1,17 @@
 """The cards that can be pretended."""
 
 import re
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple, cast
 
-from tilebuild.bundle.model import arch_number
+from tilebuild.bundle.model import Figures, arch_number
 from tilebuild.cutile.model import OLDEST_ARCH, unsupported_arch
-from tilebuild.errors import ConfigError
+from tilebuild.errors import ConfigError, DriverError
+from tilebuild.runtime import driver
 from tilebuild.spec.parser import names
+from tilebuild.spec.parser.document import count
 from tilebuild.spec.place import Place
 
 DRIVER_VERSION = 13000
@@ -15,9 +20,22 @@ DRIVER_VERSION = 13000
 class Card(NamedTuple):
     name: str  # as the driver gives it
     arch: str
-    multiprocessors: int
+    multiprocessors: int | None  # None where we do not know
     memory_mib: int
     l2_mib: int
+
+    @property
+    def key(self) -> str:
+        """What `card_named` takes for it."""
+        for short, known in CARDS.items():
+            if known._replace(multiprocessors=self.multiprocessors) == self:
+                return short if known == self else f"{short}:{self.multiprocessors}"
+        return self.arch + (f":{self.multiprocessors}" if self.multiprocessors else "")
+
+    def figures(self, names: Iterable[str]) -> Figures:
+        known = {"name": self.name, "multiprocessors": self.multiprocessors or 0, "l2": self.l2_mib}
+        known["memory"] = round(self.memory_mib / 1024)
+        return tuple((name, cast(int | str, known[name])) for name in sorted(names))
 
     @property
     def capability(self) -> tuple[int, int]:
@@ -32,42 +50,6 @@ class Card(NamedTuple):
     def threads(self) -> int:
         """Resident on one multiprocessor."""
         return 2048 if self.arch == "sm_80" or self.capability[0] in (9, 10) else 1536
-
-    @property
-    def attributes(self) -> dict[str, int]:
-        """By their names in `cudaDeviceAttr`."""
-        return {
-            "MultiProcessorCount": self.multiprocessors,
-            "ComputeCapabilityMajor": self.capability[0],
-            "ComputeCapabilityMinor": self.capability[1],
-            "L2CacheSize": self.l2_mib << 20,
-            "MaxGridDimX": 2**31 - 1,
-            "MaxGridDimY": 65535,
-            "MaxGridDimZ": 65535,
-            "MaxRegistersPerMultiprocessor": 65536,
-            "MaxSharedMemoryPerBlock": 48 << 10,
-            "MaxSharedMemoryPerBlockOptin": (self.shared_kib - 1) << 10,
-            "MaxSharedMemoryPerMultiprocessor": self.shared_kib << 10,
-            "MaxThreadsPerBlock": 1024,
-            "MaxThreadsPerMultiProcessor": self.threads,
-            "WarpSize": 32,
-        }
-
-    @property
-    def properties(self) -> dict[str, Any]:
-        """By their names in `cudaDeviceProp`."""
-        return {
-            "name": self.name.encode(),
-            "major": self.capability[0],
-            "minor": self.capability[1],
-            "multiProcessorCount": self.multiprocessors,
-            "totalGlobalMem": self.memory_mib << 20,
-            "l2CacheSize": self.l2_mib << 20,
-            "maxThreadsPerMultiProcessor": self.threads,
-            "sharedMemPerBlockOptin": (self.shared_kib - 1) << 10,
-            "sharedMemPerMultiprocessor": self.shared_kib << 10,
-            "warpSize": 32,
-        }
 
     @property
     def _is_large(self) -> bool:
@@ -105,7 +87,17 @@ _TOO_OLD = {"t4": "sm_75", "v100": "sm_70", "p100": "sm_60"}
 
 
 def card_named(text: str, place: Place) -> Card:
-    """By a name such as `H100` or `rtx 5090`, or by an arch."""
+    """By a name such as `H100` or `rtx 5090`, or by an arch. A count of SMs may follow a colon."""
+    if ":" in text:
+        name, _, given = text.partition(":")
+        try:
+            return card_named(name, place)._replace(multiprocessors=count(given, place))
+        except ConfigError as error:
+            if given.strip().isdecimal() and int(given):
+                raise error from None
+            raise place.error(
+                f"{text!r} needs a count of SMs after the colon, as in sm_90:114"
+            ) from None
     by_name = {_plain(name): card for name, card in CARDS.items()}
     if _plain(text) in by_name:
         return by_name[_plain(text)]
@@ -119,9 +111,25 @@ def card_named(text: str, place: Place) -> Card:
 
 
 def usual_card(arch: str) -> Card:
-    """For an arch that no listed card has, the figures of the nearest one."""
-    nearest = min(CARDS.values(), key=lambda c: abs(arch_number(c.arch) - arch_number(arch)))
-    return nearest if nearest.arch == arch else nearest._replace(name=f"NVIDIA {arch}", arch=arch)
+    """For an arch that no listed card has, the sizes of its family's nearest, and no SM count."""
+
+    def distance(card: Card) -> tuple[bool, int]:
+        first, second = arch_number(card.arch), arch_number(arch)
+        return first // 10 != second // 10, abs(first - second)
+
+    nearest = min(CARDS.values(), key=distance)
+    unknown = Card(f"NVIDIA {arch}", arch, None, nearest.memory_mib, nearest.l2_mib)
+    return nearest if nearest.arch == arch else unknown
+
+
+@cache
+def real_card(ordinal: int) -> Card:
+    """The listed card that is most like this GPU."""
+    arch, name = driver.device(ordinal).arch, None
+    with suppress(DriverError, RuntimeError):
+        name = driver.figure(ordinal, "name")
+    card = next((c for c in CARDS.values() if (c.name, c.arch) == (name, arch)), usual_card(arch))
+    return card._replace(multiprocessors=int(driver.figure(ordinal, "multiprocessors")) or None)
 
 
 def _plain(name: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from tilebuild.pretend import properties
 from tilebuild.pretend.cards import DRIVER_VERSION
 from tilebuild.pretend.machine import Machine
 from tilebuild.runtime import driver
@@ -65,8 +66,18 @@ class _Api:
         return 101 if ordinal else 0, 0  # CUDA_ERROR_INVALID_DEVICE
 
     def cuDeviceGetAttribute(self, name: str, device: int) -> tuple[int, int]:
-        words = name.removeprefix("CU_DEVICE_ATTRIBUTE_").title()
-        return 0, self._machine.card.attributes.get(words.replace("_", ""), 0)
+        known = properties.attributes(self._machine)
+        wanted = name.removeprefix("CU_DEVICE_ATTRIBUTE_").replace("_", "")
+        return 0, next((known[key] for key in known if key.upper() == wanted), 0)
+
+    def cuDeviceGetName(self, *_: object) -> tuple[int, bytes]:
+        return 0, self._machine.name().encode()
+
+    def cuDeviceTotalMem(self, device: int) -> tuple[int, int]:
+        return 0, self._machine.memory()
+
+    def cuIpcGetMemHandle(self, address: int) -> tuple[int]:
+        return (801,)  # CUDA_ERROR_NOT_SUPPORTED
 
     def cuGetProcAddress(self, name: bytes, *_: object) -> tuple[int, int | None]:
         action: Callable[..., object] = _NATIVE.get(name.decode(), lambda *_: None)

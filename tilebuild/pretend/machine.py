@@ -19,27 +19,53 @@ class CannotPretend(Error):
 class Machine:
     def __init__(self, card: Card) -> None:
         self._card = card
-        self.was_asked = False  # whether anything may depend on which card it is
+        # What has been asked about the card: `arch`, and the names of `bundle.model.Figures`.
+        self.asked: set[str] = set()
         # Each gets a line of the user's; a refusal also gets what could not be done there.
         self.on_read: Callable[[str], None] = lambda line: None
         self.on_refusal: Callable[[str], None] = lambda message: None
 
     @property
     def card(self) -> Card:
-        self.was_asked = True
+        """For what all cards of the arch have in common."""
+        self.asked.add("arch")
         return self._card
+
+    def name(self) -> str:
+        self.asked.add("name")
+        return self.card.name
+
+    def memory(self) -> int:
+        self.asked.add("memory")
+        return self.card.memory_mib << 20
+
+    def l2(self) -> int:
+        self.asked.add("l2")
+        return self.card.l2_mib << 20
+
+    def multiprocessors(self) -> int:
+        self.asked.add("multiprocessors")
+        if (count := self.card.multiprocessors) is None:
+            arch = self.card.arch
+            self._raise(
+                f"the pretend GPU does not know how many SMs {arch} has. Give the count, as in "
+                f'`--pretend {arch}:COUNT`, or for a build `cards = ["{arch}:COUNT"]` in tile.toml.'
+            )
+        return count
 
     def note_read(self) -> None:
         """The host has read a value that only a real GPU would have computed."""
         self.on_read(users_line())
 
     def refuse(self, what: str) -> NoReturn:
-        message = (
-            f"{users_line()}: {what} cannot run on the pretend GPU. Leave it out of this command, "
-            "or record on a real GPU."
+        self._raise(
+            f"{what} cannot run on the pretend GPU. Leave it out of this command, or record on a "
+            "real GPU."
         )
-        self.was_asked = True  # a real card may do what this one cannot
-        self.on_refusal(message)
+
+    def _raise(self, text: str) -> NoReturn:
+        self.asked.add("arch")  # a real card may do what this one cannot
+        self.on_refusal(message := f"{users_line()}: {text}")
         raise CannotPretend(message)
 
 

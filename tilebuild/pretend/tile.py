@@ -9,6 +9,7 @@ from tilebuild.imports import after_import
 from tilebuild.pretend.machine import Machine
 from tilebuild.runtime.dispatch import Dispatcher
 from tilebuild.runtime.explain.misses import malformed_call
+from tilebuild.runtime.live.search import check_grid
 
 
 def install(machine: Machine) -> None:
@@ -38,6 +39,7 @@ def search(given: hooks.Search) -> Any:
     for config in given.space:
         grid, candidate = given.grid_fn(config), given.kernel_for(config)
         try:
+            check_grid(grid, 0)
             launch(given.stream, grid, candidate, given.args_fn(config))
         except Exception as error:
             failures.append((config, type(error), str(error)))

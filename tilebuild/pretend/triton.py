@@ -4,6 +4,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from tilebuild.pretend.machine import Machine
+from tilebuild.pretend.properties import Lazy, attributes
 
 
 def install(machine: Machine) -> None:
@@ -16,10 +17,9 @@ def install(machine: Machine) -> None:
         major, minor = machine.card.capability
         return SimpleNamespace(backend="cuda", arch=10 * major + minor, warp_size=32)
 
-    def properties(device: int) -> dict[str, int]:
-        card = machine.card
-        shared = card.attributes["MaxSharedMemoryPerBlockOptin"]
-        return {"multiprocessor_count": card.multiprocessors, "max_shared_mem": shared}
+    def properties(device: int) -> Lazy:
+        shared = attributes(machine)["MaxSharedMemoryPerBlockOptin"]
+        return Lazy({"multiprocessor_count": machine.multiprocessors, "max_shared_mem": shared})
 
     runtime = getattr(triton, "runtime", None)
     for name in "JITFunction", "Autotuner":

@@ -29,6 +29,10 @@ class Searched(NamedTuple):
     search: TimedSearch
 
 
+class RanOn(NamedTuple):
+    card: str
+
+
 class Requires(NamedTuple):
     """A build of the recorded kernels needs this distribution."""
 
@@ -52,7 +56,7 @@ class Notice(NamedTuple):
 
 
 Event: TypeAlias = (
-    Launched | Searched | Requires | NotRecorded | Chosen | Missed | ReadUnknown | Notice
+    Launched | Searched | RanOn | Requires | NotRecorded | Chosen | Missed | ReadUnknown | Notice
 )
 
 

@@ -12,8 +12,9 @@ from tilebuild.bundle.model import Scalar, TimedSearch, arch_number, is_constant
 from tilebuild.spec.model import ArraySpec, Axis, Row, Spec, SpecLeaf, Table, as_recorded
 from tilebuild.spec.observed import ObservedCall
 from tilebuild.spec.parser import names
-from tilebuild.spec.parser.tables import RECORDED_BY, read_tables
+from tilebuild.spec.parser.tables import RECORDED_BY, read_included
 from tilebuild.spec.rungs import arrays_in
+from tilebuild.spec.toml import toml_value
 from tilebuild.spec.writer import header, row_lines, search_lines
 
 T = TypeVar("T")
@@ -42,6 +43,7 @@ class Recorded:
     def __init__(self) -> None:
         self.kernels: dict[str, dict[ObservedCall, set[str]]] = {}  # each call's archs
         self.searches: dict[str, dict[object, TimedSearch]] = {}  # the latest of each problem
+        self.cards: set[str] = set()
 
     def add(self, kernel: str, call: ObservedCall, archs: Iterable[str]) -> None:
         names = (name for name, _ in call.params)
@@ -68,6 +70,7 @@ class Recorded:
         }
 
     def update(self, other: "Recorded") -> None:
+        self.cards |= other.cards
         for kernel, calls in other.kernels.items():
             for call, archs in calls.items():
                 self.add(kernel, call, archs)
@@ -78,7 +81,9 @@ class Recorded:
         return sum(map(len, self.kernels.values()))
 
     def read(self, path: Path) -> None:
-        for table in read_tables(path) if path.exists() else ():
+        tables, cards = read_included(path) if path.exists() else ([], Axis(()))
+        self.cards.update(cards.values)
+        for table in tables:
             _refuse_other_keys(table)
             for search in table.searches:
                 self.add_search(table.key, search)
@@ -87,7 +92,7 @@ class Recorded:
                     self.add(table.key, call, [ALL_ARCHS] if row.archs is None else row.archs)
 
     def text(self) -> str:
-        lines = [_HEADER]
+        lines = [_HEADER, *[f"cards = {toml_value(sorted(self.cards))}\n"] * bool(self.cards)]
         for kernel, calls in sorted(self.kernels.items()):
             rows = _compact([_axes_of(call, archs) for call, archs in calls.items()])
             common = {k: v for k, v in rows[0].items() if all(row.get(k) == v for row in rows)}

@@ -14,8 +14,9 @@ from tilebuild.cutile import hooks, jit
 from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import Error
 from tilebuild.imports import after_import
+from tilebuild.pretend.cards import real_card
 from tilebuild.record import importable
-from tilebuild.record.events import Event, Launched, NotRecorded, Searched
+from tilebuild.record.events import Event, Launched, NotRecorded, RanOn, Searched
 from tilebuild.record.searches import Search, is_among, tuned_parameters
 from tilebuild.runtime import _native, driver
 from tilebuild.runtime.live import naming, tuning
@@ -146,6 +147,8 @@ class Recorder:
         hints = {k: v for k, v in cutile.hints_of(kernel).items() if declared.get(k, ...) != v}
         observed = observe(call, parameters, hints, factory)
         arch = driver.device(call.device).arch
+        if self._known is None and (card := real_card(call.device)).multiprocessors:
+            self._log(RanOn(card.key))
         return Launched(name, arch, observed, importable.source_file(name.module)), call
 
     def _name_of(self, kernel: Any) -> tuple[naming.Name, dict[str, Any]]:

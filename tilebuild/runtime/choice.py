@@ -1,7 +1,7 @@
 """Chooses, among the variants that were shipped for a kernel, the best valid one for a call."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilebuild.bundle import checks
 from tilebuild.bundle.constants import name_of
@@ -10,6 +10,10 @@ from tilebuild.bundle.hints import HINT_VALUES, HintValue, hints_for
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Annotation, Hints, KernelEntry, ManifestKernel, Variant
 from tilebuild.bundle.reader import Bundle
+from tilebuild.runtime import driver
+
+if TYPE_CHECKING:
+    from tilebuild.cutile.fingerprint import Fingerprint
 
 
 class Shipped(NamedTuple):
@@ -36,7 +40,7 @@ class Chooser:
         self.name, self.parameters, self.hints = name, parameters, hints
         self.names = tuple(parameters)
         self.shipped = tuple(shipped)
-        self._class_digests: dict[type, str | None] = {}
+        self._classes: dict[type, Fingerprint] = {}
         self._class_guards: list[Any] = []
 
     def best(self, call: Call, arch: str) -> tuple[Shipped, Variant] | None:
@@ -56,7 +60,8 @@ class Chooser:
             variants = sorted(
                 self.candidates(source, call, arch, any_hints), key=lambda v: v.priority
             )
-            return ((source, variant) for variant in variants if checks.is_valid(variant, call))
+            valid = (v for v in variants if checks.is_valid(v, call) and self.suits_card(v, call))
+            return ((source, variant) for variant in valid)
 
         if len(self.shipped) == 1:
             return ordered(self.shipped[0])
@@ -66,7 +71,7 @@ class Chooser:
 
         def across_bundles(pair: tuple[Shipped, Variant]) -> tuple[int, ...]:
             variant, cost = pair[1], len([*checks.shortfalls(pair[1], call)])
-            return preference(cost, variant.params, variant.jit_padding, order=0)
+            return preference(cost, variant.params, variant.jit_padding, variant.lifting, 0)
 
         return merge(*map(ordered, self.shipped), key=across_bundles)
 
@@ -84,18 +89,23 @@ class Chooser:
         """An enum or dataclass among the arguments that is not what it was at build time."""
         for cls in call.classes:
             name = name_of(cls)
-            if name in source.entry.classes and not name.startswith("cuda.tile:"):
-                if cls not in self._class_digests:
-                    from tilebuild.cutile import fingerprint
-
-                    found = fingerprint.of_class(cls)
-                    self._class_guards += found.guards
-                    self._class_digests[cls] = found.digest
-                if not self.same_class(
-                    source.entry.classes[name], self._class_digests.get(cls, "")
-                ):
-                    return name
+            is_own = name in source.entry.classes and not name.startswith("cuda.tile:")
+            if is_own and not self.same_class(
+                source.entry.classes[name], self.class_of(cls).digest
+            ):
+                return name
         return None
+
+    def class_of(self, cls: type) -> "Fingerprint":
+        if (found := self._classes.get(cls)) is None:
+            from tilebuild.cutile.fingerprint import of_class
+
+            found = self._classes[cls] = of_class(cls)
+            self._class_guards += found.guards
+        return found
+
+    def suits_card(self, variant: Variant, call: Call) -> bool:
+        return all(driver.figure(call.device, name) == value for name, value in variant.card)
 
     def same_class(self, built: str | None, now: str | None) -> bool:
         # A loaded kernel needs no source at run time, so a class without one goes by its name.

@@ -50,7 +50,7 @@ class Dispatcher(Chooser):
     def binding(self, guards: list[Any], later_guards: list[Any]) -> Binding:
         if not _native.holds(self._class_guards):
             self.table.clear()
-            self._class_digests.clear()
+            self._classes.clear()
             self._class_guards.clear()
         return self.table, self, guards, self._class_guards, later_guards
 
@@ -59,10 +59,10 @@ class Dispatcher(Chooser):
         arch, grid_limit = driver.device(call.device)
         taken = self.take(call, arch)
         if taken is None:
-            return 0, grid_limit, *programs.recipe(None, call)  # no function: the JIT steps in
+            return 0, grid_limit, *programs.recipe(None, call, self.parameters)  # the JIT steps in
         source, variant = taken
         handle = driver.load_function(source.bundle, variant)
-        return handle, grid_limit, *programs.recipe(variant.params, call)
+        return handle, grid_limit, *programs.recipe(variant, call, self.parameters)
 
     def take(self, call: Call, arch: str) -> tuple[Shipped, Variant] | None:
         """Chooses, and tells whoever listens. A miss raises, or gives None if the JIT steps in."""

@@ -91,6 +91,19 @@ def device(ordinal: int) -> Device:
     return Device(f"sm_{major}{minor}", limit)
 
 
+@cache
+def figure(ordinal: int, name: str) -> int | str:
+    """One of `bundle.model.Figures`."""
+    if name == "name":
+        text = call("cuDeviceGetName", 256, call("cuDeviceGet", ordinal))
+        return str(text.partition(b"\0")[0].decode())
+    if name == "memory":
+        return round(int(call("cuDeviceTotalMem", call("cuDeviceGet", ordinal))) / 2**30)
+    if name == "l2":
+        return attribute(ordinal, "L2_CACHE_SIZE") >> 20
+    return attribute(ordinal, "MULTIPROCESSOR_COUNT")
+
+
 def devices() -> list[Device]:
     return [device(ordinal) for ordinal in range(call("cuDeviceGetCount"))]
 

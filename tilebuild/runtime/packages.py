@@ -23,7 +23,7 @@ declined: set[str] = set()
 # without installing it.
 locations: dict[str, str] = {}
 
-_bundles: dict[tuple[str, int, int], Bundle] = {}
+_bundles: dict[tuple[str, str, int, int], Bundle] = {}
 
 
 def bundles_are_off() -> bool:
@@ -86,10 +86,10 @@ def find(package: str) -> Bundle | None:
     archive = None if os.path.isdir(location) else zipimporter(location)
     # A build in place replaces the manifest, and a later `load` must not give the old kernels.
     status = os.stat(archive.archive if archive else os.path.join(location, codec.MANIFEST))
-    key = location, status.st_ino, status.st_mtime_ns
+    key = package, location, status.st_ino, status.st_mtime_ns
     if key not in _bundles:
         read = (lambda name: archive.get_data(os.path.join(location, name))) if archive else None
-        bundle = Bundle(location, read)
+        bundle = Bundle(location, read, package)
         check_host(bundle)
         _bundles.setdefault(key, bundle)
         if not bundles_are_off() and (why := why_stale_in_place(bundle)):

@@ -1,27 +1,31 @@
 """Tells the C extension which calls a choice holds for, and how to pass their values."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tilebuild.bundle.constants import Constant
-from tilebuild.bundle.expressions import Argument, Condition, Expression
+from tilebuild.bundle.expressions import OPERATIONS, Argument, Condition, Expression, evaluate
 from tilebuild.bundle.facts import Call
-from tilebuild.bundle.model import Array, Param, Scalar, leaves
+from tilebuild.bundle.model import Annotation, Array, Scalar, Variant, leaves
 from tilebuild.runtime import _native
 
 _STEPS = {name: number for number, name in enumerate(_native.STEP_NAMES.split())}
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 
 
-def recipe(params: Sequence[Param] | None, call: Call) -> tuple[bytes, bytes, bytes]:
+def recipe(
+    variant: Variant | None, call: Call, parameters: Mapping[str, Annotation]
+) -> tuple[bytes, bytes, bytes]:
     """What fits each replaceable stride, each parameter's index among the call's values, and a
     program that tests the conditions that the choice consulted. None stands for the JIT."""
     fits, slots, program = [0] * call.key_size, list[int](), _Program(call)
     for condition, holds in call.consulted.items():
         program.test(condition, holds)
+    if variant is None:
+        return _packed(fits), b"", _packed(program.words)
     facts: Any
-    for param, facts in zip(leaves(params or ()), leaves(call.args), strict=params is not None):
+    for param, facts in zip(leaves(variant.params), leaves(call.args), strict=True):
         if isinstance(param, Scalar):
             slots.append(facts.slot)
         elif isinstance(param, Array):
@@ -29,7 +33,26 @@ def recipe(params: Sequence[Param] | None, call: Call) -> tuple[bytes, bytes, by
             slots += range(facts.slot, facts.slot + (2 if param.is_list else 1 + 2 * rank))
             for index, stride in enumerate(param.strides, facts.key_index + 1 + rank):
                 fits[index] = stride.divisor if stride.value is None else -stride.value
+    for expression, dtype in variant.lifting.computed if variant.lifting else ():
+        slot = program.slot_of(expression)
+        slots.append(program.step("fbits32", slot, slot) if dtype == "float32" else slot)
+    for note, built, facts in zip(parameters.values(), variant.params, call.args, strict=True):
+        if note.constant and isinstance(built, Scalar):
+            program.step("constant", facts.slot + (facts.actual.kind == "float"))
     return _packed(fits), _packed(slots), _packed(program.words)
+
+
+def computed_words(variant: Variant, call: Call) -> list[int]:
+    """What is passed after the kernel's own parameters, for a launch that C does not make."""
+    words = []
+    for expression, dtype in variant.lifting.computed if variant.lifting else ():
+        value = evaluate(expression, call.numbers())
+        if dtype == "float32":
+            value = int.from_bytes(struct.pack("<f", OPERATIONS["fround32"](value)), "little")
+        elif dtype == "float64":
+            value = int.from_bytes(struct.pack("<d", value), "little", signed=True)
+        words.append(value)
+    return words
 
 
 def _packed(words: Sequence[int]) -> bytes:

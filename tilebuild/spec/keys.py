@@ -117,6 +117,7 @@ TABLE_KEYS: Keys = {
     "extra": _about("Complete rows, which take no axis from the table.", _list(_ref("row"))),
 }
 INCLUDED_KEYS: Keys = {
+    "cards": _about("The cards to import on, such as H100 or sm_90:114.", _axis(_STRING)),
     "kernel": _about("A table for each kernel, by name or module:name.", _by_name(_ref("table"))),
 }
 TOP_KEYS: Keys = {

@@ -12,9 +12,10 @@ from tilebuild.builder.plan.families import families_of
 from tilebuild.builder.plan.planner import Answers, plan
 from tilebuild.builder.plan.points import Point, Wanted
 from tilebuild.bundle import checks
+from tilebuild.bundle.expressions import Argument, Lifting, Operation
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Annotation, Kind, Lifted, Variant
-from tilebuild.cutile.model import Access, Lifting, Use
+from tilebuild.cutile.model import Access, Trace, Use
 from tilebuild.runtime import programs
 from tilebuild.runtime.choice import Shipped
 from tilebuild.runtime.dispatch import Dispatcher
@@ -25,10 +26,11 @@ INFO = SimpleNamespace(
     name=KernelId("m:k"),
     parameters={name: Annotation(constant=name != "x") for name in NAMES},
     hints={},
-    unread=[],
 )
 USE = Use((Access((4, 16), 0),), undetermined=True, atomics=False)
-RANGES = {"N": Lifted(0, 5000), "STEP": Lifted(1)}
+RANGES = {1: Lifted(0, 5000), 2: Lifted(1)}
+N, STEP = Argument(1, "int"), Argument(2, "int")
+ADDRESSING, LOOP, PERSISTENT = frozenset([1]), (N,), (Operation("sub", (N, STEP)),)
 quick = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 
 
@@ -48,15 +50,14 @@ def read(args):
 def variants_for(made, recorded=True, generalize=True, **found):
     """`found` has what the front end says of the lifted constants, such as which set a loop."""
 
-    def lift(asked):
-        def answer(names):
-            facts = {k: v for k, v in found.items() if {*sum(map(as_tuple, v), ())} <= {*names}}
-            return Lifting({n: RANGES[n] for n in names if n in RANGES}, {}, **facts)
+    def answer(point, wanted):
+        ranges = {position: RANGES[position] for position in RANGES.keys() & wanted}
+        lifting = Lifting(tuple((position, point.specs[position]) for position in ranges), (), ())
+        facts = found if len(ranges) == len(RANGES) else {}
+        return Trace(ranges, lifting, used=frozenset(ranges), **facts) if ranges else Trace()
 
-        return {point: answer(names) for point, names in asked.items()}
-
-    def as_tuple(item):
-        return item if isinstance(item, tuple) else (item,)
+    def lift(questions):
+        return {question: answer(*question) for question in questions}
 
     wanted = {}
     for args in made:
@@ -77,6 +78,7 @@ def variants_for(made, recorded=True, generalize=True, **found):
             fatbin=None,
             resources=None,
             jit_padding=v.signature.jit_padding,
+            lifting=v.signature.lifting,
         )
         for symbol, v in planned.items()
     ]
@@ -100,7 +102,7 @@ class Planned(Dispatcher):
     def resolve(self, reading, kernel):
         self.choices += 1
         self.best(call := self.decode(reading, kernel), "sm_90")
-        return 0, (1, 1, 1), *programs.recipe(None, call)
+        return 0, (1, 1, 1), *programs.recipe(None, call, {})
 
     def jit(self, *launch):
         pass
@@ -109,9 +111,9 @@ class Planned(Dispatcher):
 FACTS = st.fixed_dictionaries(
     {},
     optional={
-        "addressing": st.just(frozenset("N")),
-        "looping": st.just(frozenset("N")),
-        "block_loops": st.just((("N", "STEP"),)),
+        "addressing": st.just(ADDRESSING),
+        "loop_lengths": st.just(LOOP),
+        "loop_excesses": st.just(PERSISTENT),
     },
 )
 
@@ -143,10 +145,10 @@ ROUND, ODD = Array((16, 64), "float16"), Array((16, 63), "float16")
 
 
 def test_calls_with_rounder_arrays_and_constants_get_a_variant_that_knows_it():
-    made = [(ROUND, 64, 1, 16), (ROUND, 96, 1, 16), (ODD, 32, 1, 16)]
-    kernel = Planned(variants_for(made, addressing=frozenset("N")))
+    made = [(ROUND, 64, 1, 16), (ROUND, 96, 2, 16), (ODD, 33, 1, 16)]
+    kernel = Planned(variants_for(made, addressing=ADDRESSING))
     better = kernel.choice((ROUND, 48, 1, 16))
-    assert (better.kind, better.params[1].lifted.divisor) == (Kind.BETTER_ALIGNED, 16)
+    assert (better.kind, better.params[1].lifted.divisor) == (Kind.BETTER_ALIGNED, 8)
     assert better.params[0].shape[1].divisor == 16
     assert kernel.choice((ROUND, 50, 1, 16)).kind == Kind.GENERAL
     assert kernel.choice((ODD, 48, 1, 16)).kind == Kind.GENERAL
@@ -158,13 +160,35 @@ def test_calls_with_rounder_arrays_and_constants_get_a_variant_that_knows_it():
 @pytest.mark.parametrize(("lengths", "kind"), [(4, Kind.FIXED_LOOP), (5, Kind.GENERAL)])
 def test_a_loop_of_few_lengths_gets_a_variant_for_each(lengths, kind):
     made = [(ROUND, n + 1, step, 16) for n in range(lengths) for step in (1, 2, 3)]
-    kernel = Planned(variants_for(made, looping=frozenset("N")))
-    assert kernel.choice((ROUND, 2, 77, 16)).kind == kind
+    kernel = Planned(variants_for(made, loop_lengths=LOOP))
+    assert kernel.choice((ROUND, 3, 77, 16)).kind == kind
+    assert kernel.choice((ROUND, 2, 77, 16)).kind == Kind.FIXED_LOOP  # a short one always does
     assert kernel.choice((ROUND, 99, 77, 16)).kind == Kind.GENERAL
 
 
 def test_a_persistent_loop_that_ran_once_gets_a_single_pass():
     made = [(ROUND, 4, 8, 16), (ROUND, 100, 9, 16)]
-    kernel = Planned(variants_for(made, block_loops=(("N", "STEP"),)))
+    kernel = Planned(variants_for(made, loop_excesses=PERSISTENT))
     kinds = [kernel.choice((ROUND, n, 50, 16)).kind for n in (49, 50, 51)]
     assert kinds == [Kind.SINGLE_PASS, Kind.SINGLE_PASS, Kind.GENERAL]
+
+
+def test_one_odd_size_leaves_the_variant_that_knows_a_divisor():
+    kernel = Planned(
+        variants_for([(ROUND, 768, 1, 16), (ROUND, 1001, 2, 16)], addressing=ADDRESSING)
+    )
+    assert [kernel.choice((ROUND, n, 3, 16)).params[1].lifted.divisor for n in (1024, 1023)] == [
+        8,
+        1,
+    ]
+
+
+def test_a_constant_with_one_value_is_lifted_behind_the_variant_that_keeps_it():
+    kernel = Planned(variants_for([(ROUND, 5, 132, 16), (ROUND, 6, 132, 16)]))
+    kept, lifted = (kernel.choice((ROUND, 7, step, 16)).params[2] for step in (132, 114))
+    assert kept.text == "132" and lifted.lifted == RANGES[2]
+
+
+def test_a_ninth_call_leaves_eight_exact_variants_for_the_smallest_calls():
+    variants = variants_for([(ROUND, n, 1, 16) for n in range(30, 0, -1)])
+    assert sorted(v.params[1].value() for v in variants if v.kind == Kind.EXACT) == [*range(1, 9)]

@@ -13,7 +13,7 @@ from cuda.tile._passes.ast2hir import get_function_hir
 import tilebuild
 from projects import FILL, FILL_TABLE, launched
 from standin import Array
-from tilebuild.cutile import fingerprint
+from tilebuild.cutile import fingerprint, lowering
 
 HEAD = "import abc, dataclasses, enum, functools, math, sys, types\nimport cuda.tile as ct\n"
 DATA = "@dataclasses.dataclass(frozen=True)\n"
@@ -34,6 +34,10 @@ READS = [
     ("class XC(int): pass\nX = XC(0); X.n = ?", "ct.static_eval(X.n)", False),
     ("def X(): pass\nX.__doc__ = '?'", "ct.static_eval(int(X.__doc__))", False),
     ("def X(): pass\nX.__doc__ = '?'", "ct.static_eval(int(getattr(X, '__doc__')))", False),
+    ("class X(enum.Enum):\n    A = ?", "ct.static_eval(X.A.value)", True),
+    (DATA + "class XC:\n    n: int\nX = XC(?)", "X.n", True),
+    ("class X(enum.Enum):\n    A = 0\nX.A._n_ = ?", "ct.static_eval(X.A._n_)", False),
+    ("def X():\n    n: ct.Constant[int] | XI = ?\n    return n\nXI = ct.Constant[int]", "X()", True),
     ("X = functools.cache(lambda: ?)", "ct.static_eval(X())", False),
 ]  # fmt: skip
 
@@ -102,6 +106,10 @@ CHANGES = [
     ("def f(): return 1\ndef g(): return 2", "f()", "f.__code__ = g.__code__"),
     (DATA + "class B:\n    n = 1\n" + DATA + "class C(B): pass\nX = C()", "X.n", "C.n = 2"),
     ("X = {n: [n] for n in range(1000)}", "ct.static_eval(X[1][0])", "X[1][0] = 2"),
+    ("class C: pass\nX = C(); X.a = C(); X.a.n = 1", "ct.static_eval(X.a.n)", "X.a.n = 2"),
+    ("class C:\n    n = 1\nX = C()", "ct.static_eval(X.n)", "X.n = 2"),
+    ("X = bytearray([1])", "ct.static_eval(X[0])", "X[0] = 2"),
+    ("import os\nX = os.environ; X['_N'] = '1'", "ct.static_eval(int(X['_N']))", "X['_N'] = '2'"),
 ]
 
 
@@ -132,6 +140,55 @@ def test_a_plain_kernel_runs_no_front_end(project):
         from PKG.kernels import fill
         tilebuild.launch(0, (1,), fill, (Array(16), 16))
         assert driver.launches == 1 and "cuda.tile._compile" not in sys.modules
+    """
+    project.python(script, TILEBUILD_STRICT=1)
+
+
+def test_a_variant_is_judged_once_for_all_values_and_kernel_objects(project, driver, monkeypatch):
+    source = FILL.replace("TILE:", "N: ct.Constant[int], TILE:").replace(
+        "5", "N + ct.static_eval(X.n)"
+    )
+    table = FILL_TABLE.replace("TILE =", "N = [1, 2], TILE =")
+    top = 'generalize = true\nlayouts = "packed"'
+    project.configure(table, f"{source}class C:\n    n = 1\nX = C()", top=top).build()
+    lower, runs = lowering.lower, []
+    monkeypatch.setattr(lowering, "lower", lambda *args: runs.append(1) or lower(*args))
+    assert all(is_hit(project.module().fill.replace_hints(), 2**n, 16) for n in range(2, 30))
+    assert len(runs) == 1
+    assert "fill needs cuda-tile's front end" in project.cli("plan")
+
+
+VENDORED = """
+import enum
+import cuda.tile as ct
+class Mode(enum.Enum):
+    ONE = 1
+    TWO = 2
+class Hidden:
+    n = 1
+HIDDEN = Hidden()
+@ct.kernel
+def takes(out, MODE: ct.Constant):
+    ct.store(out, (0,), ct.full((16,), 1 if MODE == Mode.ONE else 2, out.dtype))
+@ct.kernel
+def judged(out, MODE: ct.Constant):
+    ct.store(out, (0,), ct.full((16,), ct.static_eval(HIDDEN.n + MODE.value), out.dtype))
+"""
+
+
+def test_a_package_that_was_copied_into_another_still_matches(project):
+    table = "[kernel.{}]\nargs.out = 'float32[:]'\nconstants.MODE = {{ enum = 'PKG.kernels:Mode.ONE' }}\n"
+    project.configure(table.format("takes") + table.format("judged"), VENDORED).build()
+    project.write("engine/__init__.py", "")
+    project.directory.rename(project.root / "engine/inner")
+    script = """
+        import sys
+        from engine.inner import kernels as k
+        loaded = tilebuild.load("engine.inner")
+        for kernel in k.takes, loaded.takes, loaded.judged, k.judged:
+            assert "cuda.tile._compile" not in sys.modules
+            tilebuild.launch(0, (1,), kernel, (Array(16), k.Mode.ONE))
+        assert driver.launches == 4
     """
     project.python(script, TILEBUILD_STRICT=1)
 

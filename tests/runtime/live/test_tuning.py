@@ -70,3 +70,30 @@ def test_a_time_of_one_pass_does_not_stand_for_a_loop_that_repeats(rows_pack):
         import outside
         assert [outside.search(tiles).best.mean_us for tiles in (20, 64, 65)] == [1, 1, 100]
     """)
+
+
+def test_a_search_fails_an_empty_grid_and_a_run_past_the_limit(project):
+    project.write("outside.py", LIBRARY)
+    rows = """
+        [kernel."outside:fill"]
+        args.out = "float32[:]"
+        constants = { N = 1, TILE = [16, 32, 256] }
+    """
+    project.configure(rows, None).build()
+    project.python("""
+        import time, cuda.tile as ct, outside
+        tilebuild.activate("PKG")
+        call, now = tilebuild.runtime.driver.call, []
+        def slowly(name, *args):
+            time.sleep(0.2 * (name == "cuEventSynchronize" and now[-1] == 32))
+            return call(name, *args)
+        tilebuild.runtime.driver.call = slowly
+        args = lambda tile: now.append(tile) or (Array(128), 1, tile)
+        grid = lambda tile: (128 // tile,)
+        result = ct.tune.exhaustive_search(
+            [256, 32, 16], 0, grid, outside.fill, args, single_run_timeout_sec=0.1
+        )
+        assert result.best.config == 16
+        [empty, late] = [text for *_, text in result.failures]
+        assert "empty" in empty and "timeout" in late
+    """)

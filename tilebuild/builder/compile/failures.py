@@ -36,8 +36,10 @@ def compile_error(failures: Iterable[tuple[Task, Signature, str]]) -> CompileErr
         text += ["", f"{name}: {message}"]
         rows = []
         for point, (archs, layouts) in points.items():
+            examples = dict(point.lifting.example if point.lifting else ())
+            specs = (examples.get(position, spec) for position, spec in enumerate(point.specs))
             row = Row(
-                params=single(zip(parameters[name], point.specs, strict=True)),
+                params=single(zip(parameters[name], specs, strict=True)),
                 hints=single(point.hints),
                 archs=tuple(sorted(archs, key=arch_number)),
                 layouts=tuple(sorted(layouts, key=(SEEN, *DEFAULT_LADDER).index)),

@@ -50,7 +50,7 @@ def tasks_of(project: Project) -> list[Task]:
         for arch in kernel.variants:
             batches = (batch for batch, archs in kernel.batches.items() if arch in archs)
             tasks += [Task(kernel, batch, arch, shared[batch]) for batch in batches]
-    return sorted(tasks, key=lambda task: task.batch.gpu.arch)  # a worker imports for one GPU
+    return sorted(tasks, key=lambda task: task.batch.gpu.card.key)  # a worker imports for one GPU
 
 
 def lowered_for(project: Project, task: Task) -> Lowered:

@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from tilebuild.pretend.cards import Card, card_named
 from tilebuild.spec.keys import MOST_VARIANTS, TIMEOUT, TOP_KEYS
 from tilebuild.spec.model import Table
 from tilebuild.spec.parser import names
 from tilebuild.spec.parser.document import axis, count, flag, read_document, table, text
-from tilebuild.spec.parser.tables import layouts, read_tables, tables_of
+from tilebuild.spec.parser.tables import cards_of, layouts, read_included, tables_of
 from tilebuild.spec.place import Place
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ class Settings:
     includes: tuple[Path, ...]
     layouts: tuple[str, ...] | None  # None for the default ladder
     tables: tuple[Table, ...]
+    cards: tuple[Card, ...]  # that are listed, or were recorded on
     host: str
     line_info: bool
     max_size: int | None
@@ -67,6 +69,8 @@ def load_settings(path: Path, overrides: Mapping[str, str | None] | None = None)
             )
     included = get("include", lambda value, where: axis(value, where, text) if value != [] else ())
     includes = tuple(path.parent / name for name in included or ())
+    files = [(tables_of(top, place), cards_of(top, place)), *map(read_included, includes)]
+    cards = (card_named(name, given.place) for _, given in files for name in given.values)
     return Settings(
         path=path,
         package=names.module(*source("package")),
@@ -75,7 +79,8 @@ def load_settings(path: Path, overrides: Mapping[str, str | None] | None = None)
         modules=get("modules", partial(axis, parse=names.module)),
         includes=includes,
         layouts=get("layouts", layouts),
-        tables=(*tables_of(top, place), *(t for file in includes for t in read_tables(file))),
+        tables=tuple(found for tables, _ in files for found in tables),
+        cards=tuple(dict.fromkeys(cards)),
         host=get("host", names.host) or names.host(os.uname().machine, Place("this machine")),
         line_info=get("line-info", flag) or False,
         max_size=get("max-size", names.size),

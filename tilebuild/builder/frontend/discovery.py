@@ -95,7 +95,6 @@ class Catalog:
             plain=found.plain,
             function=cutile.origin_of(kernel),
             multiplies_matrices=found.multiplies_matrices,
-            unread=cutile.unread_parameters(kernel),
         )
 
     def _find(self) -> None:

@@ -7,6 +7,7 @@ from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Annotation, Hints, Value
 from tilebuild.cutile.model import Signature, Use
+from tilebuild.pretend.cards import Card
 from tilebuild.spec.model import Spec
 from tilebuild.spec.writer import factory_kernel
 
@@ -22,9 +23,9 @@ class SourceTree:
 
 @dataclass(frozen=True)
 class Gpu:
-    """What a worker's imports see: the usual card of an arch, or this machine's own."""
+    """What a worker's imports see: a pretend card, or this machine's own."""
 
-    arch: str
+    card: Card
     real: bool = False
 
 
@@ -67,7 +68,6 @@ class KernelInfo:
     plain: bool
     function: KernelId
     multiplies_matrices: bool
-    unread: list[str]  # parameters
 
     def batch(self, hints: Hints, runtime: frozenset[str], *signatures: Signature) -> "Batch":
         return Batch(self.gpu, self.recipe, self.fingerprint, hints, runtime, signatures)

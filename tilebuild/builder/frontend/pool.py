@@ -13,6 +13,8 @@ from tilebuild.builder.children.processes import Children
 from tilebuild.builder.compile.toolchain import TimedOut
 from tilebuild.builder.frontend.messages import Gpu, SourceTree
 from tilebuild.errors import ConfigError
+from tilebuild.pretend.cards import Card, card_named
+from tilebuild.spec.place import Place
 
 _START = """
 import sys
@@ -22,11 +24,11 @@ main()
 """
 _IMPORT_TIMEOUT = 600
 _LEAST_TIMEOUT = 60  # a fresh worker's first answer waits for cuda-tile's own imports
-_ASK_ARCH = """
+_ASK_CARD = """
 import sys
 sys.path[:] = sys.argv[1:]
-from tilebuild.runtime import driver
-print(driver.device(0).arch)
+from tilebuild.pretend.cards import real_card
+print(real_card(0).key)
 """
 
 
@@ -41,7 +43,7 @@ class Frontend:
         self._sources, self._children = sources, children
         self._slots, self._lock = threading.Semaphore(most), threading.Lock()
         self._idle: list[_Worker] = []
-        self.card_was_asked = False  # whether any code has asked which GPU it has
+        self.asked: set[str] = set()  # what any code has asked about its GPU; see Machine
 
     def call(self, gpu: Gpu, function: str, *args: Any, timeout: float = _IMPORT_TIMEOUT) -> Any:
         """Run a method of worker.Worker, and raise what it raises."""
@@ -55,12 +57,12 @@ class Frontend:
             raise answer
         return answer
 
-    def real_arch(self) -> str | None:
-        """That of this machine's first GPU. Another process asks, so that this one may fork."""
-        command = [sys.executable, "-c", _ASK_ARCH, *map(os.path.abspath, sys.path)]
+    def real_card(self) -> Card | None:
+        """This machine's first GPU. Another process asks, so that this one may fork."""
+        command = [sys.executable, "-c", _ASK_CARD, *map(os.path.abspath, sys.path)]
         with suppress(subprocess.TimeoutExpired):
             status, output = self._children.run(command, _LEAST_TIMEOUT)
-            return None if status else output.strip()
+            return None if status else card_named(output.strip(), Place("this machine"))
         return None
 
     def close(self) -> None:
@@ -108,12 +110,12 @@ class Frontend:
                     f"cuda-tile's front end ran for more than {timeout:g} s. Look for an endless "
                     "compile-time loop, or raise `timeout` in tile.toml."
                 )
-            answer, was_asked = pickle.load(child.stdout)
+            answer, asked = pickle.load(child.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
             self._children.check()
             raise ConfigError(
                 f"the process that imports {', '.join(self._sources.modules)} died with status "
                 f"{child.wait()}. Importing a kernel module must not end the process."
             ) from None
-        self.card_was_asked |= was_asked
+        self.asked |= asked
         return answer

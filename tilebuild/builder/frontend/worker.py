@@ -5,7 +5,6 @@ import pickle
 import sys
 import tempfile
 from importlib.util import find_spec
-from typing import Any
 
 from tilebuild.builder.frontend.messages import (
     Batch,
@@ -21,10 +20,9 @@ from tilebuild.builder.frontend.messages import (
 from tilebuild.bundle.codec import OFF_VARIABLE
 from tilebuild.bundle.identity import KernelId
 from tilebuild.cutile import versions
-from tilebuild.cutile.model import Lifting, Lowered, Rejected, Signature, Target
+from tilebuild.cutile.model import Lowered, Rejected, Signature, Target, Trace
 from tilebuild.errors import CompileError, Error
 from tilebuild.files import stamps
-from tilebuild.pretend.cards import usual_card
 from tilebuild.pretend.machine import Machine
 from tilebuild.pretend.setup import install
 
@@ -35,7 +33,7 @@ class Worker:
     def load(self, sources: SourceTree, gpu: Gpu) -> None:
         if not gpu.real:
             # Without CuPy, `importing` gives the annotations a placeholder.
-            self.machine = install(usual_card(gpu.arch), cupy=find_spec("cupy") is not None)
+            self.machine = install(gpu.card, cupy=find_spec("cupy") is not None)
         try:
             if problem := versions.why_cannot_build():
                 raise CompileError(problem)
@@ -97,11 +95,11 @@ class Worker:
             flipped = static.flipped_test(kernel, signature, samples, target) if samples else None
             return Probe(lowering.use_of(kernel, signature, target), flipped)
 
-    def lift(self, batch: Batch, wanted: dict[str, Any], target: Target) -> Lifting:
-        from tilebuild.cutile.lifting import proof
+    def lift(self, batch: Batch, wanted: list[int], target: Target) -> Trace:
+        from tilebuild.cutile.lifting.entry import lift
 
         with self._catalog.unchanged(batch.kernel, batch.fingerprint) as kernel:
-            return proof.lift(kernel, batch.signatures[0].params, wanted, target)
+            return lift(kernel, batch.signatures[0].params, wanted, target)
 
 
 def main() -> None:
@@ -119,5 +117,5 @@ def main() -> None:
             answer = getattr(worker, function)(*args)
         except (Error, Rejected) as error:
             answer = error
-        pickle.dump((answer, bool(worker.machine and worker.machine.was_asked)), answers)
+        pickle.dump((answer, worker.machine.asked if worker.machine else set()), answers)
         answers.flush()

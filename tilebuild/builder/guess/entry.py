@@ -14,6 +14,7 @@ from tilebuild.builder.frontend.messages import Gpu, Guess, Recipe, SourceTree, 
 from tilebuild.builder.project import open_frontend
 from tilebuild.bundle.identity import KernelId
 from tilebuild.cutile.model import Rejected
+from tilebuild.pretend.cards import usual_card
 from tilebuild.spec.writer import header
 
 _NOT_REQUIRED = {"cuda", "cupy", "tilebuild", *sys.stdlib_module_names}
@@ -31,7 +32,7 @@ def look_through(
 ) -> Findings:
     scanned, gpu, jobs = (
         scan.scan(directory := directory.resolve(), package),
-        Gpu(archs[-1]),
+        Gpu(usual_card(archs[-1])),
         default_jobs(),
     )
 

@@ -7,14 +7,15 @@ from functools import partial
 from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.frontend.messages import Batch, KernelInfo
 from tilebuild.builder.plan import planner
-from tilebuild.builder.plan.families import Outcome, families_of, outcome_of
+from tilebuild.builder.plan.families import families_of
 from tilebuild.builder.plan.limits import Limit, RowSize
 from tilebuild.builder.plan.listing import Listed
+from tilebuild.builder.plan.outcome import Outcome, outcome_of
 from tilebuild.builder.plan.points import Calls, CheckedRow, Wanted
 from tilebuild.builder.plan.priority import Planned
 from tilebuild.builder.plan.probing import Prober
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import Hints
+from tilebuild.bundle.model import Hints, runtime_names
 from tilebuild.cutile.model import Signature, unsupported_arch
 from tilebuild.spec.place import Place
 from tilebuild.spec.rungs import rung_named
@@ -106,21 +107,24 @@ def _ask(kernel: Listed, calls: Calls, prober: Prober) -> planner.Answers:
         )
 
     lift = partial(prober.lift, kernel)
-    families = [*families_of(kernel.info, [*calls], lift)] if kernel.generalize else None
-    asked = *planner.own_calls(calls, families), *(family.calls[0] for family in families or ())
+    families = families_of(kernel.info, [*calls], lift) if kernel.generalize else None
+    asked = calls if families is None else [family.calls[0] for family in families]
     probes = prober.probe(kernel, (call.point for call in asked if needs_probe(call)))
     return planner.Answers({point: probe.use for point, probe in probes.items()}, families)
 
 
 def _batches(info: KernelInfo, variants: Iterable[Planned]) -> Iterator[Batch]:
     """Each arch is grouped alone, so that the choice of archs does not disturb the cache."""
-    alike: dict[tuple[Hints, frozenset[str]], list[Signature]] = {}
+    alike: dict[tuple[Hints, frozenset[str], frozenset[str]], list[Signature]] = {}
     for variant in variants:
         if variant.candidate:  # alone, so that its failure takes no other variant with it
             yield info.batch(variant.hints, variant.point.runtime, variant.signature)
             continue
-        alike.setdefault((variant.hints, variant.point.runtime), []).append(variant.signature)
+        passed = runtime_names(info.parameters, variant.signature.params)
+        alike.setdefault((variant.hints, variant.point.runtime, passed), []).append(
+            variant.signature
+        )
     size = _LARGE_A_BATCH if info.multiplies_matrices else _SMALL_A_BATCH
-    for (hints, runtime), signatures in alike.items():
+    for (hints, runtime, _), signatures in alike.items():
         for start in range(0, len(signatures), size):
             yield info.batch(hints, runtime, *signatures[start : start + size])

@@ -1,32 +1,24 @@
 """The layouts that a kernel's general variants assume: what held in the recorded calls."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from tilebuild.bundle.facts import ROUND
 from tilebuild.bundle.model import Dim, map_leaves
 from tilebuild.spec.model import ArraySpec, Seen, Spec, SpecLeaf
-from tilebuild.spec.rungs import SEEN, Role, Roles, assumptions
+from tilebuild.spec.rungs import SEEN, Role, assumptions
 
 Arrays = tuple[ArraySpec, ...]
 
-_MOST_CLASSES = 3
+
+def common_layout(calls: Iterable[Arrays], roles: Sequence[Role]) -> Arrays:
+    """What held in all of these calls."""
+    return tuple(map(_common, zip(*calls, strict=True), roles))
 
 
-def common_layouts(calls: Counter[Arrays], roles: Roles) -> list[Arrays]:
-    """The first layout is what held in all calls. The others are for the commonest classes of calls
-    with better aligned operands, which the first would run slower than the JIT does."""
-    parts = roles or [Role.MAIN] * len(next(iter(calls)))
-    classes: dict[object, Counter[Arrays]] = {}
-    for arrays, count in calls.items():
-        speeds = (_speed(a) for a, role in zip(arrays, parts, strict=True) if role is not Role.SIDE)
-        classes.setdefault(tuple(speeds), Counter())[arrays] = count
-    commonest = sorted(classes.values(), key=Counter.total, reverse=True)[:_MOST_CLASSES]
-    layouts = (
-        tuple(map(_common, zip(*group, strict=True), parts)) for group in (calls, *commonest)
-    )
-    return [*dict.fromkeys(layouts)]
+def speed_of(arrays: Arrays, roles: Sequence[Role]) -> object:
+    """Equal for calls whose operands let the compiler make equally fast code."""
+    return tuple(_speed(a) for a, role in zip(arrays, roles, strict=True) if role is not Role.SIDE)
 
 
 def with_arrays(specs: Sequence[Spec], arrays: Iterable[ArraySpec]) -> tuple[Spec, ...]:

@@ -1,10 +1,34 @@
-"""Joins the plans of archs that were imported apart, since their code asked about the GPU."""
+"""Joins the plans of cards that were imported apart, since their code asked about the GPU."""
 
+import zlib
 from collections.abc import Iterable
 from dataclasses import replace
 
 from tilebuild.builder.plan.entry import KernelPlan
+from tilebuild.bundle.model import Figures
+from tilebuild.cutile.model import Signature
 from tilebuild.errors import ConfigError
+
+
+def for_card(plan: KernelPlan, card: Figures) -> KernelPlan:
+    """Its variants marked with the card, and with symbols of their own."""
+    suffix = f"_{zlib.crc32(repr(card).encode()):08x}"
+
+    def renamed(signature: Signature) -> Signature:
+        return signature._replace(symbol=signature.symbol + suffix)
+
+    variants = {
+        arch: {
+            s + suffix: replace(v, signature=renamed(v.signature), card=card)
+            for s, v in found.items()
+        }
+        for arch, found in plan.variants.items()
+    }
+    batches = {
+        replace(batch, signatures=tuple(map(renamed, batch.signatures))): archs
+        for batch, archs in plan.batches.items()
+    }
+    return replace(plan, variants=variants, batches=batches)
 
 
 def merged(plans: Iterable[KernelPlan]) -> list[KernelPlan]:
@@ -36,7 +60,8 @@ def _joined(first: KernelPlan, second: KernelPlan) -> KernelPlan:
     return replace(
         first,
         listed=replace(one, info=info, classes=classes),
-        variants=first.variants | second.variants,
+        variants=first.variants
+        | {a: first.variants.get(a, {}) | v for a, v in second.variants.items()},
         batches=batches,
         rows=[*first.rows, *second.rows],
         generalized=first.generalized or second.generalized,

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 from tilebuild.builder.frontend.messages import KernelInfo
 from tilebuild.builder.plan import kinds
-from tilebuild.builder.plan.families import Family
+from tilebuild.builder.plan.basis import Alignments, Basis, basis_of
+from tilebuild.builder.plan.families import Family, numbers_in
 from tilebuild.builder.plan.points import Calls, Point, Wanted
 from tilebuild.builder.plan.priority import Planned, prioritized
 from tilebuild.builder.plan.roles import roles_of
@@ -16,7 +18,7 @@ from tilebuild.bundle.symbols import symbol_of
 from tilebuild.cutile.model import Signature, Use
 from tilebuild.spec import rungs as ladder
 
-_FEW_CALLS = 8  # up to this many keep their own variants beside the general ones
+_MOST_EXACT = 8  # of a generalized kernel's calls, this many also get a variant of their own
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,6 @@ class _Source(NamedTuple):
     use: Use | None
     candidate: bool
     archs: Set[str]
-
-
-def own_calls(calls: Calls, families: Sequence[Family] | None) -> list[Wanted]:
-    """Those that get variants with their own constants."""
-    is_few = families is None or len({call.point for call in calls}) <= _FEW_CALLS
-    return [*calls] if is_few else []
 
 
 def plan(
@@ -63,22 +59,45 @@ def plan(
 def _drafts(
     info: KernelInfo, calls: Calls, answers: Answers
 ) -> Iterator[tuple[kinds.Draft, _Source]]:
-    def source_of(members: Sequence[Wanted]) -> _Source:
-        use = answers.uses.get(members[0].point.unhinted())
+    def source_of(members: Sequence[Wanted], like: Wanted) -> _Source:
         archs = set[str]().union(*(calls[call] for call in members))
+        use = answers.uses.get(like.point.unhinted())
         return _Source(use, all(call.candidate for call in members), archs)
 
-    for call in own_calls(calls, answers.families):
-        # A recorded call's other layouts are left to the general variants, where there are any.
-        is_covered = answers.families is not None and call.point.recorded
-        drafts = *kinds.exact(call), *(() if is_covered else kinds.listed(call))
-        yield from ((draft, source_of([call])) for draft in drafts)
-    for family in answers.families or ():
-        source = source_of(family.calls)
-        basis = kinds.basis_of(info, family, [*calls], source.use)
-        usual = kinds.general, kinds.any_layout, kinds.better_aligned
-        for generate in *([kinds.fixed_loop] if family.fixes_loops else usual), kinds.single_pass:
+    if answers.families is None:
+        for call in calls:
+            drafts = *kinds.exact(call), *kinds.listed(call)
+            yield from ((draft, source_of([call], call)) for draft in drafts)
+        return
+    alignments = Alignments([*calls])
+    sources = [source_of(family.calls, family.calls[0]) for family in answers.families]
+    bases = [basis_of(f, alignments, s.use) for f, s in zip(answers.families, sources, strict=True)]
+    for call, first in _gaining_most(calls, bases).items():
+        drafts = *kinds.exact(call), *kinds.listed_once(call)
+        yield from ((draft, source_of([call], first)) for draft in drafts)
+    usual = kinds.general, kinds.any_layout, kinds.better_aligned
+    for basis, source in zip(bases, sources, strict=True):
+        for generate in *usual, kinds.fixed_loop, kinds.single_pass:
             yield from ((draft, source) for draft in generate(basis))
+
+
+def _gaining_most(calls: Calls, bases: Sequence[Basis]) -> dict[Wanted, Wanted]:
+    """The calls that general variants serve worst, each with the first call of its family. Those
+    have a rare alignment, or a loop that stays, or are small, so that any arithmetic shows."""
+    serving = {
+        call: basis for basis in bases if not basis.family.is_reserve for call in basis.needs
+    }
+
+    def loss(call: Wanted) -> tuple[bool, bool, bool, float]:
+        basis, numbers = serving[call], numbers_in(call)
+        trace = basis.family.trace
+        loop_stays = bool(trace.loop_lengths) and not basis.needs[call].passes
+        size = sum(abs(numbers[position] or 0) for position in trace.used)
+        return call in basis.unmet, loop_stays, bool(trace.used), -size
+
+    points = {call.point: None for call in sorted(calls, key=loss, reverse=True)}
+    chosen = {*islice(points, _MOST_EXACT)}
+    return {call: serving[call].first for call in calls if call.point in chosen}
 
 
 def _on_rungs(
@@ -92,16 +111,18 @@ def _on_rungs(
         names = ladder.DEFAULT_LADDER if optional_rungs else ladder.required(ladder.DEFAULT_LADDER)
     for name in ladder.rungs_for(point.specs, names, roles):
         # Code that takes a constant at run time is not the JIT's, so it is padded with zeros.
-        is_jits = name == ladder.SEEN and not point.runtime
+        is_jits = name == ladder.SEEN and not (point.runtime or point.lifting)
         jit_padding = is_jits and bool(source.use and source.use.undetermined)
-        signature = Signature("", ladder.on_rung(point.specs, name, roles), jit_padding)
+        signature = Signature(
+            "", ladder.on_rung(point.specs, name, roles), jit_padding, point.lifting
+        )
         position = ladder.position(point.specs, name, by_use)
         yield Planned(kind, signature, (), name, position, order, point, source.candidate)
 
 
 def _with_hints(info: KernelInfo, variant: Planned, hints: Hints) -> Planned:
     signature = variant.signature
-    symbol = symbol_of(info.name, signature.params, hints, signature.jit_padding)
+    symbol = symbol_of(info.name, signature.params, hints, signature.jit_padding, signature.lifting)
     return replace(variant, signature=signature._replace(symbol=symbol), hints=hints)
 
 

@@ -11,6 +11,7 @@ from tilebuild.builder.plan.limits import RowSize
 from tilebuild.builder.plan.listing import Listed
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.dtypes import ARRAY_DTYPES, SCALAR_DTYPES
+from tilebuild.bundle.expressions import Lifting
 from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.model import Annotation, Group, Scalar, leaves
 from tilebuild.spec.model import ArraySpec, Axis, Row, Spec
@@ -28,6 +29,7 @@ class Point:
     hints: tuple[tuple[str, HintValue], ...]  # those that tile.toml sets
     runtime: frozenset[str]
     recorded: bool = False  # a program made this call, and the marks say what held for it
+    lifting: Lifting | None = None  # of the constants that `generalize` made scalars
 
     def unhinted(self) -> "Point":
         return replace(self, hints=())

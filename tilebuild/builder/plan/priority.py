@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from tilebuild.builder.plan.points import Point
-from tilebuild.bundle.model import Array, Hints, Kind, Param, leaves
+from tilebuild.bundle.model import Array, Figures, Hints, Kind, Param, leaves
 from tilebuild.bundle.preference import preference
 from tilebuild.cutile.model import Signature
 from tilebuild.spec import rungs as ladder
@@ -21,6 +21,7 @@ class Planned:
     point: Point
     candidate: bool  # it is left out if it does not compile
     priority: int = 0
+    card: Figures = ()  # those that its code may depend on
 
 
 def prioritized(variants: Mapping[str, Planned]) -> dict[str, Planned]:
@@ -30,11 +31,11 @@ def prioritized(variants: Mapping[str, Planned]) -> dict[str, Planned]:
     listed = {_axes(ladder.on_rung(p.specs, "contiguous")) for p in upright if has_transposed}
 
     def key(variant: Planned) -> tuple[int, ...]:
-        params, jit_padding = variant.signature.params, variant.signature.jit_padding
+        _, params, jit_padding, lifting = variant.signature
         # A transposed rung goes behind the rungs of a row that lists those very axes.
         yields = _is_transposed(variant) and _axes(params) in listed
         position = ladder.YIELDED if yields else variant.position
-        return preference(position, params, jit_padding, variant.order)
+        return preference(position, params, jit_padding, lifting, variant.order)
 
     ranked = sorted(variants, key=lambda symbol: key(variants[symbol]))
     priorities = {symbol: priority for priority, symbol in enumerate(ranked)}

@@ -1,6 +1,6 @@
 """Asks the front end about each call before its rungs are chosen."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -8,11 +8,12 @@ from tilebuild.builder.children.parallel import run_tasks
 from tilebuild.builder.children.processes import Children
 from tilebuild.builder.frontend.messages import Probe
 from tilebuild.builder.frontend.pool import Frontend
+from tilebuild.builder.plan.families import Question
 from tilebuild.builder.plan.listing import Listed
 from tilebuild.builder.plan.points import Point
 from tilebuild.bundle.constants import Constant, constant_of
 from tilebuild.bundle.model import Param, Scalar
-from tilebuild.cutile.model import Lifting, Rejected, Signature, Target
+from tilebuild.cutile.model import Rejected, Signature, Target, Trace
 from tilebuild.spec.rungs import on_rung
 
 T = TypeVar("T")
@@ -53,17 +54,16 @@ class Prober:
                 )
         return probes
 
-    def lift(
-        self, kernel: Listed, wanted: Mapping[Point, dict[str, tuple[int, int] | None]]
-    ) -> dict[Point, Lifting]:
+    def lift(self, kernel: Listed, questions: Iterable[Question]) -> dict[Question, Trace]:
         """For each call, which of its wanted constants can be passed at run time."""
 
-        def ask(point: Point) -> Lifting:
+        def ask(question: Question) -> Trace:
+            point, wanted = question
             call = Signature("call", on_rung(point.specs, "strided"))
-            refused = Lifting({}, dict.fromkeys(wanted[point], "it does not compile"))
-            return self._ask("lift", kernel, point, call, wanted[point], refused=refused)
+            refused = Trace(kept=dict.fromkeys(wanted, "the front end refuses this call"))
+            return self._ask("lift", kernel, point, call, sorted(wanted), refused=refused)
 
-        return dict(run_tasks(self.children, wanted, ask, self.jobs))
+        return dict(run_tasks(self.children, [*questions], ask, self.jobs))
 
     def _ask(
         self,

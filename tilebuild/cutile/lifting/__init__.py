@@ -1,11 +1,17 @@
-"""Shows that a kernel computes the same with a constant passed at run time, or says why not.
+"""Passes a kernel's constants at run time, and still runs the JIT's operations in its dtypes.
 
-The front end folds whatever depends only on constants, with Python's exact numbers, and gives the
-result the dtype of the tile that it meets. With a scalar in the constant's place, that same work
-becomes machine arithmetic. So the IR is parted in two:
+The front end is run on one real call, just as the JIT would run it. But each lifted constant is a
+*symbol*, which carries its value in that call and remembers what is done with it:
 
-- The *folded* operations depend only on lifted values and literals. `intervals` admits those that
-  a machine does exactly, and finds the values for which none overflows.
-- The *rest* must be the same operations, on the same types, as with constants. `proof` compares
-  that for the rows' values and for the ends of the range.
+- Arithmetic on constants gives another symbol, with a longer expression. Where one reaches the IR,
+  the host computes it at each launch, and passes it as a parameter.
+- A decision on a symbol, such as a branch, a check of range or the choice of a dtype, goes the way
+  that it goes for the real call. It becomes a *condition*, which each launch tests.
+- Any other use of a symbol, such as a tile's shape, *keeps* the constants in it.
+
+So for every call that meets the conditions, the JIT would take the same steps and write the same
+IR, but for the values of its constants. No value is sampled, and an unforeseen use is a kept one.
+
+`symbols` has the symbols, `folding` puts them through the front end, `holes` turns them into
+parameters, `intervals` shortens the conditions, and `entry` decides what to lift.
 """

@@ -1,71 +1,132 @@
-"""Interval arithmetic over the folded operations. It raises wherever exactness is not certain."""
+"""Shortens a path's conditions, by interval arithmetic. What is left admits no other call."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-MOVES = {"assign", "tile_reshape", "tile_broadcast"}
-FOLDABLE = {
-    *MOVES,
-    *("tile_astype", "raw_cmp", "raw_where", "unaryop"),
-    *("raw_binary_arith", "raw_binary_bitwise", "raw_bitwise_shift"),
-}
-# The largest integer that is rounded once, and to a finite value, on its way to each float.
-_CONVERTIBLE = {"float64": 2**63, "float32": 2**53, "bfloat16": 2**24, "float16": 65504}
-
-
-class Inexact(Exception):
-    """At run time the operation might give another value than Python does. Its text says why."""
+from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.expressions import (
+    LARGEST,
+    Argument,
+    Condition,
+    Expression,
+    Undefined,
+    parts_of,
+)
 
 
 class Interval(NamedTuple):
     low: int
     high: int
 
-
-# None stands for a float, which may be moved and negated but not computed with.
-Known = Interval | None
-
-
-def evaluate(op: Any, inputs: Sequence[Known]) -> Known:
-    name, dtype = getattr(op, "fn", op.op), op.result_var.get_type().dtype.name
-    if op.op in MOVES:
-        return inputs[0]
-    numbers = [value for value in inputs if value is not None]
-    if "float" in dtype:
-        if name in ("neg", "abs", "raw_where"):
-            return None
-        if name == "tile_astype" and not numbers:
-            raise Inexact(f"it would be rounded to float32 on its way to {dtype}")
-        if name == "tile_astype" and op.rounding_mode is None:
-            _within(numbers[0], -_CONVERTIBLE.get(dtype, 0), _CONVERTIBLE.get(dtype, 0), dtype)
-            return None
-    if "float" in dtype or len(numbers) < len(inputs):
-        raise Inexact("Python does this floating-point arithmetic on it in double precision")
-    if name not in _RULES:
-        raise Inexact(f"`{name}` of it is not known to be exact")
-    if op.op == "raw_bitwise_shift" and dtype.endswith(("int8", "int16")):
-        raise Inexact(f"it is shifted as {dtype}")
-    if dtype == "bool_" and name in ("invert", "bitwise_not"):
-        return Interval(1 - numbers[0].high, 1 - numbers[0].low)
-    return _within(_RULES[name](*numbers), *limits(dtype), dtype)
+    def within(self, condition: Condition) -> "Interval":
+        _, low, high = condition
+        return Interval(
+            self.low if low is None else max(low, self.low),
+            self.high if high is None else min(high, self.high),
+        )
 
 
-def limits(dtype: str) -> Interval:
-    if dtype == "bool_":
+INT32 = Interval(-(2**31), 2**31 - 1)
+Known = Mapping[Expression, Interval]
+
+# These have a value for all floats. The others may not, and stay conditions.
+_TOTAL = {"fadd", "fsub", "fmul", "fmin", "fmax", "fabs", "fround32", "fround16", "froundbf16"}
+_DISTANCES = (1, 2, 3, 5, 8, 13, 100, 1001, 2**20 + 1, 2**32)
+
+
+def shortened(
+    conditions: Iterable[Condition], args: Sequence[Any], integers: Iterable[int]
+) -> tuple[dict[int, Interval], list[Condition]]:
+    """The range of each of these integer arguments, and the conditions that the ranges leave."""
+    merged: dict[Expression, Condition] = {}
+    for new in conditions:
+        old = merged.setdefault(new.expression, new)
+        lows, highs = (
+            [x for x in pair if x is not None] for pair in zip(old[1:], new[1:], strict=True)
+        )
+        merged[new.expression] = Condition(
+            new[0], max(lows, default=None), min(highs, default=None)
+        )
+
+    known: dict[Expression, Interval] = {Argument(position, "int"): INT32 for position in integers}
+    for condition in merged.values():
+        own = {part for part in parts_of(condition.expression) if isinstance(part, Argument)}
+        if len(own) == 1 and (argument := own.pop()) in known:
+            known[argument] = _range(condition, argument, known[argument], args)
+    ranges = {a.position: values for a, values in known.items() if isinstance(a, Argument)}
+
+    left = []
+    for condition in merged.values():
+        if not _is_implied(condition, known):
+            left.append(condition)
+            if condition[1:] != (None, None):
+                known[condition.expression] = Interval(-LARGEST, LARGEST).within(condition)
+    # An expression has a value only if all its parts do.
+    inner = {part for c in left for part in parts_of(c.expression) if part != c.expression}
+    return ranges, [c for c in left if c[1:] != (None, None) or c.expression not in inner]
+
+
+def interval_of(expression: Expression, known: Known) -> Interval | None:
+    """None for a float. Raises Undefined unless it is certain to have a value."""
+    if expression in known:
+        return known[expression]
+    if isinstance(expression, Argument | Constant):
+        number = expression.number() if isinstance(expression, Constant) else None
+        return Interval(number, number) if type(number) is int else None
+    name, operands = expression.name, [interval_of(x, known) for x in expression.operands]
+    if name in _TOTAL or name == "float" and max(map(abs, operands[0] or ())) <= 2**53:
+        return None
+    if (
+        name == "fdiv"
+        and isinstance(divisor := expression.operands[1], Constant)
+        and divisor.number()
+    ):
+        return None
+    if name in ("flt", "fle", "feq"):
         return Interval(0, 1)
-    bits = int(dtype.lstrip("uint"))
-    return (
-        Interval(0, 2**bits - 1)
-        if dtype[0] == "u"
-        else Interval(-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
-    )
+    if name not in _RULES or max(map(abs, found := _RULES[name](*operands))) > LARGEST:
+        raise Undefined
+    return found
 
 
-def _within(value: Interval, low: int, high: int, dtype: str) -> Interval:
-    if value.low < low or value.high > high:
-        raise Inexact(f"arithmetic on it could overflow {dtype}")
-    return value
+def _is_implied(condition: Condition, known: Known) -> bool:
+    with suppress(Undefined):
+        found = interval_of(condition.expression, known)
+        return found is None or found.within(condition) == found
+    return False
+
+
+def _range(
+    condition: Condition, argument: Argument, widest: Interval, args: Sequence[Any]
+) -> Interval:
+    """The values around the real one for which the condition is certain. It gives `widest` back
+    if the condition also holds further out, since a range would then lose those values."""
+    if condition.expression == argument:
+        return widest.within(condition)
+    own = args[argument.position]
+
+    def is_certain(low: int, high: int) -> bool:
+        return _is_implied(condition, {argument: Interval(low, high)})
+
+    def furthest(end: int, admits: Callable[[int], bool]) -> int:
+        good, bad = own, end
+        if admits(end):
+            return end
+        while abs(bad - good) > 1:
+            middle = (good + bad) // 2
+            good, bad = (middle, bad) if admits(middle) else (good, middle)
+        return int(good)
+
+    if is_certain(*widest) or not is_certain(own, own):
+        return widest
+    high = furthest(widest.high, lambda n: is_certain(own, n))
+    low = furthest(widest.low, lambda n: is_certain(n, own))
+    above = (min(high + n, widest.high) for n in _DISTANCES if high < widest.high)
+    below = (max(low - n, widest.low) for n in _DISTANCES if low > widest.low)
+    others = ([*args[: argument.position], value] for value in (*above, *below))
+    return widest if any(map(condition.holds, others)) else Interval(low, high)
 
 
 def _at_corners(function: Callable[[int, int], int]) -> Callable[[Interval, Interval], Interval]:
@@ -78,66 +139,35 @@ def _at_corners(function: Callable[[int, int], int]) -> Callable[[Interval, Inte
     return rule
 
 
-def _needing(
-    low: int, high: int, what: str, rule: Callable[..., Interval]
-) -> Callable[..., Interval]:
+def _needing(low: int, high: int, rule: Callable[..., Interval]) -> Callable[..., Interval]:
+    """For an operation whose second operand must lie within these bounds."""
+
     def checked(a: Interval, b: Interval) -> Interval:
         if b.low < low or b.high > high:
-            raise Inexact(f"{what} could be out of range")
+            raise Undefined
         return rule(a, b)
 
     return checked
 
 
-def _remainder(a: Interval, b: Interval) -> Interval:
-    """With the sign of the dividend, as the machine has it."""
-    if a.low == a.high and b.low == b.high:
-        return Interval(*[abs(a.low) % b.low * (-1 if a.low < 0 else 1)] * 2)
-    return Interval(max(min(a.low, 0), 1 - b.high), min(max(a.high, 0), b.high - 1))
-
-
 def _equal(a: Interval, b: Interval) -> Interval:
-    return Interval(
-        int(a.low == a.high == b.low == b.high), int(a.low <= b.high and b.low <= a.high)
-    )
+    is_certain = a.low == a.high == b.low == b.high
+    return Interval(int(is_certain), int(a.low <= b.high and b.low <= a.high))
 
 
-def _bitwise(function: Callable[[int, int], int]) -> Callable[[Interval, Interval], Interval]:
-    def rule(a: Interval, b: Interval) -> Interval:
-        if a.low == a.high and b.low == b.high:
-            return Interval(*[function(a.low, b.low)] * 2)
-        reach = 1 << max((x if x >= 0 else ~x).bit_length() for x in (*a, *b))
-        return Interval(-reach if min(a.low, b.low) < 0 else 0, reach - 1)
-
-    return rule
-
-
-def _where(condition: Interval, a: Interval, b: Interval) -> Interval:
-    options = [a] * condition.high + [b] * (1 - condition.low)
-    return Interval(min(x.low for x in options), max(x.high for x in options))
-
-
-def _dividing(rule: Callable[..., Interval]) -> Callable[..., Interval]:
-    return _needing(1, 2**64, "a divisor", rule)
+def _bitwise(a: Interval, b: Interval) -> Interval:
+    reach = 1 << max((x if x >= 0 else ~x).bit_length() for x in (*a, *b))
+    return Interval(-reach if min(a.low, b.low) < 0 else 0, reach - 1)
 
 
 _RULES: dict[str, Callable[..., Interval]] = {
-    **{n: _at_corners(getattr(operator, n)) for n in ("add", "sub", "mul", "lt", "le", "gt", "ge")},
-    **{n: _bitwise(getattr(operator, n)) for n in ("and_", "or_", "xor")},
-    **{
-        n: _needing(0, 31, "a shift", _at_corners(getattr(operator, n)))
-        for n in ("lshift", "rshift")
-    },
+    **{n: _at_corners(getattr(operator, n)) for n in ("add", "sub", "mul", "lt", "le")},
+    **{n: _needing(0, 62, _at_corners(getattr(operator, n))) for n in ("lshift", "rshift")},
+    **dict.fromkeys(("and", "or", "xor"), _bitwise),
     "min": _at_corners(min),
     "max": _at_corners(max),
-    "floordiv": _dividing(_at_corners(operator.floordiv)),
-    "cdiv": _dividing(_at_corners(lambda x, y: -(-x // y))),
-    "c_mod": _dividing(_remainder),
+    "floordiv": _needing(1, LARGEST, _at_corners(operator.floordiv)),
+    "cdiv": _needing(1, LARGEST, _at_corners(lambda x, y: -(-x // y))),
+    "mod": _needing(1, LARGEST, lambda a, b: Interval(0, b.high - 1)),
     "eq": _equal,
-    "ne": lambda a, b: Interval(1 - _equal(a, b).high, 1 - _equal(a, b).low),
-    "neg": lambda a: Interval(-a.high, -a.low),
-    "abs": lambda a: Interval(max(a.low, -a.high, 0), max(-a.low, a.high)),
-    "invert": lambda a: Interval(~a.high, ~a.low),
-    "tile_astype": lambda a: a,
-    "raw_where": _where,
 }

@@ -5,6 +5,7 @@ import threading
 from types import SimpleNamespace
 from typing import Any
 
+from tilebuild.pretend import properties
 from tilebuild.pretend.cards import DRIVER_VERSION
 from tilebuild.pretend.machine import Machine
 
@@ -34,11 +35,11 @@ class Device:
 
     @property
     def mem_info(self) -> tuple[int, int]:
-        return self.machine.card.memory_mib << 20, self.machine.card.memory_mib << 20
+        return self.machine.memory(), self.machine.memory()
 
     @property
-    def attributes(self) -> dict[str, int]:
-        return self.machine.card.attributes
+    def attributes(self) -> properties.Lazy:
+        return properties.attributes(self.machine)
 
 
 class Event:
@@ -91,7 +92,7 @@ RUNTIME = {
     "setDevice": _nothing,
     "getDevice": lambda: 0,
     "getDeviceCount": lambda: 1,
-    "getDeviceProperties": lambda device=0: Device.machine.card.properties,
+    "getDeviceProperties": lambda device=0: properties.of_runtime(Device.machine),
     "runtimeGetVersion": lambda: DRIVER_VERSION,
     "driverGetVersion": lambda: DRIVER_VERSION,
 }

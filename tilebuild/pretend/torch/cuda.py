@@ -6,12 +6,13 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from types import FunctionType, SimpleNamespace
+from types import FunctionType
 from typing import Any
 
 import torch
 
 from tilebuild.pretend.machine import Machine
+from tilebuild.pretend.properties import of_torch
 from tilebuild.pretend.torch.functions import GPU, is_gpu
 
 _NOTHING = (
@@ -112,26 +113,8 @@ def _on_stream(stream: Stream | None = None, *args: Any, **keywords: Any) -> Ite
 
 def install(machine: Machine) -> None:
     def properties(device: Any = None) -> Any:
-        card, known = machine.card, machine.card.attributes
         is_gpu(device or 0)
-        return SimpleNamespace(
-            name=card.name,
-            major=card.capability[0],
-            minor=card.capability[1],
-            multi_processor_count=card.multiprocessors,
-            total_memory=card.memory_mib << 20,
-            L2_cache_size=known["L2CacheSize"],
-            max_threads_per_block=known["MaxThreadsPerBlock"],
-            max_threads_per_multi_processor=card.threads,
-            regs_per_multiprocessor=known["MaxRegistersPerMultiprocessor"],
-            shared_memory_per_block=known["MaxSharedMemoryPerBlock"],
-            shared_memory_per_block_optin=known["MaxSharedMemoryPerBlockOptin"],
-            shared_memory_per_multiprocessor=known["MaxSharedMemoryPerMultiprocessor"],
-            warp_size=known["WarpSize"],
-            is_integrated=0,
-            is_multi_gpu_board=0,
-            gcnArchName=card.name,
-        )
+        return of_torch(machine)
 
     answers = {
         **dict.fromkeys(_NOTHING, _constant(None)),
@@ -143,9 +126,9 @@ def install(machine: Machine) -> None:
         "current_accelerator": _constant(torch.device("cuda")),
         "is_current_stream_capturing": _constant(False),
         "get_device_properties": properties,
-        "get_device_name": lambda device=None: machine.card.name,
+        "get_device_name": lambda device=None: machine.name(),
         "get_arch_list": lambda: [machine.card.arch],
-        "mem_get_info": lambda device=None: (machine.card.memory_mib << 20,) * 2,
+        "mem_get_info": lambda device=None: (machine.memory(),) * 2,
         "memory_stats": lambda device=None: defaultdict(int),
         "get_rng_state": lambda device=None: torch.get_rng_state(),
         "get_rng_state_all": lambda: [torch.get_rng_state()],

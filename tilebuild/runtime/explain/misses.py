@@ -16,6 +16,7 @@ from tilebuild.bundle.reader import Bundle
 from tilebuild.cutile import versions
 from tilebuild.cutile.model import OLDEST_ARCH, unsupported_arch
 from tilebuild.errors import NoVariantError
+from tilebuild.runtime import driver
 from tilebuild.runtime.choice import Chooser
 from tilebuild.runtime.explain import suggestions
 from tilebuild.runtime.explain.reasons import reason, value_text
@@ -33,7 +34,26 @@ def miss(kernel: Chooser, call: Call, arch: str) -> Exception:
     for source in kernel.shipped:
         if cls := kernel.changed_class(source, call):
             return changed(kernel.name, source.bundle, cls)
-    return no_variant(kernel, call, arch)
+    return _other_card(kernel, call, arch) or no_variant(kernel, call, arch)
+
+
+def _other_card(kernel: Chooser, call: Call, arch: str) -> Exception | None:
+    variants = [v for bundle, entry in kernel.shipped for v in bundle.variants(entry, arch)]
+    if not variants or any(kernel.suits_card(variant, call) for variant in variants):
+        return None
+    built = " and ".join(dict.fromkeys(toml_value(dict(variant.card)) for variant in variants))
+    here = {name: driver.figure(call.device, name) for name, _ in variants[0].card}
+    card = f"{arch}:{driver.figure(call.device, 'multiprocessors')}"
+    cure = f'Add "{card}" to `cards` in tile.toml, or record on this card, and rebuild.'
+    return NoVariantError(
+        f"the code of {kernel.name} may depend on the card, since an import asked about it. It was "
+        f"built for {built}, and GPU {call.device} has {toml_value(here)}. "
+        + (
+            cure
+            if [*here] == ["multiprocessors"]
+            else "Build on this card, or add its name to `cards`."
+        )
+    )
 
 
 def unsupported(arch: str) -> Exception | None:

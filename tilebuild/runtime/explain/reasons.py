@@ -5,8 +5,10 @@ from typing import Any
 
 from tilebuild.bundle.checks import Check
 from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.expressions import positions_in
 from tilebuild.bundle.facts import Call
 from tilebuild.bundle.model import Annotation, Group, Param
+from tilebuild.spec.formulas import condition_text
 from tilebuild.spec.model import without_marks
 from tilebuild.spec.observed import spec_of
 from tilebuild.spec.writer import spec_of_param, spec_text
@@ -30,7 +32,11 @@ def reason(check: Check, names: Sequence[str], params: Sequence[Param], call: Ca
         if facts.is_list:
             return f"an array of '{name}' has a {about} on axis {axis} that is not {need}"
         return f"argument '{name}' has {about} {actual} on axis {axis}, not {need}"
-    if about == "condition" or about == "width" and wanted.lifted:
+    if about == "condition":
+        values = (f"'{names[i]}' is {call.numbers()[i]}" for i in sorted(positions_in(wanted[0])))
+        needed = condition_text(wanted, names)
+        return f"argument {' and '.join(values)}, and the variant needs {needed}"
+    if about == "range" or about == "width" and wanted.lifted:
         return (
             f"argument '{name}' is {facts.actual.text}, not an {value_text(params[check.path[0]])}"
         )

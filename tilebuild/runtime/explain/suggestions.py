@@ -5,12 +5,12 @@ from collections.abc import Iterable, Sequence
 from tilebuild.bundle.checks import checks_of_params, failures
 from tilebuild.bundle.facts import Call, ValueFacts
 from tilebuild.bundle.hints import DEFAULT_OPT_LEVEL, HintValue, hints_for
-from tilebuild.bundle.model import Scalar, arch_number
+from tilebuild.bundle.model import Kind, Scalar, arch_number
 from tilebuild.bundle.reader import Bundle
 from tilebuild.runtime.choice import Chooser
-from tilebuild.spec.model import Row, single, without_marks
+from tilebuild.spec.model import Row, as_recorded, single, without_marks
 from tilebuild.spec.observed import ObservedCall, observe
-from tilebuild.spec.rungs import LADDER, on_rung, rungs_for
+from tilebuild.spec.rungs import LADDER, SEEN, on_rung, rungs_for
 from tilebuild.spec.toml import toml_value
 from tilebuild.spec.writer import header, row_lines
 
@@ -26,6 +26,9 @@ def observed(kernel: Chooser, call: Call, arch: str) -> ObservedCall:
 def for_built_kernel(kernel: Chooser, call: Call, arch: str) -> list[str]:
     bundle, entry = kernel.shipped[0]
     row = _row(kernel, call, arch, entry.layouts, _runtime(kernel, call))
+    variants = (v for arch in entry.shards for v in bundle.variants(entry, arch))
+    if not row.runtime and any(v.layout == SEEN and v.kind is not Kind.EXACT for v in variants):
+        row = _as_recorded(kernel, call, arch)
     return _text(kernel, arch, [bundle], entry.table_key, row)
 
 
@@ -35,6 +38,13 @@ def for_new_kernel(kernel: Chooser, call: Call, arch: str, bundles: Sequence[Bun
     key = next((entry.table_key for entry in siblings), name)
     # The file's rungs are not known here. A call that suits `packed` suits any of them.
     return _text(kernel, arch, bundles, key, _row(kernel, call, arch, ["packed"], {}))
+
+
+def _as_recorded(kernel: Chooser, call: Call, arch: str) -> Row:
+    """With marks, the row joins the recorded calls, and shares their general variants."""
+    seen = observed(kernel, call, arch)
+    specs = as_recorded(dict(seen.params)[name] for name in kernel.names)
+    return Row(params=single(zip(kernel.names, specs, strict=True)), hints=single(seen.hints))
 
 
 def _row(

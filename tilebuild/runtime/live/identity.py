@@ -10,17 +10,21 @@ from tilebuild.cutile.fingerprint import Fingerprint
 from tilebuild.runtime import _native
 from tilebuild.runtime.kinds import remember
 
+# By signature, what the front end made of a kernel. See `judge`.
+Verdicts = dict[object, object]
+
 # With each, its function, which keeps alive the objects whose ids are in the key.
-_known: dict[tuple[Any, ...], tuple[Fingerprint, FunctionType]] = {}
+_known: dict[tuple[Any, ...], tuple[Fingerprint, Verdicts, FunctionType]] = {}
 
 
-def fingerprint_of(kernel: Any) -> Fingerprint:
-    """A factory's functions share one if they close over equal values."""
+def identity_of(kernel: Any) -> tuple[Fingerprint, Verdicts]:
+    """A factory's functions share both if they close over equal values. The verdicts last as long
+    as the guards hold, or where those could miss a change, as long as the kernel object."""
     function = cutile.function_of(kernel)
     try:
         cells = [(cell, "cell_contents", cell.cell_contents) for cell in function.__closure__ or ()]
     except ValueError:  # an empty cell
-        return fingerprint.of_kernel(kernel)
+        return fingerprint.of_kernel(kernel), {}
     held = *(guard[2] for guard in cells), *(function.__defaults__ or ()), *vars(function).values()
     key = (
         *map(id, (function.__code__, function.__globals__, function.__kwdefaults__)),
@@ -31,9 +35,10 @@ def fingerprint_of(kernel: Any) -> Fingerprint:
     if known is None or not (
         _native.holds(known[0].guards) and _native.holds(known[0].later_guards)
     ):
-        known = remember(_known, key, (fingerprint.of_kernel(kernel), function))
-    found, first = known
-    return found if first is function else found._replace(guards=[*found.guards, *cells])
+        known = remember(_known, key, (fingerprint.of_kernel(kernel), Verdicts(), function))
+    found, verdicts, first = known
+    own = found if first is function else found._replace(guards=[*found.guards, *cells])
+    return own, verdicts if found.watched else {}
 
 
 def _is_simple(value: Any) -> bool:

@@ -11,7 +11,7 @@ from tilebuild.bundle.model import Dim, map_leaves
 from tilebuild.cutile import jax_lowering
 from tilebuild.cutile.jax_lowering import Buffer, Code
 from tilebuild.errors import NoVariantError
-from tilebuild.runtime import driver
+from tilebuild.runtime import driver, programs
 from tilebuild.runtime.kinds import DTYPE_CODES
 from tilebuild.runtime.live import matching
 
@@ -34,13 +34,13 @@ def serve(is_in_scope: Callable[[Any], bool]) -> None:
             )
             dispatcher.fall_back(error, None, arch)
             return None
-        taken = dispatcher.take(
-            with_real_strides(dispatcher.read(0, kernel, stand_ins(args))), arch
-        )
+        call = with_real_strides(dispatcher.read(0, kernel, stand_ins(args)))
+        taken = dispatcher.take(call, arch)
         if taken is None:
             return None
         source, variant = taken
-        return Code(variant.symbol, source.bundle.read(variant.fatbin), variant.params)
+        image = source.bundle.read(variant.fatbin)
+        return Code(variant.symbol, image, variant.params, programs.computed_words(variant, call))
 
     jax_lowering.intercept(provide)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, cast
 
+from tilebuild.bundle.constants import import_name, name_of
 from tilebuild.bundle.facts import Call
 from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.identity import KernelId
@@ -14,12 +15,13 @@ from tilebuild.bundle.reader import Bundle
 from tilebuild.cutile import hooks, jit, versions
 from tilebuild.cutile import kernels as cutile
 from tilebuild.cutile.fingerprint import Fingerprint
+from tilebuild.cutile.model import Target
 from tilebuild.errors import BundleError, NoVariantError
 from tilebuild.runtime import _native, packages
 from tilebuild.runtime.choice import Chooser, Shipped
 from tilebuild.runtime.dispatch import Binding, Dispatcher, warn_once
 from tilebuild.runtime.kinds import remember
-from tilebuild.runtime.live.identity import fingerprint_of
+from tilebuild.runtime.live.identity import Verdicts, identity_of
 from tilebuild.runtime.log import INFO, log
 
 # Kernel objects that the compiler could not tell apart share a dispatcher, and so its table.
@@ -30,17 +32,21 @@ def bind(kernel: Any) -> Binding:
     if problem := versions.why_unreadable():
         raise BundleError(problem)
     function, hints = cutile.function_of(kernel), cutile.hints_of(kernel)
-    fingerprint, registered = fingerprint_of(kernel), packages.registered
+    (fingerprint, verdicts), registered = identity_of(kernel), packages.registered
     key = (
         fingerprint.digest or function,
         fingerprint.plain,
+        *fingerprint.classes,
         function.__module__,
         *hints.items(),
         registered,
     )
-    dispatcher = _dispatchers.get(key) or LiveDispatcher(kernel, fingerprint, hints)
-    if dispatcher.is_shareable:
-        remember(_dispatchers, key, dispatcher)
+    dispatcher = _dispatchers.get(key)
+    # What the front end said of one kernel object holds for another only if they share verdicts.
+    if not dispatcher or dispatcher.may_judge and dispatcher.verdicts is not verdicts:
+        dispatcher = remember(
+            _dispatchers, key, LiveDispatcher(kernel, fingerprint, verdicts, hints)
+        )
     guards = [(vars(packages), "registered", registered), *fingerprint.guards]
     return dispatcher.binding(guards, fingerprint.later_guards)
 
@@ -65,9 +71,13 @@ class LiveDispatcher(Dispatcher):
     """Takes a variant if a plain fingerprint matches, or else if the front end confirms it."""
 
     def __init__(
-        self, kernel: Any, fingerprint: Fingerprint, hints: Mapping[str, HintValue]
+        self,
+        kernel: Any,
+        fingerprint: Fingerprint,
+        verdicts: Verdicts,
+        hints: Mapping[str, HintValue],
     ) -> None:
-        self._fingerprint, self._problem = fingerprint, ""
+        self._fingerprint, self.verdicts, self._problem = fingerprint, verdicts, ""
         self._bundles = list(dict.fromkeys(_bundles_for(cutile.function_of(kernel).__module__)))
         parameters, origin = cutile.parameters_of(kernel), cutile.origin_of(kernel)
         shipped = [
@@ -81,26 +91,27 @@ class LiveDispatcher(Dispatcher):
         ]
         self._overridden: set[str] = set()
         super().__init__(equal[0] if equal else self._named(kernel), parameters, shipped, hints)
-        # The front end reads state that no fingerprint sees. The JIT reads that state again for
-        # each new kernel object, so such a kernel cannot share its dispatcher with another.
-        self.is_shareable = not any(
-            source.listing.function and (not fingerprint.plain or _takes_classes(source))
-            for source in shipped
-        )
+        self.may_judge = any(s.listing.function and not fingerprint.plain for s in shipped)
 
     def choose(
         self, call: Call, arch: str, any_hints: bool = False
     ) -> tuple[Shipped, Variant] | None:
-        judge = None
         for source, variant in self.valid(call, arch, any_hints):
-            if self._is_vouched_for(source):
+            if self._is_vouched_for(source, call):
                 return source, variant
-            from tilebuild.runtime.live.judge import Judge
+            # A signature finds classes by name, and those must be the arguments' own.
+            if all(map(_is_named, call.classes)):
+                from tilebuild.runtime.live.judge import confirms
 
-            judge = judge or Judge(call, arch)
-            if judge.confirms(source, variant):
-                return source, variant
+                self.may_judge = True
+                target = Target(arch, source.bundle.manifest.toolchain["bytecode"])
+                classes = frozenset(self.class_of(cls).digest or object() for cls in call.classes)
+                if confirms(variant, call, target, self.verdicts, classes):
+                    return source, variant
         return None
+
+    def suits_card(self, variant: Variant, call: Call) -> bool:
+        return True  # the kernel was imported on this card, so the match itself shows it
 
     def settable_hints(self) -> set[str]:
         return super().settable_hints() | self._overridden
@@ -144,12 +155,20 @@ class LiveDispatcher(Dispatcher):
         options = {"programmatic_dependent_launch": True} if dependent else {}  # new in 1.6
         launch(stream, grid, kernel, args, **options)
 
-    def _is_vouched_for(self, source: Shipped) -> bool:
-        listing = source.listing
+    def _is_vouched_for(self, source: Shipped, call: Call) -> bool:
+        listing, own = source.listing, self._fingerprint
         if listing.function is None:  # release 0.1 stored nothing but the fingerprint
             return True
-        is_plain = listing.plain and self._fingerprint.plain and not _takes_classes(source)
-        return is_plain and listing.fingerprint == self._fingerprint.digest
+        if not (listing.plain and own.plain and listing.fingerprint == own.digest):
+            return False
+        # Digests do not show whether an argument's class is the very one that the kernel reads.
+        return not self.changed_class(source, call) and all(
+            self.class_of(cls).plain
+            and _is_named(cls)
+            and all(read is cls for read in own.classes if read.__qualname__ == cls.__qualname__)
+            for cls in call.classes
+            if not name_of(cls).startswith("cuda.tile:")
+        )
 
     def _named(self, kernel: Any) -> KernelId:
         from tilebuild.runtime.live.naming import name_of_kernel
@@ -166,7 +185,9 @@ class LiveDispatcher(Dispatcher):
         if hopeless := misses.unsupported(arch) or misses.unknown_hints(self):
             return hopeless
         # The other kernels of its factory were tried too, but they do not belong in the message.
-        own = [s for s in self.shipped if s.entry.name == self.name or self._is_vouched_for(s)]
+        own = [
+            s for s in self.shipped if s.entry.name == self.name or self._is_vouched_for(s, call)
+        ]
         refuted = any(source in own for source, _ in self.valid(call, arch))
         if own and not refuted:
             for source in own:
@@ -202,9 +223,11 @@ def _lookalikes(bundle: Bundle, fingerprint: Fingerprint, origin: KernelId) -> l
     return list(dict.fromkeys([*equal, *others]))
 
 
-def _takes_classes(source: Shipped) -> bool:
-    """Whether an argument is one of the author's enums or dataclasses, which are never plain."""
-    return any(not name.startswith("cuda.tile:") for name in source.entry.classes)
+def _is_named(cls: type) -> bool:
+    try:
+        return import_name(name_of(cls)) is cls
+    except (ImportError, AttributeError):
+        return False
 
 
 def _bundles_for(module: str | None) -> Iterator[Bundle]:

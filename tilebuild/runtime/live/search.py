@@ -1,11 +1,12 @@
 """`ct.tune.exhaustive_search` over the candidates that were shipped."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
+from tilebuild.bundle.expressions import Argument, Condition, Operation
 from tilebuild.bundle.facts import Call, integers_among
-from tilebuild.bundle.model import Timing
+from tilebuild.bundle.model import Timing, Variant, ordered_pairs
 from tilebuild.cutile import hooks
 from tilebuild.errors import BundleError, NoVariantError
 from tilebuild.runtime import _native, driver
@@ -30,15 +31,28 @@ class _Candidate(NamedTuple):
     @property
     def orders(self) -> tuning.Orders:
         names, args = self.dispatcher.names, self.call.args
-        pairs = {pair for _, entry in self.dispatcher.shipped for pair in entry.compared}
+        variants = (
+            self.dispatcher.candidates(s, self.call, self.arch) for s in self.dispatcher.shipped
+        )
+        pairs = {pair for found in variants for variant in found for pair in _ordered(variant)}
         values = {(names[a], names[b]): integers_among([args[a], args[b]]) for a, b in pairs}
         return {pair: len(both) == 2 and both[0] <= both[1] for pair, both in values.items()}
+
+
+def _ordered(variant: Variant) -> Iterator[tuple[int, int]]:
+    """The positions of the stop and the step of each persistent loop that it runs only once."""
+    yield from ordered_pairs(variant.params)
+    for condition in variant.lifting.loops if variant.lifting else ():
+        match condition:
+            case Condition(Operation("sub", (Argument(stop, _), Argument(step, _))), None, 0):
+                yield stop, step
 
 
 def over_bundles(search: hooks.Search) -> Any:
     """The best shipped candidate, by the recorded timings or else by new ones. With none shipped,
     cuda-tile's own search, where it may run."""
     failures: list[hooks.Failure] = []
+    limit = search.options.get("single_run_timeout_sec")
 
     def attempt(config: Any, step: Callable[..., Any], *args: Any) -> Any:
         try:
@@ -62,17 +76,26 @@ def over_bundles(search: hooks.Search) -> Any:
             begin()
             _native.launch(search.stream, candidate.grid, candidate.call.kernel, args)
 
-        return stopwatch(launch)
+        if limit is not None and (
+            taken := candidate.dispatcher.best(candidate.call, candidate.arch)
+        ):
+            from tilebuild.runtime.live import trial
+
+            table, (source, variant) = candidate.dispatcher.table, taken
+            args = search.args_fn(candidate.config)
+            reading = _native.read(table, search.stream, args)[0]
+            call = candidate.dispatcher.decode(reading, candidate.call.kernel)
+            image = source.bundle.read(variant.fatbin)
+            trial.run(image, variant, call, reading, candidate.grid, candidate.stream, limit)
+        return stopwatch(launch, limit)
 
     def measure(candidate: _Candidate) -> tuple[Any, Timing]:
-        limits = driver.device(candidate.call.device).grid_limit
-        if any(
-            n > min(most, _LARGEST_GRID) for n, most in zip(candidate.grid, limits, strict=False)
-        ):
-            raise ValueError(f"the grid {candidate.grid} is too large")
+        check_grid(candidate.grid, candidate.call.device)
         found = recorded.get(text_of(candidate.config)) if recorded else timed(candidate)
         if found is None:
             raise NoVariantError("this candidate was not timed in the nearest recorded search")
+        if limit is not None and found.mean_us > 1e6 * limit:
+            raise timing.timeout(limit)
         return candidate.config, found
 
     candidates = [found for config in search.space if (found := attempt(config, read, config))]
@@ -95,6 +118,17 @@ def over_bundles(search: hooks.Search) -> Any:
     if not search.options["quiet"] and len(timings) > 1 and not recorded:
         print(result)
     return result
+
+
+def check_grid(grid: Any, device: int) -> None:
+    """A launch skips an empty grid, but cuda-tile's search counts that as a failure."""
+    limits = (min(most, _LARGEST_GRID) for most in driver.device(device).grid_limit)
+    if not isinstance(grid, tuple) or len(grid) > 3 or not all(isinstance(n, int) for n in grid):
+        raise TypeError(f"the grid must be a tuple of at most 3 ints, not {grid!r}")
+    if any(n < 1 for n in grid):
+        raise ValueError(f"the grid {grid} is empty")
+    if any(n > most for n, most in zip(grid, limits, strict=False)):
+        raise ValueError(f"the grid {grid} is too large")
 
 
 def _shipped(candidates: list[_Candidate], any_hints: bool) -> list[_Candidate]:

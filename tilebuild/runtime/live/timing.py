@@ -1,10 +1,12 @@
 """Times the candidates of a search on the GPU."""
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 from tilebuild.bundle.model import Timing
+from tilebuild.cutile import hooks
 from tilebuild.runtime import driver
 
 # Queues a kernel, and calls its argument just before.
@@ -15,13 +17,15 @@ _HOPELESS = 1.2  # times the best mean so far
 
 
 @contextmanager
-def stopwatch(device: int, stream: int, flush_l2: bool) -> Iterator[Callable[[Launch], Timing]]:
+def stopwatch(
+    device: int, stream: int, flush_l2: bool
+) -> Iterator[Callable[[Launch, float | None], Timing]]:
     """Gives what runs a kernel until its mean time is known to 2% or half a microsecond, or until
-    it has clearly lost to an earlier one."""
+    it has clearly lost to an earlier one. It also takes the most seconds that one run may take."""
     call = driver.call
     with driver.context(device, stream), ExitStack() as stack:
         if call("cuStreamIsCapturing", stream):  # nothing runs, so nothing can be timed
-            yield lambda _: Timing(0.0, 0.0, 0)
+            yield lambda *_: Timing(0.0, 0.0, 0)
             return
         start, end = call("cuEventCreate", 0), call("cuEventCreate", 0)
         stack.callback(call, "cuEventDestroy", start)
@@ -36,13 +40,17 @@ def stopwatch(device: int, stream: int, flush_l2: bool) -> Iterator[Callable[[La
                 call("cuMemsetD8Async", scratch, 0, size, stream)
             call("cuEventRecord", start, stream)
 
-        def measure(launch: Launch) -> Timing:
+        def measure(launch: Launch, limit: float | None) -> Timing:
             nonlocal best
             samples: list[float] = []
             for run in range(_WARM_UPS + _MOST):
                 launch(begin)
                 call("cuEventRecord", end, stream)
+                queued = time.monotonic()
                 call("cuEventSynchronize", end)
+                # The first run also waits for whatever the stream had before it.
+                if limit is not None and run and time.monotonic() - queued > limit:
+                    raise timeout(limit)
                 if run >= _WARM_UPS:
                     samples.append(1000 * call("cuEventElapsedTime", start, end))
                 if len(samples) > 1 and min(samples) > _HOPELESS * best:
@@ -53,6 +61,11 @@ def stopwatch(device: int, stream: int, flush_l2: bool) -> Iterator[Callable[[La
             return Timing(mean, _margin(samples), len(samples))
 
         yield measure
+
+
+def timeout(limit: float) -> Exception:
+    """The error that cuda-tile's own search reports."""
+    return hooks.timeout_error()(f"CUDA kernel launch exceeded timeout {limit} sec")
 
 
 def _margin(samples: list[float]) -> float:

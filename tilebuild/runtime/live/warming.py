@@ -19,9 +19,9 @@ def warm(bundle: Bundle) -> None:
         linecache.getlines(space.get("__file__") or "", space)
         found = space.get(name.name)
         if kernel := cutile.kernel_in(found):
-            identity.fingerprint_of(kernel)
+            identity.identity_of(kernel)
         elif found:  # a factory, which reads the helpers of its kernels
             fingerprint.of_class(found)
         if found and listing.function and not listing.plain:
             with suppress(ImportError):  # then the judge cannot ask this cuda-tile either
-                from tilebuild.cutile.lifting import proof  # noqa: F401
+                from tilebuild.cutile.lifting import entry  # noqa: F401

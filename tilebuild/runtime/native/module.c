@@ -54,6 +54,15 @@ RARE static Entry *choose(Call *call, PyObject *dispatcher, PyObject *kernel, Py
     return entry;
 }
 
+/* For new constants the JIT reads the kernel's globals again, so we check them again. This tells
+ * whether the kernel has lately been launched with these constants, and notes that it now has. */
+static inline bool is_familiar(const Call *call, const Entry *entry, const PyObject *binding) {
+    if (!call->constants) return true;
+    uint64_t hash = mix(call->constants ^ entry->hash, (uintptr_t)binding);
+    uint64_t *place = &call->table->familiar[hash >> 56], old = *place;
+    return (*place = hash) == old;
+}
+
 static int check_grid(const Word grid[3], const Entry *entry) {
     for (int i = 0; i < 3; i++)
         if (grid[i] > entry->grid_limit[i])
@@ -98,9 +107,12 @@ static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *args, Py_s
         target = (Target){0};
         call_init(&call, (Table *)PyTuple_GetItem(binding, 0));
         if (read_call(&call, &target, args[0], args[3])) break;
-        if ((entry = table_find(call.table, &call))) break;
+        if ((entry = table_find(call.table, &call)) && is_familiar(&call, entry, binding)) break;
+        entry = NULL; /* a guard may run Python code */
         if (is_fresh || binding_is_current(binding)) {
-            entry = choose(&call, PyTuple_GetItem(binding, 1), args[2], args[3]);
+            if (!(entry = table_find(call.table, &call)))
+                entry = choose(&call, PyTuple_GetItem(binding, 1), args[2], args[3]);
+            if (entry) is_familiar(&call, entry, binding);
             break;
         }
         target_leave(&target);

@@ -101,6 +101,7 @@ typedef struct {
     Watched *watched; /* by parameter: the numbers that go into the key by value */
     Entry **slots;
     size_t slot_count, entry_count;
+    uint64_t familiar[256]; /* hashes of recent calls' lifted constants; see `launch` */
 } Table;
 
 typedef struct {
@@ -113,6 +114,7 @@ typedef struct {
     Words lists;  /* the arrays of all lists, as the kernel reads them from GPU memory */
     Words list_slots; /* the indices in `values` that hold an offset into `lists` */
     Words free;       /* for each FREE stride: in `lists`?, its index there, its index in `key` */
+    uint64_t constants; /* a hash of those that the chosen variant lifts */
     int device;       /* of the arrays */
     Py_ssize_t device_position;
     PyObject *capsules; /* DLPack exports, kept until the launch is queued */
@@ -132,6 +134,10 @@ typedef struct {
 } Room;
 
 #define FRACTIONAL_STRIDE INT64_MIN
+
+static inline uint64_t mix(uint64_t hash, uint64_t word) {
+    return ((hash << 23 | hash >> 41) ^ word) * 0x9E3779B97F4A7C15u;
+}
 
 static inline Word item_size(uint32_t dtype) { return (dtype >> 8 & 0xff) * (dtype >> 16) / 8; }
 
@@ -218,7 +224,7 @@ typedef struct {
     Word operation, a, b, c;
 } Step;
 extern const char STEP_NAMES[];
-bool program_passes(const Step *steps, size_t count, Words *values);
+bool program_passes(const Step *steps, size_t count, Call *call);
 
 /* streams.c */
 typedef struct {

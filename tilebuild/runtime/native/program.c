@@ -12,12 +12,14 @@
 #define LARGEST ((Word)1 << 62)
 
 /* `literal` gives a. `inside` and `outside` test the value at index a against b and c, and end the
- * program if they fail. The others compute with the values at the indices a and b. */
+ * program if they fail. `constant` adds the value at index a to the call's hash of its lifted
+ * constants. The others compute with the values at the indices a and b. */
 #define STEPS(X)                                                                                  \
     X(literal) X(inside) X(outside) X(add) X(sub) X(mul) X(floordiv) X(cdiv) X(mod) X(min) X(max) \
     X(and) X(or) X(xor) X(lshift) X(rshift) X(lt) X(le) X(eq) X(float) X(fadd) X(fsub) X(fmul)    \
     X(fdiv) X(fmin) X(fmax) X(fabs) X(flt) X(fle) X(feq) X(fpow) X(fsqrt) X(fexp) X(flog)         \
-    X(flog2) X(ffloor) X(fceil) X(ftrunc) X(fround32) X(fround16) X(froundbf16) X(fbits32)
+    X(flog2) X(ffloor) X(fceil) X(ftrunc) X(fround32) X(fround16) X(froundbf16) X(fbits32)    \
+    X(constant)
 #define ENUMERATE(name) STEP_##name,
 #define SPELL(name) #name " "
 enum { STEPS(ENUMERATE) };
@@ -106,7 +108,8 @@ static inline Word compute(Word operation, Word a, Word b) {
 }
 
 /* Step i leaves its result at index values->size + i. The size itself does not change. */
-bool program_passes(const Step *steps, size_t count, Words *values) {
+bool program_passes(const Step *steps, size_t count, Call *call) {
+    Words *values = &call->values;
     Word *results = words_add(values, count), *all = values->data;
     if (!results) return PyErr_Clear(), false;
     values->size -= count;
@@ -114,6 +117,8 @@ bool program_passes(const Step *steps, size_t count, Words *values) {
         Step step = steps[i];
         if (step.operation == STEP_literal) {
             results[i] = step.a;
+        } else if (step.operation == STEP_constant) {
+            call->constants = mix(call->constants | 1, all[step.a]);
         } else if (step.operation == STEP_inside || step.operation == STEP_outside) {
             Word value = all[step.a];
             bool is_inside = value != UNDEFINED && step.b <= value && value <= step.c;

@@ -6,8 +6,7 @@ enum { MOST_ENTRIES = 1 << 15 };
 
 static uint64_t hash_key(const Words *key) {
     uint64_t hash = 0;
-    for (size_t i = 0; i < key->size; i++)
-        hash = ((hash << 23 | hash >> 41) ^ (uint64_t)key->data[i]) * 0x9E3779B97F4A7C15u;
+    for (size_t i = 0; i < key->size; i++) hash = mix(hash, key->data[i]);
     return hash ^ hash >> 32;
 }
 
@@ -44,7 +43,8 @@ static inline bool serves(const Entry *entry, uint64_t hash, Call *call) {
         memcmp(entry->words, key->data, key->size * sizeof(Word)))
         return false;
     const Word *steps = entry->words + 2 * entry->key_size + entry->param_count;
-    return !entry->step_count || program_passes((const Step *)steps, entry->step_count, &call->values);
+    call->constants = 0;
+    return !entry->step_count || program_passes((const Step *)steps, entry->step_count, call);
 }
 
 /* Several entries may have one key. The entry is good until Python code next runs, in any thread. */

@@ -31,15 +31,21 @@ RECORDED_BY = "# What `tilebuild record` saw launched."
 MOST_INCLUDED_BYTES = 256 << 20
 
 
-def read_tables(path: Path) -> list[Table]:
-    """The tables of a file that tile.toml includes."""
+def read_included(path: Path) -> tuple[list[Table], Axis[str]]:
+    """The tables and the cards of a file that tile.toml includes."""
     place = Place(str(path))
     source = read_text(path, MOST_INCLUDED_BYTES)
-    tables = tables_of(table(parse_document(source, place), place, INCLUDED_KEYS), place)
-    if RECORDED_BY not in source:
-        return tables
+    document = table(parse_document(source, place), place, INCLUDED_KEYS)
+    tables = tables_of(document, place)
     # Release 0.1 left a call with no `16n` without any mark, so the file's header has to tell.
-    return [found._replace(base=found.base._replace(recorded=True)) for found in tables]
+    if RECORDED_BY in source:
+        tables = [found._replace(base=found.base._replace(recorded=True)) for found in tables]
+    return tables, cards_of(document, place)
+
+
+def cards_of(document: Mapping[str, object], place: Place) -> Axis[str]:
+    given = document.get("cards", [])
+    return Axis(axis(given, place / "cards", text) if given != [] else (), place / "cards")
 
 
 def tables_of(document: Mapping[str, object], place: Place) -> list[Table]:
