@@ -35,7 +35,7 @@ MAY_IMPORT = {
     },
     "tilebuild/pretend": {
         *ours("imports", "spec", "cutile", "runtime", "pretend"),
-        *("cuda.bindings", "cuda.tile", "numpy", "torch", "triton"),
+        *("cuda.bindings", "cuda.tile", "cuda.core", "numpy", "torch", "triton"),
     },
     "plugin": {*ours("builder", "console", "files"), "setuptools", "PyInstaller"},
 }

@@ -95,14 +95,11 @@ for sizes in (0, 3), (1, 1), (5, 9), (9, 9), (10, 9), (64, 7), (-2, 1), (33, 500
     rows_pack.python(launches + check, prelude="", TILEBUILD_STRICT=1)
 
 
-def test_the_pretend_gpu_gives_the_real_layouts(card, torch, cupy, tmp_path):
-    def layouts(*prefix):
-        output = run(*prefix, sys.executable, TESTS / "fixtures/library/catalogue.py", cwd=tmp_path)
-        return json.loads(next(line for line in output.splitlines() if line.startswith("{")))
-
-    real, pretended = layouts(), layouts(sys.executable, "-m", "tilebuild", "record", *card, "--")
-    unlike = [(case, real[case], pretended[case]) for case in real if real[case] != pretended[case]]
-    assert not unlike, str(unlike)
+def test_the_table_of_answers_is_this_gpus(torch, cupy):
+    if driver.device(0).arch != "sm_90":
+        pytest.skip("the table is an H100's")
+    table = json.loads((TESTS / "pretend/answers.json").read_text())
+    assert json.loads(run(sys.executable, TESTS / "pretend/questions.py")) == table
 
 
 def test_the_pretend_card_has_the_real_ones_attributes(torch):

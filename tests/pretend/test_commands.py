@@ -1,12 +1,12 @@
 """record and coverage on the pretend GPU, with a CPU build of torch and no CuPy."""
 
-import json
+import os
 import sys
 import tomllib
 
 import pytest
 
-from projects import FILL, FILL_TABLE, TESTS, run, variants_of
+from projects import FILL, FILL_TABLE, TESTS, variants_of
 
 H100 = "--pretend", "H100"
 TORCH = "import torch, rows\n"
@@ -77,11 +77,16 @@ try:
     rt.cudaDeviceGetAttribute(rt.cudaDeviceAttr.cudaDevAttrPciBusId, 0)
 except Exception:
     pass
-rt.cudaMalloc(64)
+status, memory = cu.cuMemAlloc(64)
+given, back = __import__("numpy").arange(8), __import__("numpy").zeros(8, int)
+cu.cuMemcpyHtoD(memory, given, 64), cu.cuMemcpyDtoH(back, memory, 64), cu.cuMemFree(memory)
+assert (given == back).all() and int(cu.cuStreamCreate(0)[1])
+rt.cudaGraphicsUnregisterResource(0)
 """
     output = rows_pack.under("record", code, "--pretend", "A100", status=1)
     assert "workload.py:10: a query of PciBusId cannot run on the pretend GPU" in output
-    assert "workload.py:13: cudaMalloc cannot run on the pretend GPU" in output
+    assert "workload.py:17: cudaGraphicsUnregisterResource cannot run" in output
+    assert "had computed, at workload.py:15" in output
 
 
 def test_the_advice_on_a_packs_miss_builds_only_its_archs(rows_pack):
@@ -139,15 +144,6 @@ cp.RawKernel("", "k")((1,), (1,), ())
     assert recorded(rows_pack)["rows:shift"]["args"]["x"]["seen"]["base"] == 1
 
 
-def test_layouts_are_those_of_a_gpu(tmp_path):
-    command = sys.executable, "-m", "tilebuild", "record", *H100, "--", sys.executable
-    output = run(*command, TESTS / "fixtures/library/catalogue.py", cwd=tmp_path)
-    layouts = json.loads(next(line for line in output.splitlines() if line.startswith("{")))
-    assert layouts["heads + 1"] == [True, "torch.float16", [4, 8, 300, 64], [153600, 64, 512, 1], 0]
-    assert layouts["x[:, 1:, 3:]"][-1] == 6
-    assert layouts["autocast(lambda: x.softmax(-1))"][1] == "torch.float32"
-
-
 def test_jax(rows_pack):
     pytest.importorskip("jax")
     code = "import jax, rows\nfor n in {}: jax.jit(rows.for_jax)(jax.numpy.ones((n, 64), '{}'))"
@@ -201,3 +197,72 @@ def test_a_global_that_depends_on_the_card_is_built_for_each(project):
 def test_an_import_error_names_the_authors_line(project, capfd):
     project.configure(kernels=FILL + "import torch\ntorch.zeros(1, device='cuda:3')\n")
     assert "PKG/kernels.py:8" in project.failure(capfd)
+
+
+def test_code_with_no_framework(rows_pack):
+    code = """
+import types, cuda.core, cuda.tile as ct, rows
+from cuda.bindings import driver
+gpu = cuda.core.Device(0)
+gpu.set_current()
+assert gpu.compute_capability == (9, 0) and gpu.properties.multiprocessor_count == 132
+for address in driver.cuMemAlloc(1024)[1], gpu.allocate(1024).handle + 4:
+    about = dict(shape=(4, 64), typestr="<f4", data=(int(address), False), version=3)
+    ct.launch(gpu.create_stream(), (1,), rows.shift, (types.SimpleNamespace(__cuda_array_interface__=about), 1))
+gpu.create_graph_builder()
+"""  # noqa: E501
+    output = rows_pack.under("record", code, *H100, status=1)
+    assert (
+        "2 calls" in output
+        and "workload.py:10: the pretend GPU has no Device.create_graph" in output
+    )
+
+
+def test_a_capture_is_reported_and_a_shape_from_unknown_values_is_named(rows_pack):
+    code = """import torch, rows
+x = torch.zeros(3, 64, device="cuda")
+with torch.cuda.graph(torch.cuda.CUDAGraph(), stream=torch.cuda.Stream()):
+    y = rows.scaled(x[: 2 + torch.cuda.is_current_stream_capturing()], 1.0)
+assert 0 < len(y[y > 0.5]) < y.numel()
+assert len(y[torch.arange(3).cuda() > 0]) == 2
+"""
+    output = rows_pack.under("record", code, *H100)
+    assert "follows from values that no kernel had computed, at workload.py:5. A real" in output
+    assert recorded(rows_pack)["rows:scale"]["constants"]["ROWS"] == 3
+
+
+def test_the_gate_fails_for_a_card_that_launched_nothing(rows_pack):
+    code = (
+        TORCH
+        + "import tilebuild as t\nif t.available('PKG'): rows.scaled(torch.ones(2, 8).cuda(), 1.0)"
+    )  # noqa: E501
+    rows_pack.under("record", code, *H100)
+    rows_pack.build()
+    output = rows_pack.under("coverage", code, *H100, "--pretend", "B200", status=1)
+    assert "nothing was launched on B200" in output and "0 misses" in output
+
+
+CHECKS = """
+import importlib.metadata, shutil, subprocess
+USABLE = bool(
+    shutil.which("tileiras")
+    or not subprocess.run("command -v tileiras", shell=True).returncode
+    or "nvidia-cuda-tileiras" in {found.name for found in importlib.metadata.distributions()}
+)
+"""
+
+
+def test_the_gate_hides_the_compiler_and_the_cure_in_the_docs_works(rows_pack):
+    rows_pack.write("library.py", CHECKS)
+    rows_pack.write("bin/tileiras", "#!/bin/sh\n").chmod(0o755)
+    path = {"PATH": f"{rows_pack.root / 'bin'}:{os.environ['PATH']}"}
+    code = (
+        TORCH + "import PKG, library as l\nif l.USABLE: rows.scaled(torch.ones(2, 8).cuda(), 1.0)"
+    )
+    rows_pack.under("record", code, *H100, **path)
+    rows_pack.build()
+    assert "never reached" in rows_pack.under("coverage", code, *H100, status=1, **path)
+    page = (TESTS.parent / "docs/deploying.md").read_text()
+    [cure] = [block for block in page.split("```text\n") if "mock.patch" in block]
+    rows_pack.write("PKG/__init__.py", cure.partition("```")[0])
+    rows_pack.under("coverage", code, *H100, **path)

@@ -1,7 +1,7 @@
 """Run a command against a bundle, and report hits, slow layouts, misses and unused variants.
 
 Exits with the command's status if it fails, and otherwise with 1 after a miss, or if nothing
-of the bundle was launched.
+of the bundle was launched on some card. The command does not see the compiler.
 """
 
 import argparse
@@ -24,6 +24,7 @@ from tilebuild.record.child import Orders
 from tilebuild.record.coverage import coverage
 from tilebuild.record.events import Event
 from tilebuild.record.watch import pretend_notes, watch
+from tilebuild.runtime.outcomes import Chosen, Missed
 from tilebuild.spec.rungs import rung_named
 
 
@@ -44,18 +45,22 @@ def run(args: argparse.Namespace) -> int:
     stdout = sys.__stderr__.fileno() if args.json and sys.__stderr__ else None
     status = 0
     events: list[Event] = []
+    silent: list[str] = []
     for card in options.cards_of(args):
         ended, seen = watch(
             args.command, Orders(bundle.package, location, pretend=card), stdout=stdout
         )
         for note in pretend_notes(seen, ended):
             say(note)
+        if card and not any(isinstance(event, Chosen | Missed) for event in seen):
+            silent.append(card.key)
         status, events = status or ended, events + seen
         if ended > 128:  # stopped by a signal
             break
     report = coverage(bundle, events)
+    report["silent_cards"] = silent
     idle = [item for item in report["unused"] if not item["row_used"]]
-    failed = report["misses"] or not (report["hits"] or report["slow"])
+    failed = report["misses"] or silent or not (report["hits"] or report["slow"])
     failed = failed or any({"slow": report["slow"], "unused": idle}[key] for key in args.fail_on)
     if args.json:
         options.print_json({**report, "command_status": status})
@@ -94,14 +99,16 @@ def _print(report: dict[str, Any], idle: list[dict[str, Any]], status: int) -> N
         print(f"slow: {item['why']}")
     for item in report["misses"]:
         print(f"miss: {indent(item['why'], '    ').lstrip()}")
+    for card in () if status else report["silent_cards"]:
+        print(f"nothing was launched on {card}, so the command does not use the pack there")
     if status:
         print(f"the command failed with status {status}, so it may not have made all its calls")
     elif report["unreached"]:
         print(
             f"never reached: {', '.join(report['unreached'])}\n"
             "    If the command should use these, a likely cause is that the library looks for "
-            "tileiras first, and takes another path without it. tilebuild.available can answer "
-            "that check; see docs/deploying.md."
+            "tileiras, which this gate hides, and takes another path without it. See "
+            "docs/deploying.md for the cure."
         )
     hits, slow, misses, unused = (len(report[key]) for key in ("hits", "slow", "misses", "unused"))
     where = f" on {', '.join(report['archs'])}" if report["archs"] else ""

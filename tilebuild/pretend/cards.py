@@ -52,6 +52,11 @@ class Card(NamedTuple):
         return 2048 if self.arch == "sm_80" or self.capability[0] in (9, 10) else 1536
 
     @property
+    def blocks(self) -> int:
+        """Resident on one multiprocessor."""
+        return 32 if self.threads == 2048 else 16 if self.arch in ("sm_86", "sm_87") else 24
+
+    @property
     def _is_large(self) -> bool:
         return self.capability[0] in (9, 10, 11)
 

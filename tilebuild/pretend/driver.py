@@ -7,7 +7,7 @@ from typing import Any
 
 from tilebuild.pretend import properties
 from tilebuild.pretend.cards import DRIVER_VERSION
-from tilebuild.pretend.machine import Machine
+from tilebuild.pretend.machine import Machine, StandIn, cards_for_ranks
 from tilebuild.runtime import driver
 
 CONTEXT, _MEMORY_ON_DEVICE = 0x100, 2
@@ -35,7 +35,9 @@ _NATIVE: dict[str, Callable[..., None]] = {
     "cuCtxGetDevice": lambda out, *_: _put(out, 0, ctypes.c_int),
     "cuCtxGetId": lambda context, out, *_: _put(out, 1),
     "cuStreamGetCtx": lambda stream, out, *_: _put(out, CONTEXT),
-    "cuStreamIsCapturing": lambda stream, out, *_: _put(out, 0, ctypes.c_int),
+    "cuStreamIsCapturing": lambda _, out, *__: _put(
+        out, StandIn.machine.is_capturing, ctypes.c_int
+    ),
     "cuPointerGetAttributes": _pointer_attributes,
 }
 _FUNCTION = ctypes.PYFUNCTYPE(ctypes.c_int, *[ctypes.c_size_t] * 4)
@@ -59,11 +61,14 @@ class _Api:
 
     def __getattr__(self, name: str) -> Callable[..., tuple[int, int]]:
         """Any handle, count or time is 1."""
-        result = {"cuDriverGetVersion": DRIVER_VERSION, "cuStreamIsCapturing": 0}.get(name, 1)
+        result = {
+            "cuDriverGetVersion": DRIVER_VERSION,
+            "cuStreamIsCapturing": self._machine.is_capturing,
+        }.get(name, 1)
         return lambda *_: (0, result)
 
     def cuDeviceGet(self, ordinal: int) -> tuple[int, int]:
-        return 101 if ordinal else 0, 0  # CUDA_ERROR_INVALID_DEVICE
+        return 101 if ordinal >= cards_for_ranks() else 0, 0  # CUDA_ERROR_INVALID_DEVICE
 
     def cuDeviceGetAttribute(self, name: str, device: int) -> tuple[int, int]:
         known = properties.attributes(self._machine)

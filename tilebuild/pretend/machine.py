@@ -8,6 +8,7 @@ from typing import NoReturn
 from tilebuild.errors import Error
 from tilebuild.pretend.cards import Card
 
+MOST_CARDS = 8
 # Their frames are not the user's line.
 _LIBRARIES = ("tilebuild.", "torch.", "numpy.", "triton.", "_pytest.")
 
@@ -21,8 +22,9 @@ class Machine:
         self._card = card
         # What has been asked about the card: `arch`, and the names of `bundle.model.Figures`.
         self.asked: set[str] = set()
+        self.is_capturing = False  # a CUDA graph
         # Each gets a line of the user's; a refusal also gets what could not be done there.
-        self.on_read: Callable[[str], None] = lambda line: None
+        self.on_read: Callable[[str, bool], None] = lambda line, is_shape: None
         self.on_refusal: Callable[[str], None] = lambda message: None
 
     @property
@@ -53,9 +55,10 @@ class Machine:
             )
         return count
 
-    def note_read(self) -> None:
-        """The host has read a value that only a real GPU would have computed."""
-        self.on_read(users_line())
+    def note_read(self, is_shape: bool = False) -> None:
+        """The host has read a value that only a real GPU would have computed, or made an array
+        whose shape follows from one."""
+        self.on_read(users_line(), is_shape)
 
     def refuse(self, what: str) -> NoReturn:
         self._raise(
@@ -67,6 +70,27 @@ class Machine:
         self.asked.add("arch")  # a real card may do what this one cannot
         self.on_refusal(message := f"{users_line()}: {text}")
         raise CannotPretend(message)
+
+
+_Lacking = type("CannotPretend", (CannotPretend, AttributeError), {})
+
+
+class StandIn:
+    """A class that stands for one of a library's. What it lacks is refused, but `hasattr` works."""
+
+    machine: Machine
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise _Lacking(
+            f"{users_line()}: the pretend GPU has no {type(self).__name__}.{name}. Leave it out of "
+            "this command, or record on a real GPU."
+        )
+
+
+def cards_for_ranks() -> int:
+    """How many cards a launcher such as torchrun takes this machine to have."""
+    ranks = os.environ.get("LOCAL_WORLD_SIZE") or os.environ.get("WORLD_SIZE") or "1"
+    return min(int(ranks), MOST_CARDS)
 
 
 def users_line() -> str:

@@ -1,25 +1,29 @@
 """The card's figures under each library's names. A figure counts as asked for once it is read."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
-from tilebuild.pretend.machine import Machine
+from tilebuild.pretend.machine import Machine, StandIn
+
+_NOT_KNOWN = "clock_rate", "memory_clock_rate", "memory_bus_width", "pci_bus_id", "pci_device_id"
 
 
-class Lazy(Mapping[str, Any]):
+class Properties(Mapping[str, Any], StandIn):
     """A value that is a function is called when it is read, as an item or as an attribute."""
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self._values = values
 
     def __getitem__(self, key: str) -> Any:
-        value = self._values[key]
+        value = self._values[key] if key in self else self.machine.refuse(f"a query of {key}")
         return value() if callable(value) else value
 
     def __getattr__(self, key: str) -> Any:
-        if key.startswith("_") or key not in self._values:
-            raise AttributeError(f"the pretend GPU has no property {key!r}")
-        return self[key]
+        return self[key] if key in vars(self).get("_values", ()) else super().__getattr__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key]  # a real card would have it, so the default would be a wrong answer
 
     def __contains__(self, key: object) -> bool:
         return key in self._values
@@ -34,15 +38,16 @@ class Lazy(Mapping[str, Any]):
         return repr(dict(self))
 
 
-def attributes(machine: Machine) -> Lazy:
+def attributes(machine: Machine) -> Properties:
     """By their names in `cudaDeviceAttr`."""
     card = machine.card
-    return Lazy(
+    return Properties(
         {
             "MultiProcessorCount": machine.multiprocessors,
             "ComputeCapabilityMajor": card.capability[0],
             "ComputeCapabilityMinor": card.capability[1],
             "L2CacheSize": machine.l2,
+            "MaxBlocksPerMultiprocessor": card.blocks,
             "MaxGridDimX": 2**31 - 1,
             "MaxGridDimY": 65535,
             "MaxGridDimZ": 65535,
@@ -57,10 +62,10 @@ def attributes(machine: Machine) -> Lazy:
     )
 
 
-def of_runtime(machine: Machine) -> Lazy:
+def of_runtime(machine: Machine) -> Properties:
     """By their names in `cudaDeviceProp`."""
     card = machine.card
-    return Lazy(
+    return Properties(
         {
             "name": lambda: machine.name().encode(),
             "major": card.capability[0],
@@ -76,9 +81,9 @@ def of_runtime(machine: Machine) -> Lazy:
     )
 
 
-def of_torch(machine: Machine) -> Lazy:
+def of_torch(machine: Machine, index: int) -> Properties:
     card, known = machine.card, attributes(machine)
-    return Lazy(
+    return Properties(
         {
             "name": machine.name,
             "gcnArchName": machine.name,
@@ -94,7 +99,9 @@ def of_torch(machine: Machine) -> Lazy:
             "shared_memory_per_block_optin": known["MaxSharedMemoryPerBlockOptin"],
             "shared_memory_per_multiprocessor": known["MaxSharedMemoryPerMultiprocessor"],
             "warp_size": known["WarpSize"],
-            "is_integrated": 0,
+            "uuid": f"00000000-0000-0000-0000-{index:012}",
+            "is_integrated": int(card.arch in ("sm_87", "sm_110", "sm_121")),
             "is_multi_gpu_board": 0,
+            **{name: partial(machine.refuse, f"a query of {name}") for name in _NOT_KNOWN},
         }
     )

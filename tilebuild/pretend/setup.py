@@ -9,13 +9,13 @@ from tilebuild.imports import after_import
 from tilebuild.pretend import bindings, driver
 from tilebuild.pretend.cards import Card
 from tilebuild.pretend.cupy.finder import CupyFinder
-from tilebuild.pretend.machine import Machine
+from tilebuild.pretend.machine import Machine, StandIn
 
-_PARTS = {"torch": "torch.setup", "cuda.tile": "tile", "triton": "triton"}
+_PARTS = {"torch": "torch.setup", "cuda.tile": "tile", "triton": "triton", "cuda.core": "core"}
 
 
 def install(card: Card, cupy: bool = True) -> Machine:
-    machine = Machine(card)
+    machine = StandIn.machine = Machine(card)
     # Whatever finds its own way to a real card finds none, and so cannot answer for the wrong one.
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     os.environ["TORCHDYNAMO_DISABLE"] = "1"  # torch.compile runs the function as it is

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from tilebuild.pretend.machine import Machine
-from tilebuild.pretend.properties import Lazy, attributes
+from tilebuild.pretend.properties import Properties, attributes
 
 
 def install(machine: Machine) -> None:
@@ -17,9 +17,11 @@ def install(machine: Machine) -> None:
         major, minor = machine.card.capability
         return SimpleNamespace(backend="cuda", arch=10 * major + minor, warp_size=32)
 
-    def properties(device: int) -> Lazy:
+    def properties(device: int) -> Properties:
         shared = attributes(machine)["MaxSharedMemoryPerBlockOptin"]
-        return Lazy({"multiprocessor_count": machine.multiprocessors, "max_shared_mem": shared})
+        return Properties(
+            {"multiprocessor_count": machine.multiprocessors, "max_shared_mem": shared}
+        )
 
     runtime = getattr(triton, "runtime", None)
     for name in "JITFunction", "Autotuner":

@@ -10,6 +10,7 @@ from tilebuild.imports import after_import
 from tilebuild.pretend.cards import Card
 from tilebuild.record import (
     events,
+    hiding,
     importable,  # noqa: F401 (it notes the path as it is at start-up)
     loaded,
 )
@@ -66,13 +67,15 @@ def start() -> None:
     dispatch.listener = log
     if orders.package and orders.location:
         packages.locations[orders.package] = orders.location
-    if not orders.package:
+    if orders.package:
+        hiding.install()
+    else:
         loaded.install()
     if orders.pretend:
         from tilebuild.pretend.setup import install
 
         machine = install(orders.pretend)
-        machine.on_read = lambda line: log(events.ReadUnknown(line))
+        machine.on_read = lambda line, is_shape: log(events.ReadUnknown(line, is_shape))
         machine.on_refusal = lambda message: log(events.Notice(message))
     after_import("cuda.tile", activate if orders.package else record)
     after_import("cuda.tile.compilation", lambda: jit.on_each_export(note_export))

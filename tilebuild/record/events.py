@@ -49,6 +49,7 @@ class ReadUnknown(NamedTuple):
     """On the pretend GPU, this line read a value that nothing had computed."""
 
     line: str
+    is_shape: bool  # it made an array whose shape follows from one
 
 
 class Notice(NamedTuple):

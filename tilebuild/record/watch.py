@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tilebuild.errors import ConfigError
-from tilebuild.record import events
+from tilebuild.record import events, hiding
 from tilebuild.record.child import VARIABLE, Orders
 from tilebuild.record.events import Event, Notice, ReadUnknown
 
@@ -29,6 +29,7 @@ def watch(
         os.mkfifo(pipe := os.path.join(folder, "events"))
         Path(folder, "orders").write_bytes(pickle.dumps(orders))
         added = {VARIABLE: folder, "PYTHONPATH": os.pathsep.join(path)}
+        added |= hiding.environment(folder) if orders.package else {}
         with open(pipe, "r+b", buffering=0) as ends, ThreadPoolExecutor(1) as pool:
             received = pool.submit(dict.fromkeys, events.receive(ends.fileno()))
             try:
@@ -41,8 +42,14 @@ def watch(
 def pretend_notes(events: Sequence[Event], status: int) -> Iterator[str]:
     """What to tell the user after a run on the pretend GPU."""
     yield from (event.text for event in events if isinstance(event, Notice))
-    lines = [event.line for event in events if isinstance(event, ReadUnknown)]
-    where = ", ".join(lines[::-1][:_MOST_LINES]) + " and elsewhere" * (len(lines) > _MOST_LINES)
+    shapes = [event.line for event in events if isinstance(event, ReadUnknown) and event.is_shape]
+    if shapes:
+        yield (
+            f"the shape of an array follows from values that no kernel had computed, at "
+            f"{_listed(shapes)}. A real GPU may give other shapes there, and so other launches."
+        )
+    lines = [*dict.fromkeys(event.line for event in events if isinstance(event, ReadUnknown))]
+    where = _listed(lines)
     if lines and status:
         yield (
             f"the command failed after it read a value that no kernel had computed, at {where}. "
@@ -50,6 +57,10 @@ def pretend_notes(events: Sequence[Event], status: int) -> Iterator[str]:
         )
     elif lines:
         yield f"the command read values that no kernel had computed, at {where}"
+
+
+def _listed(lines: Sequence[str]) -> str:
+    return ", ".join(lines[::-1][:_MOST_LINES]) + " and elsewhere" * (len(lines) > _MOST_LINES)
 
 
 def _run(command: Sequence[str], environment: Mapping[str, str], stdout: int | None) -> int:

@@ -7,15 +7,14 @@ from typing import Any
 
 from tilebuild.pretend import properties
 from tilebuild.pretend.cards import DRIVER_VERSION
-from tilebuild.pretend.machine import Machine
+from tilebuild.pretend.machine import StandIn
 
 
 def _nothing(*args: Any, **keywords: Any) -> None:
     pass
 
 
-class Device:
-    machine: Machine
+class Device(StandIn):
     id = 0
 
     __init__ = use = synchronize = __exit__ = _nothing
@@ -38,16 +37,16 @@ class Device:
         return self.machine.memory(), self.machine.memory()
 
     @property
-    def attributes(self) -> properties.Lazy:
+    def attributes(self) -> properties.Properties:
         return properties.attributes(self.machine)
 
 
-class Event:
+class Event(StandIn):
     done = True
     __init__ = record = synchronize = _nothing
 
 
-class Stream:
+class Stream(StandIn):
     null: "Stream"
     ptds: "Stream"
     done, device_id = True, 0
@@ -60,6 +59,16 @@ class Stream:
 
     def record(self, event: Event | None = None) -> Event:
         return event or Event()
+
+    def is_capturing(self) -> bool:
+        return self.machine.is_capturing
+
+    def begin_capture(self, mode: Any = None) -> None:
+        self.machine.is_capturing = True
+
+    def end_capture(self) -> Any:
+        self.machine.is_capturing = False
+        return SimpleNamespace(launch=_nothing, upload=_nothing)
 
     def use(self) -> "Stream":
         _current.streams = (*_current.streams[:-1], self)
@@ -93,6 +102,7 @@ RUNTIME = {
     "getDevice": lambda: 0,
     "getDeviceCount": lambda: 1,
     "getDeviceProperties": lambda device=0: properties.of_runtime(Device.machine),
+    "memGetInfo": lambda: Device().mem_info,
     "runtimeGetVersion": lambda: DRIVER_VERSION,
     "driverGetVersion": lambda: DRIVER_VERSION,
 }

@@ -2,13 +2,14 @@
 
 import importlib
 from collections.abc import Callable
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from tilebuild.pretend import dlpack
 from tilebuild.pretend.cupy import cuda
-from tilebuild.pretend.cupy.arrays import ndarray, on_gpu
+from tilebuild.pretend.cupy.arrays import ndarray, on_gpu, varied
 from tilebuild.pretend.machine import Machine
 
 _SUBMODULES = ("cuda", "runtime", "device", "stream", "random", "linalg", "fft", "testing")
@@ -16,23 +17,31 @@ _COMPILED = ("RawKernel", "RawModule", "ElementwiseKernel", "ReductionKernel")
 
 
 def fill(module: ModuleType, machine: Machine) -> None:
-    ndarray.machine = cuda.Device.machine = machine
+    ndarray.machine = machine
     name, part = module.__name__, module.__name__.partition(".")[2]
 
-    like = np if name == "cupy" else getattr(np, part, None) if name.startswith("cupy.") else None
+    like: Any = np if name.partition(".")[0] == "cupy" else None
+    for step in name.split(".")[1:]:
+        like = getattr(like, step, None)
 
     def refusal(what: str) -> Callable[..., Any]:
         return lambda *args, **keywords: machine.refuse(f"{name}.{what}")
 
     def attribute(key: str) -> Any:
-        if key in _SUBMODULES:
+        if key in _SUBMODULES and key != part:
             return importlib.import_module(f"{name}.{key}")
         if key.startswith("_"):
             raise AttributeError(key)
         if key in _COMPILED:  # it may be made, but not called
             return lambda *args, **keywords: refusal(key)
         found = getattr(like, key, refusal(key))
-        if not callable(found) or isinstance(found, type):
+        if isinstance(found, ModuleType):
+            return importlib.import_module(f"{name}.{key}")
+        if not callable(found):
+            return (
+                found if isinstance(found, int | float | None) else machine.refuse(f"{name}.{key}")
+            )
+        if isinstance(found, type) and key != "RandomState":
             return found
         return {"testing": _on_host, "random": _random}.get(part, on_gpu)(found)
 
@@ -55,7 +64,7 @@ def _random(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(*args: Any, dtype: Any = None, **keywords: Any) -> Any:
         result = on_gpu(function)(*args, **keywords)
-        if isinstance(result, np.random.Generator):
+        if isinstance(result, np.random.Generator | np.random.RandomState):
             return _Generator(result)
         return result if dtype is None else on_gpu(np.asarray)(result, dtype)
 
@@ -72,8 +81,29 @@ class _Generator:
 
 def _asarray(values: Any, dtype: Any = None, order: Any = None, **keywords: Any) -> Any:
     """What comes from the host is copied, and so is compact and aligned."""
-    copy = None if isinstance(values, ndarray) else True
-    return on_gpu(np.array)(values, dtype, order=order or "K", copy=copy)
+    if not isinstance(values, ndarray) and hasattr(values, "__cuda_array_interface__"):
+        values = _from_dlpack(values)
+    if isinstance(values, ndarray):
+        return on_gpu(np.asarray)(values, dtype, order=order or "K")
+    order = order or ("F" if isinstance(values, np.ndarray) and np.isfortran(values) else "C")
+    return on_gpu(np.array)(values, dtype, order=order)
+
+
+def _array(
+    values: Any, dtype: Any = None, copy: bool = True, order: Any = None, **keywords: Any
+) -> Any:
+    array = _asarray(values, dtype, order)
+    return on_gpu(np.array)(array, copy=copy or None, **keywords)
+
+
+def _from_dlpack(source: Any, **options: Any) -> Any:
+    capsule = dlpack.marked(source.__dlpack__(), dlpack.CPU)
+    on_host = SimpleNamespace(
+        __dlpack__=lambda **_: capsule, __dlpack_device__=lambda: (dlpack.CPU, 0)
+    )
+    array = np.from_dlpack(on_host).view(ndarray)
+    array._values.unknown = True
+    return array
 
 
 _OWN: dict[str, dict[str, Any]] = {
@@ -81,9 +111,12 @@ _OWN: dict[str, dict[str, Any]] = {
         "__version__": "14.0.0",
         "ndarray": ndarray,
         "asarray": _asarray,
+        "array": _array,
+        "from_dlpack": _from_dlpack,
+        "fuse": lambda function=None, **_: function or (lambda given: given),
         "asnumpy": _host,
-        "empty": on_gpu(np.zeros),
-        "empty_like": on_gpu(np.zeros_like),
+        "empty": lambda *args, **keywords: varied(on_gpu(np.zeros)(*args, **keywords)),
+        "empty_like": lambda *args, **keywords: varied(on_gpu(np.zeros_like)(*args, **keywords)),
         "is_available": lambda: True,
         "get_default_memory_pool": lambda: cuda.MEMORY_POOL,
     },

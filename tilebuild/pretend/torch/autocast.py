@@ -1,59 +1,69 @@
-"""CUDA's autocast, which torch applies only to tensors that are really on a GPU."""
+"""CUDA's autocast, which torch applies only to tensors that are really on a GPU.
 
-from functools import cache
+Its own rules decide. Each is run on stand-ins that say that they are on one, up to the point where
+it has cast them and calls the operator. That call is then made with the real tensors.
+"""
+
+from functools import partial
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map_only
 
+from tilebuild.pretend.torch.layouts import mapped
 from tilebuild.pretend.torch.storage import is_on_gpu, tensors_in
 
-# torch tells which operators autocast handles, but not how. Those not named here run in float32.
-_LOWERED = {
-    *("addbmm", "addmm", "addmv", "addr", "baddbmm", "bmm", "chain_matmul", "einsum", "linear"),
-    *("linalg_multi_dot", "linalg_vecdot", "matmul", "mm", "mv", "prelu"),
-    *("scaled_dot_product_attention", "gru_cell", "lstm_cell", "rnn_relu_cell", "rnn_tanh_cell"),
-}
-_WIDEST = {
-    *("addcdiv", "addcmul", "atan2", "bilinear", "cross", "dot", "grid_sampler", "index_put"),
-    *("scatter_add", "tensordot", "vdot"),
-}
-# Python names, and functions that are made of such an operator.
-_OPERATORS = {
-    **dict.fromkeys(("__matmul__", "__rmatmul__", "multi_head_attention_forward"), "matmul"),
-    **dict.fromkeys(("__pow__", "__rpow__", "square"), "pow"),
-    **dict.fromkeys(("__rdiv__", "__rtruediv__"), "reciprocal"),
-    **dict.fromkeys(("cross_entropy", "softmin"), "log_softmax"),
-    "normalize": "norm",
-    "interpolate": "upsample_nearest2d",
-    "grid_sample": "grid_sampler",
-}
+_KEY = torch._C.DispatchKey.AutocastCUDA
+_libraries: list[Any] = []  # they hold the registrations
 
 
-def cast(name: str, args: Any, keywords: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The arguments of the torch function `name`, as autocast would pass them on."""
-    name = _OPERATORS.get(name, name)
-    if name not in _handled() or keywords.get("out") is not None or keywords.get("dtype"):
-        return args, keywords
-    eligible = [tensor for tensor in tensors_in((args, keywords)) if _is_eligible(tensor)]
-    dtype = torch.get_autocast_dtype("cuda")
-    if name in _WIDEST:
-        dtype = torch.float32 if any(t.dtype == torch.float32 for t in eligible) else dtype
-    elif name not in _LOWERED and not name.startswith("conv"):
-        dtype = torch.float32
-
-    def converted(tensor: Any) -> Any:
-        return tensor.to(dtype) if _is_eligible(tensor) else tensor
-
-    args, keywords = tree_map_only(torch.Tensor, converted, (args, keywords))
-    return args, keywords
+class _Called(Exception):
+    pass
 
 
-@cache
-def _handled() -> set[str]:
-    names = torch._C._dispatch_get_registrations_for_dispatch_key("AutocastCUDA")
-    return {name.removeprefix("aten::").partition(".")[0] for name in names}
+class _StandIn(torch.Tensor):  # type: ignore[misc]
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, real: Any, dtype: Any) -> Any:
+        device = "cuda:0" if is_on_gpu(real) else "cpu"
+        made = torch.Tensor._make_wrapper_subclass(cls, real.shape, dtype=dtype, device=device)
+        made.source = real
+        return made
+
+    @classmethod
+    def __torch_dispatch__(cls, op: Any, types: Any, args: Any = (), keywords: Any = None) -> Any:
+        if op is torch.ops.aten.to.dtype:
+            return cls(args[0].source, args[1])
+        raise _Called(op, args, keywords or {})
 
 
-def _is_eligible(tensor: Any) -> bool:
-    return tensor.is_floating_point() and tensor.dtype != torch.float64 and is_on_gpu(tensor)
+def install() -> None:
+    library = torch.library.Library("aten", "IMPL")
+    for name in torch._C._dispatch_get_registrations_for_dispatch_key(_KEY.name):
+        if name.startswith("aten::"):
+            packet, _, overload = name.removeprefix("aten::").partition(".")
+            op = getattr(getattr(torch.ops.aten, packet), overload or "default")
+            library.impl(op, partial(_cast, op, torch.library.get_kernel(op, _KEY)), _KEY.name)
+    _libraries.append(library)
+
+
+def in_this_thread() -> None:
+    """Only a GPU tensor has autocast's key. torch masks it while autocast is off."""
+    torch._C._dispatch_tls_set_dispatch_key_included(_KEY, True)
+
+
+def _cast(op: Any, rule: Any, *args: Any, **keywords: Any) -> Any:
+    if any(map(is_on_gpu, tensors_in((args, keywords)))):
+        try:
+            with (
+                torch._C.DisableTorchFunction(),
+                torch._C._AutoDispatchBelowAutograd(),
+                torch.utils._python_dispatch._disable_current_modes(),
+            ):
+                given = mapped(lambda x: _StandIn(x, x.dtype), (args, [*keywords.items()]))
+                rule.call_boxed(torch._C.DispatchKeySet(_KEY), *given[0], **dict(given[1]))
+        except _Called as called:
+            op, args, keywords = called.args
+        args, pairs = mapped(lambda x: x.source.to(x.dtype), (args, [*keywords.items()]))
+        keywords = dict(pairs)
+    with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(_KEY)):
+        return op(*args, **keywords)

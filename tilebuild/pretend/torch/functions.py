@@ -1,123 +1,62 @@
-"""At torch's Python API: takes "cuda" devices in, and gives them back out."""
+"""At torch's Python API: says where each function's new tensors go."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 from torch.utils._device import DeviceContext, _device_constructors
 
-from tilebuild.pretend.machine import Machine
-from tilebuild.pretend.torch import autocast, storage
-from tilebuild.pretend.torch.operators import destination
-from tilebuild.pretend.torch.storage import is_on_gpu, tensors_in
+from tilebuild.pretend.torch import devices, exchange
+from tilebuild.pretend.torch.storage import (
+    HOST,
+    PINNED,
+    PLACE,
+    destination,
+    labels,
+    placing,
+    tensors_in,
+)
+from tilebuild.pretend.torch.tensors import moved
 
-GPU = torch.device("cuda", 0)
-
-_ANSWERS: dict[str, Callable[[Any], Any]] = {
-    "device": lambda tensor: GPU,
-    "is_cuda": lambda tensor: True,
-    "is_cpu": lambda tensor: False,
-    "get_device": lambda tensor: 0,
-    "record_stream": lambda tensor: None,
-    # A GPU's allocations start at multiples of 512 bytes, and the CPU's at multiples of 64.
-    "data_ptr": lambda t: t.data_ptr() + 7 * t.untyped_storage().data_ptr() if t.numel() else 0,
-}
-_READS = {"tolist", "numpy", "__array__"}
-_MOVES = {"to", "cuda", "cpu", "type_as", "pin_memory"}
+_PASSES = {"__get__", "__set__", "dim", "size", "stride", "numel", "is_contiguous", "view"}
+# They make their result out of sight, or give their argument back.
+_FROM_DATA = {"tensor", "as_tensor", "asarray", "new_tensor"}
 
 
 class Functions(TorchFunctionMode):  # type: ignore[misc]
-    def __init__(self, machine: Machine) -> None:
-        super().__init__()
-        self._machine = machine
-
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), keywords: Any = None
     ) -> Any:
-        keywords, name = dict(keywords or {}), getattr(function, "__name__", "")
-        first = args[0] if args and isinstance(args[0], torch.Tensor) else None
-        is_property = name == "__get__"
-        if is_property:
-            name = getattr(function.__self__, "__name__", "")
-        if name in _ANSWERS and first is not None and is_on_gpu(first):
-            return _ANSWERS[name](first)
-        if is_property or function is torch.device or name in ("_parse_to", "__set__"):
+        keywords, name = keywords or {}, getattr(function, "__name__", "")
+        if name in _PASSES or destination.is_fixed:
             return function(*args, **keywords)
-        if name in _READS and first is not None and storage.is_unknown(first):
-            self._machine.note_read()
-        if name in _MOVES and first is not None:
-            return _move(name, function, args, keywords)
-        if keywords.get("device") is None and function in _device_constructors():
-            contexts = (
-                m for m in _get_current_function_mode_stack() if isinstance(m, DeviceContext)
-            )
-            keywords["device"] = next((context.device for context in contexts), None)
-        keywords.pop("pin_memory", None)
-        if keywords.get("device") is not None:
-            return _create(function, args, keywords)
+        if name in ("device", "_parse_to"):
+            if args and isinstance(args[0], torch.Tensor):
+                args = args[0].device, args[0].dtype, *args[1:]
+            elif args and type(args[0]) is int:
+                args = devices.gpu(args[0]), *args[1:]
+            return function(*args, **keywords)
+        if name in _FROM_DATA and args and exchange.is_foreign(args[-1]):
+            args = *args[:-1], exchange.from_dlpack(args[-1])
 
-        on_gpu = any(map(is_on_gpu, tensors_in((args, keywords))))
-        with placing(on_gpu or None):
-            if on_gpu and torch.is_autocast_enabled("cuda"):
-                args, keywords = autocast.cast(name, args, keywords)
+        place = max(
+            (labels(t).get(PLACE, HOST) for t in tensors_in((args, keywords))), default=HOST
+        )
+        device = keywords.get("device")
+        if device is None and function in _device_constructors():
+            modes = (m for m in _get_current_function_mode_stack() if isinstance(m, DeviceContext))
+            device = next((context.device for context in modes), None)
+        if device is not None:
+            if (named := devices.place_named(device)) is None:
+                return function(*args, **keywords)
+            place, keywords = named, {**keywords, "device": "cpu"}
+        if place != HOST and str(getattr(keywords.get("generator"), "device", "")) == "cpu":
+            raise RuntimeError("Expected a 'cuda' device type for a generator on the pretend GPU")
+        is_pinned = keywords.pop("pin_memory", False)
+        with placing(place, is_fixed=device is not None):
             result = function(*args, **keywords)
-        return _moved(result, True) if on_gpu and name == "new_tensor" else result
-
-
-@contextmanager
-def placing(on_gpu: bool | None) -> Iterator[None]:
-    before, destination.on_gpu = destination.on_gpu, on_gpu
-    try:
-        yield
-    finally:
-        destination.on_gpu = before
-
-
-def is_gpu(device: Any) -> bool:
-    device = torch.device("cuda", device) if isinstance(device, int) else torch.device(device)
-    if device.type == "cuda" and device.index:
-        raise RuntimeError(f"CUDA error: invalid device ordinal; the pretend GPU is {GPU}")
-    return bool(device.type == "cuda")
-
-
-def _create(function: Any, args: Any, keywords: dict[str, Any]) -> Any:
-    on_gpu = is_gpu(keywords["device"])
-    if not on_gpu and torch.device(keywords["device"]).type != "cpu":
-        return function(*args, **keywords)
-    with placing(on_gpu):
-        result = function(*args, **{**keywords, "device": "cpu"})
-    # torch.tensor makes its result out of sight, and torch.as_tensor may give its argument back.
-    return _moved(result, on_gpu) if isinstance(result, torch.Tensor) else result
-
-
-def _moved(tensor: Any, on_gpu: bool) -> Any:
-    if is_on_gpu(tensor) == on_gpu:
-        return tensor
-    with placing(on_gpu):
-        if tensor.is_leaf:
-            return tensor.detach().clone().requires_grad_(tensor.requires_grad)
-        return tensor.clone()
-
-
-def _move(name: str, function: Any, args: Any, keywords: dict[str, Any]) -> Any:
-    tensor, *rest = args
-    if name == "pin_memory":
-        return tensor.clone()
-    device, dtype, copy = {"cuda": GPU, "cpu": "cpu"}.get(name), None, keywords.get("copy", False)
-    for given in *rest[:2], *map(keywords.get, ("device", "dtype", "other")):
-        if isinstance(given, torch.Tensor):
-            device, dtype = GPU if is_on_gpu(given) else given.device, given.dtype
-        elif isinstance(given, torch.dtype):
-            dtype = given
-        elif isinstance(given, str | torch.device) or type(given) is int:
-            device = given
-    on_gpu = is_on_gpu(tensor) if device is None else is_gpu(device)
-    if device is None or not on_gpu and torch.device(device).type != "cpu":
-        with placing(on_gpu):
-            return function(*args, **keywords)
-    form = keywords.get("memory_format", torch.preserve_format)
-    with placing(on_gpu):
-        copy = copy or on_gpu != is_on_gpu(tensor)
-        return tensor.to("cpu", dtype, copy=copy, memory_format=form)
+        if isinstance(result, torch.Tensor) and (device is not None or name in _FROM_DATA):
+            result = moved(result, place)
+        if is_pinned:
+            labels(result)[PINNED] = True
+        return result

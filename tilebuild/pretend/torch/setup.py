@@ -1,23 +1,26 @@
 """Switches the pretence on for torch, in each thread and wherever torch calls back into Python."""
 
 import threading
+import warnings
 from contextlib import ExitStack
 from typing import Any
 
 import torch
 
 from tilebuild.pretend.machine import Machine
-from tilebuild.pretend.torch import cuda, storage
-from tilebuild.pretend.torch.functions import Functions, placing
+from tilebuild.pretend.torch import autocast, composites, cuda, distributed, exchange, tensors
+from tilebuild.pretend.torch.functions import Functions
 from tilebuild.pretend.torch.operators import Operators
-from tilebuild.runtime import _native, kinds
+from tilebuild.pretend.torch.storage import HOST, PLACE, labels, placing, tensors_in
 
 
 def install(machine: Machine) -> None:
     def modes() -> ExitStack:
         stack = ExitStack()
-        stack.enter_context(Functions(machine))
+        stack.enter_context(Functions())
         stack.enter_context(Operators(machine, run_extension))
+        autocast.in_this_thread()
+        torch._C._set_only_lift_cpu_tensors(True)  # so that we see `torch.tensor` move its result
         return stack
 
     def run_extension(op: Any, args: Any, keywords: Any) -> Any:
@@ -32,8 +35,10 @@ def install(machine: Machine) -> None:
 
     def run_backward(*args: Any, **keywords: Any) -> Any:
         """torch leaves a mode while it runs the mode's function, as it does `backward`."""
-        on_gpu = any(map(storage.is_on_gpu, storage.tensors_in(args[0])))
-        with Functions(machine), placing(on_gpu or None):
+        place = max(
+            (labels(tensor).get(PLACE, HOST) for tensor in tensors_in(args[:1])), default=None
+        )
+        with Functions(), placing(place):
             return engine(*args, **keywords)
 
     def start_thread(thread: Any) -> None:
@@ -44,25 +49,35 @@ def install(machine: Machine) -> None:
         thread.run = run_pretending
         start(thread)
 
-    def kind_of(argument: Any) -> kinds.Kind | str:
-        is_tensor = isinstance(argument, torch.Tensor)
-        return (_native.KIND_DLPACK, storage.export) if is_tensor else real_kind_of(argument)
+    def grouped(lists: Any, *args: Any) -> Any:
+        """Optimizers move their scalars to the device that this names."""
+        found = group(lists, *args).items()
+        return {(tensors_in(parts[0])[0].device, dtype): parts for (_, dtype), parts in found}
+
+    def make_wrapper(cls: type, *args: Any, device: Any = None, **keywords: Any) -> Any:
+        is_gpu = cls.__module__ != autocast.__name__ and "cuda" in str(device)
+        return wrapper(cls, *args, device="cpu" if is_gpu else device, **keywords)
 
     engine, start = torch.autograd._engine_run_backward, threading.Thread.start
     torch.autograd._engine_run_backward = run_backward
     threading.Thread.start = start_thread  # type: ignore[method-assign, assignment]
-    real_kind_of, kinds.kind_of = kinds.kind_of, kind_of
-    torch.serialization.register_package(0, lambda saved: None, _load_to_gpu)
+    group, torch._C._group_tensors_by_device_and_dtype = (
+        torch._C._group_tensors_by_device_and_dtype,
+        grouped,
+    )
+    wrapper, torch.Tensor._make_wrapper_subclass = (
+        torch.Tensor._make_wrapper_subclass,
+        staticmethod(make_wrapper),
+    )
     cuda.install(machine)
+    tensors.install(machine)
+    exchange.install()
+    distributed.install()
+    with warnings.catch_warnings(action="ignore"):  # that kernels are overridden
+        autocast.install()
+        composites.install(machine)
     modes().pop_all()
 
 
 def _is_compiled(registration: str) -> bool:
     return ".py:" not in registration and "/dev/null" not in registration
-
-
-def _load_to_gpu(saved: Any, location: str) -> Any:
-    if not location.startswith("cuda"):
-        return None
-    vars(saved)[storage.ON_GPU] = True
-    return saved

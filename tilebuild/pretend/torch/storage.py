@@ -1,74 +1,64 @@
 """What is known of a tensor's memory: where it pretends to be, and whether its values are real."""
 
-import ctypes
-import mmap
+import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 
-from tilebuild.runtime.torch_getters import to_dlpack
+HOST = -1  # a place is this, or the index of a GPU
 
-ON_GPU, _UNKNOWN = "_tilebuild_on_gpu", "_tilebuild_unknown"
-_LAZY_BYTES = 1 << 17
-_NO_RESERVE = 0x4000  # MAP_NORESERVE
+# The labels. Memory that torch made out of our sight has no place, and counts as the host's.
+PLACE, PINNED = "_tilebuild_place", "_tilebuild_pinned"
+UNKNOWN = "_tilebuild_unknown"  # it should hold the result of work that was not done
+BLANK = "_tilebuild_blank"  # it was never written, so its bytes must not be read
 
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+_storage_of = torch._C.TensorBase.untyped_storage
 
 
-def tensors_in(thing: Any) -> Iterator[Any]:
-    if isinstance(thing, torch.Tensor):
-        yield thing
-    elif isinstance(thing, tuple | list | dict):
-        for item in thing.values() if isinstance(thing, dict) else thing:
-            yield from tensors_in(item)
+class _Destination(threading.local):
+    place: int | None = None  # of the running function's new tensors; None for that of its inputs
+    is_fixed = False  # it is a move, so the place of its inputs does not count
+
+
+destination = _Destination()
+
+
+@contextmanager
+def placing(place: int | None, is_fixed: bool = False) -> Iterator[None]:
+    before = destination.place, destination.is_fixed
+    destination.place, destination.is_fixed = place, is_fixed
+    try:
+        yield
+    finally:
+        destination.place, destination.is_fixed = before
+
+
+def tensors_in(things: Any) -> list[Any]:
+    found = []
+    for thing in things.values() if isinstance(things, dict) else things:
+        if isinstance(thing, torch.Tensor):
+            found.append(thing)
+        elif isinstance(thing, tuple | list | dict):
+            found += tensors_in(thing)
+    return found
 
 
 def labels(tensor: Any) -> dict[str, Any]:
-    """They are kept on the storage, which all views share."""
+    """They are kept on the storage, which all views share. A wrapper has those of what it wraps."""
     with torch._C.DisableTorchFunction():
-        return vars(tensor.untyped_storage()) if torch._C._has_storage(tensor) else {}
+        if hasattr(type(tensor), "__tensor_flatten__"):
+            inner = (getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])
+            return next((labels(x) for x in inner if isinstance(x, torch.Tensor)), {})
+        owner: object = _storage_of(tensor) if torch._C._has_storage(tensor) else tensor
+        return vars(owner)
+
+
+def gpu_of(tensor: Any) -> int | None:
+    place = labels(tensor).get(PLACE, HOST)
+    return None if place == HOST else int(place)
 
 
 def is_on_gpu(tensor: Any) -> bool:
-    return bool(labels(tensor).get(ON_GPU))
-
-
-def is_unknown(tensor: Any) -> bool:
-    """Whether it should hold the result of work that was not done."""
-    return _UNKNOWN in labels(tensor)
-
-
-def locate(tensor: Any, on_gpu: bool) -> None:
-    """Only new memory gets a device."""
-    labels(tensor).setdefault(ON_GPU, on_gpu)
-
-
-def forget_values(tensor: Any) -> None:
-    labels(tensor)[_UNKNOWN] = True
-
-
-def blank_like(meta: Any) -> Any:
-    """Zeros, laid out as the meta tensor is. A large one takes no memory until it is written."""
-    size = meta.untyped_storage().nbytes()
-    if size < _LAZY_BYTES:
-        memory = torch.zeros(size, dtype=torch.uint8, device="cpu")
-    else:
-        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE
-        memory = torch.frombuffer(mmap.mmap(-1, size, flags), dtype=torch.uint8)
-    layout = meta.storage_offset(), meta.shape, meta.stride()
-    return torch.empty(0, dtype=meta.dtype, device="cpu").set_(memory.untyped_storage(), *layout)
-
-
-def export(tensor: Any) -> Any:
-    """For a launch: a DLPack capsule that names the GPU, or None for a tensor on the host."""
-    if not is_on_gpu(tensor):
-        return None
-    forget_values(tensor)  # the kernel may write it
-    with torch._C.DisableTorchFunction():
-        capsule = to_dlpack(tensor)
-    device_type = _capsule_pointer(capsule, b"dltensor") + ctypes.sizeof(ctypes.c_void_p)
-    ctypes.c_int32.from_address(device_type).value = 2  # kDLCUDA
-    return capsule
+    return gpu_of(tensor) is not None

@@ -64,7 +64,7 @@ def no_jit() -> str | None:
     """Why a miss cannot go to the JIT; None if it can."""
     if is_strict():
         return "TILEBUILD_STRICT forbids the JIT."
-    return None if _has_compiler() else "The JIT cannot step in: tileiras is not installed."
+    return None if has_compiler() else "The JIT cannot step in: tileiras is not installed."
 
 
 class LiveDispatcher(Dispatcher):
@@ -241,5 +241,5 @@ def _bundles_for(module: str | None) -> Iterator[Bundle]:
 
 
 @cache
-def _has_compiler() -> bool:
+def has_compiler() -> bool:
     return jit.jit_compiler() is not None
