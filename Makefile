@@ -36,7 +36,7 @@ benchmarks: .venv/ready
 clean:
 	rm -rf .venv build sample_pkg/build tilebuild/runtime/*.so
 
-.venv/ready: pyproject.toml setup.py $(wildcard tilebuild/runtime/native/*)
+.venv/ready: pyproject.toml setup.py $(wildcard tilebuild/runtime/native/* tilebuild/bundle/*.h)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q 'pip>=25.1'
 	$(BIN)/pip install -q -e '.[build,dask]' --group test --group lint

@@ -12,7 +12,10 @@ setup(
         Extension(
             "tilebuild.runtime._native",
             sources=sorted(glob("tilebuild/runtime/native/*.c")),
-            depends=sorted(glob("tilebuild/runtime/native/*.h")),
+            depends=[
+                *sorted(glob("tilebuild/runtime/native/*.h")),
+                "tilebuild/bundle/arithmetic.h",
+            ],
             extra_compile_args=["-O3", "-flto", "-fno-plt", "-fvisibility=hidden", "-g0"],
             libraries=["m"],
             extra_link_args=["-O3", "-flto"],

@@ -9,12 +9,15 @@ from typing import Any
 
 from setuptools import Command
 
+from tilebuild.builder import startup
 from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
 from tilebuild.builder.entry import build
+from tilebuild.builder.wheel import Wheel
 from tilebuild.bundle.codec import DIRECTORY, MANIFEST
 from tilebuild.bundle.writer import write_bundle, write_in_place
 from tilebuild.console import Console, say
 from tilebuild.errors import ConfigError, Error
+from tilebuild.files import write_whole
 
 from . import leftovers
 
@@ -28,11 +31,13 @@ def attach(distribution: Any) -> None:
     base = distribution.get_command_class("build")
     steps = [*base.sub_commands, (NAME, None)]
     wheel = distribution.get_command_class("bdist_wheel")
+    editable = distribution.get_command_class("editable_wheel")
     distribution.cmdclass = {
         **distribution.cmdclass,
         NAME: BuildTileKernels,
         "build": type("build", (_Build, base), {"sub_commands": steps}),
         "bdist_wheel": type("bdist_wheel", (_Wheel, wheel), {}),
+        "editable_wheel": type("editable_wheel", (_Editable, editable), {}),
     }
 
 
@@ -77,7 +82,13 @@ class BuildTileKernels(Command):
             location, base = self.bundle_under(self.build_lib), self._command("build").build_base
             leftovers.remember(base, copies)
             names = self._build(source, location, Path(self.build_lib))
-            leftovers.remember(base, [*copies, *(location / name for name in names)])
+            Path(self.build_lib, startup.file_name(self.settings)).unlink(missing_ok=True)
+            others = {
+                Path(self.build_lib, n): x for n, x in startup.files_for(self.settings).items()
+            }
+            for path, data in others.items():
+                write_whole(path, data)
+            leftovers.remember(base, [*copies, *others, *(location / name for name in names)])
 
     def _build(self, source: Path, location: Path, built: Path | None) -> list[str]:
         result = build(self.settings, source, Console(), built=built)
@@ -134,6 +145,20 @@ class _Build:
         if not self.distribution.have_run.get("build_py"):
             leftovers.remove(self.build_base, self.build_lib)
         super().run()  # type: ignore[misc]
+
+
+class _Editable:
+    """Mixed into editable_wheel, which takes no file from a build step."""
+
+    dist_dir: str
+    distribution: Any
+
+    def run(self) -> None:
+        super().run()  # type: ignore[misc]
+        settings = self.distribution.get_command_obj(NAME).settings
+        if files := startup.files_for(settings):
+            path = max(Path(self.dist_dir).glob("*.editable-*.whl"), key=os.path.getmtime)
+            write_whole(path, Wheel(path).changed((), files, settings.platform_tag))
 
 
 class _Wheel:

@@ -1,6 +1,7 @@
 """A process has one libcuda: the stand-in, or with --gpu the real one."""
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -10,7 +11,8 @@ import pytest
 
 import standin
 import tilebuild
-from projects import Project, build_in_place
+from exported import export
+from projects import REPOSITORY, Project, build_in_place, run
 
 TESTS = Path(__file__).parent
 
@@ -88,3 +90,19 @@ def rows_pack(project):
 
     project.under = under
     return project
+
+
+@pytest.fixture
+def cpp_example(tmp_path):
+    """The program of examples/cpp. Its sample has only the kernels and the dtype that it uses."""
+    sample = shutil.copytree(REPOSITORY / "sample_pkg", tmp_path / "sample")
+    top, *tables = re.split(r"(?m)^(?=\[kernel\.)", (sample / "tile.toml").read_text())
+    used = (table for table in tables if table.startswith(("[kernel.matmul]", "[kernel.softmax]")))
+    text = re.sub(r"T = \[.*?]", 'T = "float32"', top + 'layouts = "packed"\n' + "".join(used))
+    (sample / "tile.toml").write_text(text)
+    build_in_place(sample, "--archs", tilebuild.runtime.driver.device(0).arch)
+    root = shutil.copytree(REPOSITORY / "examples/cpp", tmp_path / "cpp")
+    export(sample, root / "kernels", "sample")
+    run(sys.executable, "-m", "cmake", "-S", root, "-B", root / "build")
+    run(sys.executable, "-m", "cmake", "--build", root / "build")
+    return root / "build/scores"

@@ -31,8 +31,11 @@ MAY_IMPORT = {
     },
     "tilebuild/record": {
         *ours("files", "spec", "cutile", "runtime", "builder.config", "record"),
-        *ours("imports", "pretend", "builder.frontend.scan"),
+        *ours("imports", "pretend", "builder.frontend", "builder.plan", "sweeping"),
+        "numpy",
     },
+    "tilebuild/export": ours("spec", "export"),
+    "tilebuild/sweeping": ours("sweeping"),
     "tilebuild/pretend": {
         *ours("imports", "spec", "cutile", "runtime", "pretend"),
         *("cuda.bindings", "cuda.tile", "cuda.core", "numpy", "torch", "triton"),
@@ -141,6 +144,6 @@ def test_a_new_touch_would_be_caught(touches, line):
 def test_the_public_names():
     errors = ["BundleError", "CompileError", "ConfigError", "DriverError", "NoVariantError"]
     rest = ["Config", "Error", "Kernel", "Kernels", "activate", "launch", "load"]
-    rest += ["Variant", "available", "preload", "which"]
+    rest += ["Variant", "available", "preload", "stats", "sweep", "which"]
     assert tilebuild.__all__ == sorted(errors + rest)
     assert all(issubclass(getattr(tilebuild, name), tilebuild.Error) for name in errors)

@@ -8,9 +8,11 @@ from tilebuild.errors import (
     Error,
     NoVariantError,
 )
+from tilebuild.runtime.counts import stats
 from tilebuild.runtime.deployment import Variant, available, preload, which
 from tilebuild.runtime.entry import activate, launch
 from tilebuild.runtime.kernels import Config, Kernel, Kernels, load
+from tilebuild.sweeping.entry import sweep
 from tilebuild.version import VERSION
 
 __version__ = VERSION
@@ -31,5 +33,7 @@ __all__ = [
     "launch",
     "load",
     "preload",
+    "stats",
+    "sweep",
     "which",
 ]

@@ -1,9 +1,13 @@
-"""How the commands and the plugin report: a bar on a terminal, and plain lines anywhere else."""
+"""How the commands and the plugin report. On a terminal, progress stays on one line."""
 
+import shutil
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+from tilebuild.builder.reporter import Reporter
 
 _SECONDS_A_LINE = 10
 
@@ -12,8 +16,11 @@ def say(message: str) -> None:
     print(f"tilebuild: {message}", file=sys.stderr, flush=True)
 
 
-class Console:
-    """The builder's Reporter for standard error."""
+class Console(Reporter):
+    """On standard error."""
+
+    def __init__(self) -> None:
+        self._running: dict[object, tuple[float, str]] = {}
 
     def note(self, message: str) -> None:
         say(message)
@@ -22,20 +29,41 @@ class Console:
         say(f"warning: {message}")
 
     @contextmanager
-    def progress(self, total: int) -> Iterator[Callable[[int], object]]:
-        if sys.stderr.isatty():
-            from tqdm import tqdm
+    def working_on(self, kernel: str) -> Iterator[None]:
+        self._running[key := object()] = time.monotonic(), kernel
+        try:
+            yield
+        finally:
+            del self._running[key]
 
-            with tqdm(total=total, desc="tilebuild", unit=" variants", leave=False) as bar:
-                yield bar.update
-            return
-        done, last = 0, time.monotonic()
+    @contextmanager
+    def progress(self, total: int, what: str) -> Iterator[Callable[[int], object]]:
+        done, ended, is_terminal = 0, threading.Event(), sys.stderr.isatty()
 
         def advance(count: int) -> None:
-            nonlocal done, last
+            nonlocal done
             done += count
-            if time.monotonic() - last >= _SECONDS_A_LINE:
-                last = time.monotonic()
-                say(f"{done:,} of {total:,} variants")
 
-        yield advance
+        def report() -> None:
+            while not ended.wait(0.5 if is_terminal else _SECONDS_A_LINE):
+                line = f"{done:,} of {total:,} {what}"
+                if longest := min([*self._running.values()], default=None):
+                    line += f"; {longest[1]} has taken {time.monotonic() - longest[0]:.0f} s"
+                if is_terminal:
+                    width = shutil.get_terminal_size().columns - 1
+                    print(
+                        f"\r\x1b[Ktilebuild: {line}"[: width + 4],
+                        end="",
+                        file=sys.stderr,
+                        flush=True,
+                    )
+                else:
+                    say(line)
+
+        (thread := threading.Thread(target=report, daemon=True)).start()
+        try:
+            yield advance
+        finally:
+            ended.set()
+            thread.join()
+            print("\r\x1b[K" * is_terminal, end="", file=sys.stderr, flush=True)

@@ -10,13 +10,13 @@ from pathlib import Path
 TEMPORARY = ".partial-"
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_whole(path: Path, data: bytes, mode: int = 0o644) -> None:
     """A reader, or a kill, finds the file whole or not at all."""
     descriptor, name = tempfile.mkstemp(prefix=TEMPORARY, dir=path.parent)
     try:
         with open(descriptor, "wb") as file:
             file.write(data)
-        os.chmod(name, 0o644)  # whatever the umask, since a wheel records the mode
+        os.chmod(name, mode)  # whatever the umask, since a wheel records the mode
         os.replace(name, path)
     except BaseException:
         Path(name).unlink(missing_ok=True)

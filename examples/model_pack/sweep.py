@@ -1,6 +1,5 @@
 """Requests to a small Gemma 3 or Llama with TileGym's kernels: `python sweep.py [gemma|llama]`."""
 
-import random
 import sys
 from typing import Any
 
@@ -8,7 +7,9 @@ import torch
 import transformers
 from tilegym.transformers import monkey_patch
 
-BATCHES, LENGTHS, NEW_TOKENS = range(1, 9), range(2, 2041), 2
+import tilebuild
+
+BATCHES, LENGTHS, NEW_TOKENS = range(1, 33), range(1, 8193), 2
 SIZE = {
     "num_hidden_layers": 2,
     "hidden_size": 2048,
@@ -33,35 +34,19 @@ def load(family: str, **size: int) -> Any:
         return transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
 
 
-@torch.no_grad()
 def request(model: Any, batch: int, length: int) -> list[Any]:
-    """The logits of a prefill and of a few decode steps."""
-    total = length + NEW_TOKENS
-    tokens = (torch.arange(batch * total, device="cuda") * 7919 % 32000).view(batch, total)
-    steps, cache, logits = tokens.split([length] + [1] * NEW_TOKENS, 1), None, []
-    for step in steps:
-        output = model(input_ids=step, past_key_values=cache, use_cache=True, logits_to_keep=1)
-        cache = output.past_key_values
-        logits.append(output.logits)
-    return logits
-
-
-def sweep() -> list[tuple[int, int]]:
-    """Every batch size with lengths of every magnitude, round and odd.
-
-    Host code picks tile sizes and split counts from these, and only those that it picks are built.
-    """
-    rng = random.Random(0)
-    edges = LENGTHS[0], 128, 256, 512, 1024, 1536, LENGTHS[-1]
-    spans = zip(edges, edges[1:], strict=False)
-    odd = [(b, rng.randrange(low + 1, high)) for low, high in spans for b in BATCHES]
-    ends = [
-        (b, n) for b in (BATCHES[0], 3, BATCHES[-1]) for n in (*edges, 15, 16, 63, 64, 127, 255)
-    ]
-    return odd + ends
+    """The logits of a prefill and of the decode steps."""
+    tokens = (torch.arange(batch * length, device="cuda") * 7919 % 32000).view(batch, length)
+    new = {"min_new_tokens": NEW_TOKENS, "max_new_tokens": NEW_TOKENS, "do_sample": False}
+    kept = {"output_logits": True, "return_dict_in_generate": True}
+    return [*model.generate(tokens, attention_mask=torch.ones_like(tokens), **new, **kept).logits]
 
 
 if __name__ == "__main__":
     loaded = load(sys.argv[1] if sys.argv[1:] else "gemma")
-    for shape in sweep():
-        request(loaded, *shape)
+
+    def step(batch: int, length: int) -> None:
+        if 2 * SIZE["intermediate_size"] * batch * length < 2**31:  # TileGym indexes with int32
+            request(loaded, batch, length)
+
+    tilebuild.sweep(step, batch=BATCHES, length=LENGTHS)

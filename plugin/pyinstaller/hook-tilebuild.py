@@ -20,9 +20,7 @@ def hook(api: Any) -> None:
             if (location / MANIFEST).exists():
                 api.add_datas([(str(location), str(Path(*node.identifier.split("."), DIRECTORY)))])
                 # A live kernel is recognised by its text, and cuda-tile reads its own too.
-                modules = (
-                    "cuda.tile",
-                    *(name.module.split(".")[0] for name in Bundle(str(location)).kernels),
-                )
-                for module in modules:
+                manifest = Bundle(str(location)).manifest
+                kernels = (name.module.split(".")[0] for name in manifest.kernels)
+                for module in "cuda.tile", *kernels, *manifest.helpers:
                     api.set_module_collection_mode(module, "py")

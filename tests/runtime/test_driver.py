@@ -155,7 +155,7 @@ def test_load_is_lazy_and_a_launch_needs_no_build_tool(project):
     project.configure().build()
     script = """
         import ctypes, os, sys, types
-        blocked = ["cuda.tile", "nvidia", "numpy", "setuptools", "tomli", "tqdm", "PKG.kernels"]
+        blocked = ["cuda.tile", "nvidia", "numpy", "setuptools", "tomli", "PKG.kernels"]
         blocked += ["cuda.bindings.nvrtc", "tilebuild.builder"]
         sys.modules.update(dict.fromkeys(blocked))
         def audit(event, args):

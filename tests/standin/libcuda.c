@@ -81,6 +81,8 @@ int cuMemPoolCreate(Handle *out) RETURNS(out, 1)
 int cuEventCreate(Handle *out) RETURNS(out, 1)
 int cuGraphCreate(Handle *out) RETURNS(out, 1)
 int cuKernelGetAttribute(int *out) RETURNS(out, 0)
+int cuDeviceTotalMem(size_t *out) RETURNS(out, (size_t)80 << 30)
+int cuDeviceGetName(char *out) { return strcpy(out, "Stand-in"), 0; }
 int cuMemAllocHost(void **out, size_t size) RETURNS(out, malloc(size))
 /* A launch "takes" a microsecond for each block along x, so that searches have a winner. */
 int cuEventElapsedTime(float *out) RETURNS(out, standin.grid[0] / 1000.0f)
@@ -184,6 +186,12 @@ int cuMemAlloc(void **out, size_t size) {
     *out = malloc(size);
     return 0;
 }
+
+/* These are for programs that look functions up by name. What they allocate has no bytes. */
+SUCCEEDS(cuMemFree_v2)
+SUCCEEDS(cuMemcpyHtoD_v2)
+SUCCEEDS(cuMemcpyDtoH_v2)
+int cuMemAlloc_v2(uint64_t *out) RETURNS(out, (current() - 0x100 + 1) << 44)
 
 int cuMemAllocFromPoolAsync(void **out, size_t size) {
     ENTER;

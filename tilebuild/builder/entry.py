@@ -3,16 +3,17 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from tilebuild.builder.cache import Cache
 from tilebuild.builder.children.parallel import run_tasks
 from tilebuild.builder.compile.failures import compile_error
-from tilebuild.builder.compile.tasks import Compiler, tasks_of
+from tilebuild.builder.compile.tasks import Compiler, Task, tasks_of
 from tilebuild.builder.compile.toolchain import Compiled, Job, compile_job
 from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.packing import Packer
@@ -23,6 +24,8 @@ from tilebuild.bundle.origin import digest
 from tilebuild.errors import CompileError, ConfigError
 from tilebuild.files import size_text
 from tilebuild.spec.rungs import rung_named
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ def build(
     try:
         with ExitStack() as stack:
             as_read = _digests((settings.path, *settings.includes), directory.resolve())
-            project = stack.enter_context(open_project(settings, directory, jobs, built))
+            project = stack.enter_context(open_project(settings, directory, jobs, built, reporter))
             for note in project.notes:
                 reporter.note(note)
             packer, runner = Packer(project), _runner(project, scheduler, stack, reporter)
@@ -143,11 +146,30 @@ def _compile_all(
     """The number of variants, and how many of them came from the cache."""
     tasks = tasks_of(project)
     total, cached, failures = sum(len(task.batch.signatures) for task in tasks), 0, []
+    compiler = Compiler(project, cache, compile)
+
+    def each(
+        work: Callable[[Task], T], count: int
+    ) -> closing[Generator[tuple[Task, T], None, None]]:
+        def named(task: Task) -> T:
+            with reporter.working_on(task.kernel.name):
+                return work(task)
+
+        return closing(run_tasks(project.children, tasks, named, count))
+
     reporter.note(
         f"building {total:,} variants for {', '.join(project.archs)}, {project.jobs} at a time"
     )
-    outcomes = run_tasks(project.children, tasks, Compiler(project, cache, compile), threads)
-    with reporter.progress(total) as advance, closing(outcomes):
+    with (
+        reporter.progress(total, "variants lowered") as advance,
+        each(compiler.refused, project.jobs) as verdicts,
+    ):
+        for task, refused in verdicts:
+            failures += [(task, *failure) for failure in refused]
+            advance(len(task.batch.signatures))
+    if failures:
+        raise compile_error(failures)
+    with reporter.progress(total, "variants") as advance, each(compiler, threads) as outcomes:
         for task, outcome in outcomes:
             if outcome.compiled and outcome.lowered:
                 packer.add(task, outcome.compiled, outcome.lowered)

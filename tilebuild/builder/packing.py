@@ -1,5 +1,7 @@
 """Turns a plan and its fatbins into a bundle."""
 
+from importlib import metadata
+
 from tilebuild.builder.compile.tasks import Task
 from tilebuild.builder.compile.toolchain import Compiled
 from tilebuild.builder.plan.entry import KernelPlan
@@ -55,6 +57,7 @@ class Packer:
     def finish(self, sources: dict[str, str]) -> BundleWriter:
         project, writer = self._project, self._writer
         entries = {kernel.name: self._entry(kernel) for kernel in project.kernels}
+        own = project.settings.package.partition(".")[0]
         manifest = Manifest(
             format=(number := codec.format_for(self._built.values())),
             needs=codec.FIRST_READERS[number],
@@ -62,6 +65,13 @@ class Packer:
             host=project.settings.host,
             archs=project.archs,
             sources=sources,
+            activates=project.settings.activate,
+            libraries=_versions(
+                {kernel.name.module.partition(".")[0] for kernel in project.kernels} - {own}
+            ),
+            helpers=tuple(
+                sorted({p for k in project.kernels for p in k.listed.info.packages} - {own})
+            ),
             toolchain={
                 "tilebuild": VERSION,
                 "cuda-tile": project.cuda_tile_version,
@@ -74,6 +84,7 @@ class Packer:
                     fingerprint=kernel.listed.info.fingerprint,
                     function=kernel.listed.info.function,
                     plain=kernel.listed.info.plain,
+                    maker=kernel.listed.info.maker,
                 )
                 for kernel in project.kernels
             },
@@ -117,3 +128,9 @@ class Packer:
     def _built_for(self, kernel: KernelPlan, arch: str) -> list[Variant]:
         built = (self._built.get((arch, symbol)) for symbol in kernel.variants[arch])
         return sorted(filter(None, built), key=lambda variant: variant.priority)
+
+
+def _versions(packages: set[str]) -> dict[str, str]:
+    owners = metadata.packages_distributions() if packages else {}
+    names = {name for package in packages for name in owners.get(package, ())}
+    return {name: metadata.version(name) for name in sorted(names)}

@@ -1,7 +1,7 @@
 """A project opened for work: its settings, its toolchain, its front end and its plan."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +19,7 @@ from tilebuild.builder.plan.cards import plan_for_each_card
 from tilebuild.builder.plan.entry import KernelPlan, make_plan
 from tilebuild.builder.plan.listing import listed_kernels
 from tilebuild.builder.plan.probing import Prober
+from tilebuild.builder.reporter import Reporter
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import arch_number
 from tilebuild.errors import CompileError, ConfigError
@@ -66,20 +67,27 @@ def open_frontend(sources: SourceTree, jobs: int = 1) -> Iterator[tuple[Frontend
 
 @contextmanager
 def open_project(
-    settings: Settings, directory: Path, jobs: int | None = None, built: Path | None = None
+    settings: Settings,
+    directory: Path,
+    jobs: int | None = None,
+    built: Path | None = None,
+    reporter: Reporter | None = None,
 ) -> Iterator[Project]:
     """`directory` has the package's source, and `built` any of its modules that a build made."""
     given = os.environ.get("TILEBUILD_JOBS", "").strip()
     jobs = jobs or (count(given, Place("TILEBUILD_JOBS")) if given else default_jobs())
     toolchain = find_toolchain()
-    modules = {*(settings.modules or scan.kernel_modules(directory, settings.package))}
-    modules |= {t.key.module for t in settings.tables if isinstance(t.key, KernelId)}
-    sources = SourceTree(
-        settings.package, directory.resolve(), tuple(sorted(modules)), built and built.resolve()
-    )
+    sources, reporter = sources_of(settings, directory, built), reporter or Reporter()
     early = stamps(sources.directory.rglob("*.py"))
     with open_frontend(sources, jobs) as (frontend, children):
-        plan = partial(_plan, toolchain=toolchain, frontend=frontend, children=children, jobs=jobs)
+        plan = partial(
+            _plan,
+            toolchain=toolchain,
+            frontend=frontend,
+            children=children,
+            jobs=jobs,
+            reporter=reporter,
+        )
         surveys, plans = plan_for_each_card(settings, frontend, plan)
         _check_not_empty(settings, plans)
         notes = dict.fromkeys(note for survey in surveys for note in survey.notes)
@@ -98,17 +106,46 @@ def open_project(
         )
 
 
+def count_variants(versions: Sequence[Settings], directory: Path, reporter: Reporter) -> list[int]:
+    """For each version of a project's settings, how many it would build. It needs no compiler."""
+    with open_frontend(sources_of(versions[-1], directory), jobs := default_jobs()) as (
+        frontend,
+        children,
+    ):
+        plan = partial(
+            _plan,
+            toolchain=None,
+            frontend=frontend,
+            children=children,
+            jobs=jobs,
+            reporter=reporter,
+        )
+        plans = (plan_for_each_card(s, frontend, plan)[1] if s.tables else [] for s in versions)
+        return [
+            sum(len(v) for kernel in found for v in kernel.variants.values()) for found in plans
+        ]
+
+
+def sources_of(settings: Settings, directory: Path, built: Path | None = None) -> SourceTree:
+    modules = {*(settings.modules or scan.kernel_modules(directory, settings.package))}
+    modules |= {t.key.module for t in settings.tables if isinstance(t.key, KernelId)}
+    return SourceTree(
+        settings.package, directory.resolve(), tuple(sorted(modules)), built and built.resolve()
+    )
+
+
 def _plan(
     settings: Settings,
     gpu: Gpu,
     *,
-    toolchain: Toolchain,
+    toolchain: Toolchain | None,
     frontend: Frontend,
     children: Children,
     jobs: int,
+    reporter: Reporter,
 ) -> tuple[Survey, list[KernelPlan]]:
     survey: Survey = frontend.call(gpu, "survey")
-    version = _bytecode_version(survey, toolchain)
+    version = _bytecode_version(survey, toolchain) if toolchain else survey.bytecode_versions[-1]
     if not settings.tables:
         first = survey.kernels[0].name if survey.kernels else "NAME"
         raise ConfigError(
@@ -116,8 +153,8 @@ def _plan(
             "`tilebuild record`"
         )
     kernels = listed_kernels(settings, survey.kernels, partial(frontend.call, gpu))
-    prober = Prober(frontend, children, jobs, version, settings.timeout)
-    return survey, make_plan(settings, kernels, toolchain.archs, prober)
+    prober = Prober(frontend, children, jobs, version, settings.timeout, reporter)
+    return survey, make_plan(settings, kernels, toolchain.archs if toolchain else None, prober)
 
 
 def _bytecode_version(survey: Survey, toolchain: Toolchain) -> str:
@@ -148,6 +185,17 @@ def _notes(settings: Settings, found: list[KernelId], plans: list[KernelPlan]) -
     if unused := [arch for arch in settings.archs if arch not in built]:
         yield f"no kernel has a row for {', '.join(unused)}"
     for plan in plans:
+        untimed = {
+            arch
+            for arch, found in plan.variants.items()
+            if any(v.candidate for v in found.values())
+        }
+        if untimed := untimed - {search.arch for search in plan.listed.searches}:
+            yield (
+                f"the search of {plan.name} has no timings for {', '.join(sorted(untimed))}. "
+                "So every process times the candidates again, and ranks may choose differently. To "
+                "ship timings, run `tilebuild record` on such a GPU after this build."
+            )
         variants = (v for found in plan.variants.values() for v in found.values())
         if cards := [*dict.fromkeys(toml_value(dict(v.card)) for v in variants if v.card)]:
             yield (

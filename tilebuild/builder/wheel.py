@@ -11,6 +11,8 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
+from tilebuild.builder import startup
+from tilebuild.builder.config.settings import Settings
 from tilebuild.bundle.codec import DIRECTORY
 from tilebuild.errors import BundleError
 
@@ -41,13 +43,18 @@ class Wheel:
             target.parent.mkdir(parents=True, exist_ok=True)
             target.write_bytes(data)
 
-    def with_bundle(self, package: str, bundle: Mapping[str, bytes], platform: str) -> bytes:
-        folder, record = package.replace(".", "/") + "/", self._metadata + "RECORD"
+    def with_bundle(self, settings: Settings, bundle: Mapping[str, bytes]) -> bytes:
+        folder = settings.package.replace(".", "/") + "/"
         inside = next(name for name in self._files if _installed(name).startswith(folder))
         location = f"{inside.removesuffix(_installed(inside))}{folder}{DIRECTORY}/"
-        # A signature of the old RECORD goes with it.
-        files = {n: data for n, data in self._files.items() if not n.startswith((location, record))}
-        files |= {location + name: data for name, data in bundle.items()}
+        new = {location + name: data for name, data in bundle.items()} | startup.files_for(settings)
+        return self.changed((location, startup.file_name(settings)), new, settings.platform_tag)
+
+    def changed(self, removed: tuple[str, ...], new: Mapping[str, bytes], platform: str) -> bytes:
+        """Without the files whose paths start so, and with the new ones."""
+        record = self._metadata + "RECORD"  # a signature of it goes with it
+        files = {n: data for n, data in self._files.items() if not n.startswith((*removed, record))}
+        files |= new
         tags = self._metadata + "WHEEL"
         files[tags] = re.sub(
             rb"(?m)^(Tag: \S+-)any(?=\s*$)", rb"\g<1>" + platform.encode(), files[tags]

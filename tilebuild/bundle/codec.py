@@ -63,11 +63,12 @@ def encode_manifest(manifest: Manifest) -> bytes:
         "toolchain": manifest.toolchain,
         "kernels": {
             name: {"fingerprint": kernel.fingerprint, "file": _encode_ref(kernel.file)}
-            | _given(function=kernel.function, plain=kernel.plain)
+            | _given(function=kernel.function, plain=kernel.plain, maker=kernel.maker)
             for name, kernel in manifest.kernels.items()
         },
     }
-    data |= _given(sources=manifest.sources)
+    data |= _given(sources=manifest.sources, activates=manifest.activates)
+    data |= _given(libraries=manifest.libraries, helpers=manifest.helpers)
     return json.dumps(data, indent=1).encode() + b"\n"
 
 
@@ -79,6 +80,9 @@ def decode_manifest(data: Any) -> Manifest:
         host=_text(data["host"]),
         archs=tuple(map(_text, data["archs"])),
         toolchain=dict(data["toolchain"]),
+        activates=data.get("activates", False),
+        libraries=dict(data.get("libraries", {})),
+        helpers=tuple(data.get("helpers", ())),
         sources=dict(data.get("sources", {})),
         kernels={
             KernelId(name): ManifestKernel(
@@ -86,6 +90,7 @@ def decode_manifest(data: Any) -> Manifest:
                 fingerprint=kernel["fingerprint"],
                 function=kernel.get("function"),
                 plain=kernel.get("plain", False),
+                maker=kernel.get("maker"),
             )
             for name, kernel in data["kernels"].items()
         },

@@ -1,6 +1,6 @@
 """Arithmetic on a call's lifted constants, which the host does at each launch.
 
-`evaluate` defines what each operation means, and runtime/native/program.c does the same in C.
+`evaluate` defines what each operation means, and arithmetic.h does the same in C.
 """
 
 import math

@@ -168,6 +168,7 @@ class ManifestKernel(NamedTuple):
     fingerprint: str | None
     function: str | None = None  # module:qualified.name; with it, each variant has a `bytecode`
     plain: bool = False  # whether an equal fingerprint proves equal code
+    maker: str | None = None  # the digest of its factory's text
 
 
 class Manifest(NamedTuple):
@@ -179,6 +180,9 @@ class Manifest(NamedTuple):
     toolchain: dict[str, str]
     kernels: dict[KernelId, ManifestKernel]
     sources: dict[str, str]  # digests of the imported modules, by path from the package
+    activates: bool = False  # the installed wheel activates it
+    libraries: Mapping[str, str] = {}  # the version of each other distribution that has its kernels
+    helpers: tuple[str, ...] = ()  # the top-level packages whose source the fingerprints read
 
 
 def leaves(params: Iterable[Old | Group[Old]]) -> Iterator[Old]:

@@ -19,8 +19,11 @@ def digest(data: bytes) -> str:
 
 def why_stale_in_place(bundle: Bundle) -> str | None:
     """For a launch, which checks only a bundle that was built in place."""
-    is_in_place = os.path.exists(os.path.join(os.path.dirname(bundle.location), STAMP))
-    return why_stale(bundle) if is_in_place else None
+    package = os.path.dirname(bundle.location)
+    # Beside the top-level package or beside src/, for a checkout whose __pycache__ was cleaned.
+    top = os.path.join(package, *[os.pardir] * (bundle.package.count(".") + 1))
+    signs = os.path.join(package, STAMP), f"{top}/tile.toml", f"{top}/{os.pardir}/tile.toml"
+    return why_stale(bundle) if any(map(os.path.exists, signs)) else None
 
 
 def why_outdated(wheel: "os.PathLike[str]", settings: Iterable["os.PathLike[str]"]) -> str | None:

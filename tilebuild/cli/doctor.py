@@ -13,7 +13,7 @@ from typing import Any
 
 from tilebuild.builder.compile.toolchain import find_toolchain
 from tilebuild.bundle.origin import why_stale
-from tilebuild.cli import options, requirements
+from tilebuild.cli import drift, options, requirements
 from tilebuild.cli.target import open_target
 from tilebuild.cutile import versions
 from tilebuild.errors import BundleError, DriverError, Error
@@ -95,6 +95,8 @@ def _package(name: str) -> str:
     if stale := why_stale(bundle, target.read_source):
         raise BundleError(stale)
     packages.check_host(bundle)
+    if drifted := drift.check(bundle)[0]:
+        raise BundleError(drifted)
     built = f"{bundle.package} is built for {', '.join(bundle.archs)}"
     try:
         devices = driver.devices()

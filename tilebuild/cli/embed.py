@@ -63,7 +63,7 @@ def _embed(path: Path, settings: Settings, args: argparse.Namespace) -> Path:
         built = build(settings, directory, Console(), built=root, jobs=args.jobs, cache=cache)
     target: Path = (args.wheel_dir or path.parent) / retagged.name
     target.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(target, wheel.with_bundle(settings.package, built.files, settings.platform_tag))
+    write_whole(target, wheel.with_bundle(settings, built.files))
     if not args.wheel_dir and target != wheel.path:
         wheel.path.unlink()  # an installer might take the one with no kernels
     say(built.summary(target))

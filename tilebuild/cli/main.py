@@ -6,11 +6,27 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from tilebuild.cli import build, cache, coverage, doctor, embed, init, inspect, plan, record, verify
+from tilebuild.cli import (
+    build,
+    cache,
+    compare,
+    coverage,
+    doctor,
+    embed,
+    export,
+    init,
+    inspect,
+    plan,
+    record,
+    verify,
+)
 from tilebuild.errors import Error
 from tilebuild.version import VERSION
 
-_COMMANDS = (init, plan, build, embed, inspect, verify, doctor, record, coverage, cache)
+_COMMANDS = (
+    *(init, record, plan, build, embed, export),
+    *(inspect, verify, coverage, compare, doctor, cache),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -39,10 +39,26 @@ def add_project(parser: argparse.ArgumentParser, name: str = "project") -> None:
     add_json(parser)
 
 
-def add_command(parser: argparse.ArgumentParser) -> None:
+def add_package(parser: argparse.ArgumentParser) -> None:
+    text = f"a package or a wheel (default: the last build of ./{FILE_NAME})"
+    parser.add_argument("--package", help=text)
+
+
+def add_command(
+    parser: argparse.ArgumentParser, is_optional: bool = False, pretends: bool = True
+) -> None:
     text = "run with no GPU, as on this card or arch (H100, H100:114, sm_90); it may be repeated"
-    parser.add_argument("--pretend", action="append", default=[], metavar="GPU", help=text)
-    parser.add_argument("command", nargs="+", metavar="-- COMMAND", help="what to run")
+    if pretends:
+        parser.add_argument("--pretend", action="append", default=[], metavar="GPU", help=text)
+        text = "how many random points a sweep tries (default: %(default)s)"
+        parser.add_argument("--points", type=_positive, default=1000, metavar="N", help=text)
+    parser.add_argument(
+        "command", nargs="*" if is_optional else "+", metavar="COMMAND", help="what to run"
+    )
+    parser.usage = (
+        "%(prog)s [options] -- COMMAND" + "\n       %(prog)s [options] --from DIR" * is_optional
+    )
+    parser.set_defaults(usage_error=parser.error)
 
 
 def cards_of(args: argparse.Namespace) -> Sequence[Card | None]:

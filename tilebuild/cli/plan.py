@@ -9,8 +9,20 @@ from typing import Any
 
 from tilebuild.builder.cache import Cache
 from tilebuild.builder.preview import preview
+from tilebuild.bundle.model import Kind
 from tilebuild.cli import options
-from tilebuild.console import say
+from tilebuild.console import Console, say
+from tilebuild.files import size_text
+
+_BUYS: dict[str, str] = {
+    Kind.LISTED: "a row of tile.toml",
+    Kind.EXACT: "the JIT's very code for one recorded call",
+    Kind.GENERAL: "every value of the lifted constants",
+    Kind.BETTER_ALIGNED: "wide loads, and the JIT's order of sums, for round sizes",
+    Kind.ANY_LAYOUT: "a slow hit for arrays unlike the recorded ones; the slowest to compile",
+    Kind.FIXED_LOOP: "no loop where the JIT has none",
+    Kind.SINGLE_PASS: "no persistent loop where each block has one tile",
+}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    plan = preview(*options.project_of(args), args.jobs, Cache(args.cache_dir))
+    plan = preview(*options.project_of(args), args.jobs, Cache(args.cache_dir), Console())
     rows = [
         (*key, count, plan.cached[key], plan.kinds[key]) for key, count in plan.variants.items()
     ]
@@ -40,6 +52,7 @@ def run(args: argparse.Namespace) -> int:
                 "kernels": kernels,
                 **total,
                 "kinds": kinds,
+                "cached_bytes": plan.sizes,
                 "notes": plan.notes,
                 "errors": plan.errors,
             }
@@ -49,6 +62,12 @@ def run(args: argparse.Namespace) -> int:
         lines = [(*row[:-1], options.counts_text(row[-1])) for row in rows]
         last = "total", "", *total.values(), options.counts_text(kinds)
         options.print_table([("kernel", "arch", *total, "kinds"), *lines, last])
+        print()
+        costs = (
+            (kind, count, f"{count / kinds.total():.0%}", size_text(plan.sizes[kind]), _BUYS[kind])
+            for kind, count in kinds.most_common()
+        )
+        options.print_table([("kind", "variants", "share", "built so far", "what it buys"), *costs])
         for kernel, outcome in general.items():
             lifted, kept = outcome["lifted"], outcome["kept"]
             print(f"\n{kernel}" + ("" if lifted or kept else ": nothing to lift"))

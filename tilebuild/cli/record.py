@@ -1,22 +1,32 @@
-"""Run a command under the JIT, and add what it launched to tile.recorded.toml.
+"""Run a command, and add what it launched to tile.recorded.toml.
 
-Its Python child processes are recorded too, and so is a command that fails. Of each autotuning
-search the winner is kept. With --pretend it needs no GPU and no compiler.
- Exits with the command's status.
+Its Python child processes are recorded too, and so is a command that fails. With --pretend it
+needs no GPU and no compiler. On a real GPU it uses the last build wherever that hits, and keeps
+the timings of each search.
+Exits with the command's status, or with 1 if nothing that it launched can be recorded.
 """
 
 import argparse
+import sys
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from tilebuild.builder.config.location import package_directory
+from tilebuild.builder.config.settings import Settings
+from tilebuild.builder.project import count_variants
 from tilebuild.bundle.codec import OFF_VARIABLE
 from tilebuild.cli import options
-from tilebuild.console import say
-from tilebuild.record import saving
-from tilebuild.record.advice import advice
-from tilebuild.record.child import Orders
-from tilebuild.record.events import Launched, NotRecorded, RanOn, Requires, Searched
+from tilebuild.cli.target import newest_build, open_target
+from tilebuild.console import Console, say
+from tilebuild.errors import ConfigError, Error
+from tilebuild.pretend.cards import usual_card
+from tilebuild.record import offers, saving
+from tilebuild.record.advice import advice, gaps, settings_beside
 from tilebuild.record.file import ALL_ARCHS, Recorded
-from tilebuild.record.watch import pretend_notes, watch
+from tilebuild.record.orders import Orders, Recording
+from tilebuild.record.run import Run
+from tilebuild.record.watch import holding_signals, pretend_notes, watch
 from tilebuild.spec.parser import names
 from tilebuild.spec.place import Place
 
@@ -29,44 +39,119 @@ def configure(parser: argparse.ArgumentParser) -> None:
     text = "archs to build this run's rows for besides the GPU's own: comma-separated, or `all`"
     add("--archs", help=text)
     add("--all-candidates", action="store_true", help="keep each search's losers too")
-    options.add_command(parser)
+    add("--fresh", action="store_true", help="replace the file, and do not add to it")
+    text = "add the calls in the files that TILEBUILD_MISSES wrote there, and run no command"
+    add("--from", dest="misses", type=Path, metavar="DIR", help=text)
+    options.add_command(parser, is_optional=True)
 
 
 def run(args: argparse.Namespace) -> int:
+    if bool(args.misses) == bool(args.command) or args.misses and (args.pretend or args.fresh):
+        args.usage_error(
+            "give a command after --, or else --from DIR without --pretend and --fresh"
+        )
     path, others = args.output, args.archs or ()
     if others:
-        others = [ALL_ARCHS] if others == ALL_ARCHS else names.archs(others, Place("--archs"))
-    earlier, launches, left_out, status = saving.open_file(path), Recorded(), set(), 0
-    requires: set[Requires] = set()
+        others = (ALL_ARCHS,) if others == ALL_ARCHS else names.archs(others, Place("--archs"))
+    earlier, before = saving.open_file(path, args.fresh), settings_beside(path)
+    bare = before and replace(
+        before, tables=tuple(t for t in before.tables if t.generalize is not None)
+    )
+    job, result = (
+        Recording(earlier, bare, others, args.all_candidates),
+        Run(others, before.package if before else None),
+    )
+    with holding_signals() as stops:  # until the run is saved
+        status = (
+            _from_misses(args.misses, job, result, before)
+            if args.misses
+            else _from_command(args, job, result, stops)
+        )
+        for line in result.notes():
+            say(line)
+        if not (result.calls.kernels or result.is_served or result.unfit):
+            source = "those files have" if args.misses else "the command launched"
+            say(f"{source} no kernel that can be recorded")
+            return status or int(
+                result.has_failed or any(x.why != saving.LISTED for x in result.left_out)
+            )
+        is_whole = not (status or result.has_failed)
+        if args.fresh and not is_whole and path.exists():
+            say("the run did not end well, so it is added to the file and does not replace it")
+        recorded, new = saving.save(path, result.calls, result.unfit, args.fresh and is_whole)
+    say(f"{path}: {recorded.count()} calls of {len(recorded.kernels)} kernels, {new} new")
+    after = settings_beside(path)
+    for line in *gaps(result.launches), *advice(recorded, path, after, result.requires):
+        say(line)
+    if before and after and earlier.kernels and not (status or stops or result.unfit):
+        _say_growth(before, after, earlier, recorded)
+    return status or (128 + stops[0] if stops else int(result.has_failed))
+
+
+def _from_command(args: argparse.Namespace, job: Recording, result: Run, stops: list[int]) -> int:
+    status = 0
     for card in options.cards_of(args):
-        known = earlier.tried_on(card.arch) if card else None
-        orders = Orders(all_candidates=args.all_candidates, pretend=card, known=known)
-        ended, events = watch(args.command, orders, {OFF_VARIABLE: "1"})
-        for event in saving.screened(events):
-            if isinstance(event, Launched):
-                launches.add(event.kernel, event.call, [event.arch, *others])
-            elif isinstance(event, Searched):
-                launches.add_search(event.kernel, event.search)
-            elif isinstance(event, RanOn):
-                launches.cards.add(event.card)
-            elif isinstance(event, Requires):
-                requires.add(event)
-            elif isinstance(event, NotRecorded):
-                left_out.add(event)
-        if card and any(isinstance(event, Launched) for event in events):
-            launches.cards.add(card.key)
+        own = job._replace(last_build=None if card or args.fresh else _last_build(job.settings))
+        ended, events = watch(args.command, Orders(own, card, args.points), {OFF_VARIABLE: "1"})
+        result.add(events, card)
         for note in pretend_notes(events, ended):
             say(note)
         status = status or ended
-        if ended > 128:  # stopped by a signal
+        if ended > 128 or stops:  # stopped by a signal
             break
-    for kernel, why in sorted(left_out):
-        say(f"not recorded: {kernel}: {why}")
-    if not launches.kernels:
-        say("the command launched no kernel that can be recorded")
-        return status
-    recorded, new = saving.save(path, launches)
-    say(f"{path}: {recorded.count()} calls of {len(recorded.kernels)} kernels, {new} new")
-    for line in advice(recorded, path, requires):
-        say(line)
     return status
+
+
+def _from_misses(folder: Path, job: Recording, result: Run, settings: Settings | None) -> int:
+    if not folder.exists():
+        raise ConfigError(f"there is no {folder}; give the directory that TILEBUILD_MISSES named")
+    known = Recorded()
+    known.update(job.earlier)
+    for key in (table.key for table in settings.tables) if settings else ():
+        known.kernels.setdefault(
+            key if ":" in key else f"{settings and settings.package}:{key}", {}
+        )
+    offered, is_whole = offers.read(folder, known, say)
+    status = int(not is_whole)
+    for arch in sorted(
+        {a for calls in offered.kernels.values() for x in calls.values() for a in x}
+    ):
+        own = Recorded()
+        own.kernels = {
+            k: {c: {arch} for c in calls if arch in calls[c]}
+            for k, calls in offered.kernels.items()
+        }
+        card = next((c for c in settings.cards if c.arch == arch), None) if settings else None
+        orders = Orders(job._replace(offered=own), card or usual_card(arch))
+        ended, events = watch([sys.executable, *offers.COMMAND], orders, {OFF_VARIABLE: "1"})
+        result.add(events, None)
+        status = status or ended
+    return status
+
+
+def _last_build(settings: Settings | None) -> str | None:
+    with suppress(Error):
+        return (
+            str(Path(open_target(newest_build(settings)).bundle.location).absolute())
+            if settings
+            else None
+        )
+    return None
+
+
+def _say_growth(before: Settings, after: Settings, earlier: Recorded, now: Recorded) -> None:
+    """It plans only the kernels whose rows have changed."""
+    changed = {name for name, calls in now.kernels.items() if calls != earlier.kernels.get(name)}
+    changed |= now.kernels.keys() if now.cards != earlier.cards else now.swept - earlier.swept
+    keys = {*changed, *(name.partition(":")[2] for name in changed)}
+    versions = [
+        replace(s, tables=tuple(t for t in s.tables if t.key in keys)) for s in (before, after)
+    ]
+    try:
+        directory = package_directory(after.path.parent, after.package)
+        old, new = count_variants(versions, directory, Console()) if changed else (0, 0)
+    except Error as error:
+        say(f"the variants that this adds cannot be counted here: {error}")
+    else:
+        verb, count = "removes" if new < old else "adds", abs(new - old)
+        say(f"this {verb} {count:,} variant{'s' * (count != 1)}")

@@ -9,7 +9,9 @@ def name_of(requirement: str) -> str:
 
 
 def naming(name: str, requirements: Iterable[str]) -> list[str]:
-    return [requirement for requirement in requirements if name_of(requirement) == name]
+    return [
+        requirement for requirement in requirements if _plain(name_of(requirement)) == _plain(name)
+    ]
 
 
 def ensures(requirement: str, least: str) -> bool | None:
@@ -35,3 +37,19 @@ def admits(requirement: str, version: str) -> bool:
     from packaging.requirements import Requirement
 
     return bool(Requirement(requirement).specifier.contains(version, prereleases=True))
+
+
+def bounds(requirement: str, version: str) -> bool:
+    """Whether it takes this version, and neither every earlier nor every later one."""
+    try:
+        return [admits(requirement, other) for other in ("0.0.0.1", version, "9999!1")] == [
+            False,
+            True,
+            False,
+        ]
+    except (ImportError, ValueError):
+        return f"=={version}" in requirement.replace(" ", "")
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name.lower())

@@ -9,15 +9,19 @@ import os
 import zipfile
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from email import message_from_bytes, message_from_string
 from pathlib import Path
 
 from tilebuild.builder.config.location import package_directory
-from tilebuild.builder.config.settings import FILE_NAME, load_settings
+from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
 from tilebuild.bundle.codec import DIRECTORY, MANIFEST
+from tilebuild.bundle.origin import why_outdated
 from tilebuild.bundle.reader import Bundle
+from tilebuild.console import say
 from tilebuild.errors import BundleError
+from tilebuild.record.orders import Checking
 from tilebuild.runtime import packages
 
 # What zipfile raises for bytes that are not what its directory says.
@@ -120,3 +124,31 @@ def _wheel(path: Path) -> Target:
 
 def _platforms(tags: list[str]) -> set[str]:
     return {platform for tag in tags for platform in tag.rpartition("-")[2].split(".")}
+
+
+def newest_build(settings: Settings | None = None) -> str:
+    """The project's bundle in place, or its wheel there or in dist/, whichever was built last."""
+    if not (settings or Path(FILE_NAME).is_file()):
+        return "."
+    settings = settings or load_settings(Path(FILE_NAME))
+    package, root = settings.package, settings.path.parent
+    manifest = package_directory(root, package) / DIRECTORY / MANIFEST
+    built = [manifest] if manifest.exists() else []
+    for wheel in *root.glob("*.whl"), *root.glob("dist/*.whl"):
+        with suppress(BundleError):
+            bundle = open_target(str(wheel)).bundle
+            built += [wheel] * ((bundle.package, bundle.host) == (package, os.uname().machine))
+    newest = max(built, key=os.path.getmtime, default=manifest)
+    if newest == manifest:
+        return str(root)
+    if why := why_outdated(newest, [settings.path, *settings.includes]):
+        say(f"warning: {why}")
+    return str(newest)
+
+
+def to_check(name: str | None) -> tuple[Bundle, Checking]:
+    """For `--package`. An installed one is left for the command to find, which may have its own
+    environment."""
+    bundle = open_target(name or newest_build()).bundle
+    is_named = name == bundle.package and not os.path.isdir(bundle.package)
+    return bundle, Checking(bundle.package, None if is_named else os.path.abspath(bundle.location))

@@ -1,7 +1,8 @@
 """Check that a wheel or a package is fit to release.
 
 It checks every file's digest, that each fatbin holds the arch that it is listed for, that the
-source is what the kernels were built from, the platform tag, and the dependency on tilebuild.
+source is what the kernels were built from, the platform tag, and the dependencies. Where the
+library of a pack is installed, it imports that and checks that its kernels have not changed.
 With a GPU it also loads each variant built for that GPU.
 Exits with 1 if any check fails.
 """
@@ -14,7 +15,7 @@ from tilebuild.bundle.fatbin import archs_in
 from tilebuild.bundle.model import FileRef, Variant
 from tilebuild.bundle.origin import why_stale
 from tilebuild.bundle.reader import Bundle
-from tilebuild.cli import options, requirements
+from tilebuild.cli import drift, options, requirements
 from tilebuild.cli.target import Target, add_target, open_target
 from tilebuild.errors import BundleError, DriverError
 from tilebuild.runtime import driver, packages
@@ -29,6 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     problems: list[str] = []
     skipped: list[str] = []
+    warnings: list[str] = []
     variants: dict[str, list[Variant]] = {}
     loaded = 0
     try:
@@ -43,16 +45,24 @@ def run(args: argparse.Namespace) -> int:
             skipped.append("the platform tag and the dependency: it was not installed from a wheel")
         else:
             problems += _check_distribution(target, skipped)
+            warnings += _unbounded(target)
+        if not problems:
+            drifted, unchecked = drift.check(target.bundle)
+            problems += filter(None, [drifted])
+            skipped += filter(None, [unchecked])
         if not problems and not args.no_gpu:
             loaded = _load_all(target.bundle, variants, problems, skipped)
 
     count = sum(map(len, variants.values()))
     if args.json:
         report = {"ok": not problems, "variants": count, "loaded": loaded}
-        options.print_json({**report, "problems": problems, "skipped": skipped})
+        options.print_json(
+            {**report, "problems": problems, "skipped": skipped, "warnings": warnings}
+        )
     else:
-        for line in (*(f"problem: {x}" for x in problems), *(f"not checked: {x}" for x in skipped)):
-            print(line)
+        for label, lines in ("problem", problems), ("warning", warnings), ("not checked", skipped):
+            for line in lines:
+                print(f"{label}: {line}")
         verdict = "FAILED" if problems else f"ok: {count:,} variants, {loaded:,} loaded on a GPU"
         print(f"{args.target}: {verdict}")
     return 1 if problems else 0
@@ -108,6 +118,16 @@ def _check_distribution(target: Target, skipped: list[str]) -> Iterator[str]:
             "it does not depend on a tilebuild that reads its bundle; add "
             f'"tilebuild>={needs}" to project.dependencies'
         )
+
+
+def _unbounded(target: Target) -> Iterator[str]:
+    for name, version in target.bundle.manifest.libraries.items():
+        named = requirements.naming(name, target.requirements or ())
+        if not any(requirements.bounds(requirement, version) for requirement in named):
+            yield (
+                f"it is built for {name} {version}, and its kernels may miss with another version. "
+                f'Add "{name}=={version}" to project.dependencies.'
+            )
 
 
 def _load_all(

@@ -12,8 +12,9 @@ state from the walk in any other object, so there the front end has to be asked.
 import builtins
 import dataclasses
 import hashlib
+import inspect
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from enum import Enum
 from functools import partial
 from types import (
@@ -60,6 +61,7 @@ class Fingerprint(NamedTuple):
     multiplies_matrices: bool
     watched: bool  # the guards would notice a change of anything that it reads
     classes: tuple[type, ...]  # the author's own that it reads
+    packages: frozenset[str]  # the top-level ones whose source it reads
 
 
 class _Opaque(Exception):
@@ -68,6 +70,13 @@ class _Opaque(Exception):
 
 def of_kernel(kernel: Any) -> Fingerprint:
     return _take(cutile.function_of(kernel), _annotations(cutile.parameters_of(kernel).values()))
+
+
+def text_of(function: Any) -> str | None:
+    """A digest of its own source alone."""
+    with suppress(OSError, AttributeError):
+        return source_of(inspect.unwrap(function)).digest[:16]
+    return None
 
 
 def of_class(cls: type) -> Fingerprint:
@@ -91,9 +100,10 @@ def _take(thing: Any, extra: str) -> Fingerprint:
         text, walk.watched = walk.opaque(str(error)), False
     digest = None if walk.why_opaque else hashlib.sha256(text.encode(errors="replace")).hexdigest()
     classes = tuple(found for found in walk.met if isinstance(found, type))
+    packages = frozenset(str(found.__module__).partition(".")[0] for found in walk.met)
     plain, guards = walk.plain and digest is not None, walk.guards.split()
     return Fingerprint(
-        digest, walk.why_opaque, plain, *guards, walk.multiplies, walk.watched, classes
+        digest, walk.why_opaque, plain, *guards, walk.multiplies, walk.watched, classes, packages
     )
 
 

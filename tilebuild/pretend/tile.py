@@ -1,15 +1,19 @@
 """cuda-tile's launch and search, with no compiler and no GPU."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from tilebuild.bundle.model import Timing
 from tilebuild.cutile import hooks, jit
 from tilebuild.cutile import kernels as cutile
 from tilebuild.imports import after_import
 from tilebuild.pretend.machine import Machine
+from tilebuild.runtime import _native
 from tilebuild.runtime.dispatch import Dispatcher
 from tilebuild.runtime.explain.misses import malformed_call
 from tilebuild.runtime.live.search import check_grid
+
+_readers: WeakKeyDictionary[Any, tuple[Dispatcher, set[bytes]]] = WeakKeyDictionary()
 
 
 def install(machine: Machine) -> None:
@@ -28,9 +32,15 @@ def launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) ->
     """Refuses the calls that the JIT would refuse before it compiles."""
     if not cutile.is_kernel(kernel):
         raise TypeError(f"expected a @ct.kernel, not {kernel!r}")
-    reader = Dispatcher(cutile.origin_of(kernel), cutile.parameters_of(kernel), [], {})
-    if error := malformed_call(reader, reader.read(stream, kernel, args)):
-        raise error
+    reader, taken = _readers.get(function := cutile.function_of(kernel)) or _readers.setdefault(
+        function,
+        (Dispatcher(cutile.origin_of(kernel), cutile.parameters_of(kernel), [], {}), set()),
+    )
+    reading, _ = _native.read(reader.table, stream, args)
+    if reading[0] not in taken:  # its key
+        if error := malformed_call(reader, reader.decode(reading, kernel)):
+            raise error
+        taken.add(reading[0])
 
 
 def search(given: hooks.Search) -> Any:

@@ -8,17 +8,46 @@ from pathlib import Path
 from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
 from tilebuild.bundle.constants import Constant
 from tilebuild.errors import ConfigError
-from tilebuild.record.events import Requires
+from tilebuild.record.events import Launched, Requires
 from tilebuild.record.file import ALL_ARCHS, Recorded
 from tilebuild.spec.toml import toml_value
 
 _MANY = 4
 
 
-def advice(recorded: Recorded, path: Path, requires: Iterable[Requires]) -> Iterator[str]:
-    settings: Settings | None = None
+def settings_beside(path: Path) -> Settings | None:
     with suppress(ConfigError):
-        settings = load_settings(path.with_name(FILE_NAME))
+        return load_settings(path.with_name(FILE_NAME))
+    return None
+
+
+def gaps(launches: Iterable[Launched]) -> Iterator[str]:
+    """Where a recording without a sweep is likely to have missed values that will come."""
+    values: dict[tuple[str, str], set[int]] = {}
+    sizes: set[tuple[str, str]] = set()
+    for launch in (x for x in launches if not (x.is_swept or x.call.candidate)):
+        kept = (pair for pair in launch.call.params if pair[0] in launch.kept)
+        for name, spec in *kept, *(launch.call.factory or ()):
+            if isinstance(spec, Constant) and spec.kind == "int" and spec.value() > 0:
+                values.setdefault((launch.kernel, name), set()).add(spec.value())
+                sizes.update([(launch.kernel, name)] * (name in launch.sizes))
+    cure = "Let `tilebuild.sweep` find the values, or record more sizes."
+    for (kernel, name), seen in sorted(values.items()):
+        shown = ", ".join(map(str, sorted(seen)[:8])) + ", ..." * (len(seen) > 8)
+        powers = {2**k for k in range(min(seen).bit_length() - 1, max(seen).bit_length())}
+        if seen - powers and (len(seen) > 1 or (kernel, name) in sizes):
+            yield (
+                f"warning: {name} of {kernel} looks like a size ({shown}) and cannot be lifted, so "
+                f"each other value will miss. {cure}"
+            )
+        elif seen < powers:
+            holes = ", ".join(map(str, sorted(powers - seen)))
+            yield f"warning: {name} of {kernel} took {shown}, and never {holes}. {cure}"
+
+
+def advice(
+    recorded: Recorded, path: Path, settings: Settings | None, requires: Iterable[Requires]
+) -> Iterator[str]:
     if not settings or path not in settings.includes:
         line = f"include = {toml_value([path.name])}"
         yield f"to build them, the top of {FILE_NAME} needs the line: {line}"
@@ -32,7 +61,7 @@ def advice(recorded: Recorded, path: Path, requires: Iterable[Requires]) -> Iter
         )
     project = path.with_name("pyproject.toml")
     listed = project.read_text(errors="replace") if project.is_file() else ""
-    pins = {f"{name}=={version}" if version else name for name, version in requires}
+    pins = {f"{name}=={version}" if version else name for name, version, _ in requires}
     if missing := sorted(pin for pin in pins if not re.search(f"[\"']{re.escape(pin)}\\b", listed)):
         yield (
             f"add {toml_value(missing)[1:-1]} to both build-system.requires and "

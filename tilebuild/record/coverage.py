@@ -1,10 +1,12 @@
 """Sets what a command launched against what a bundle holds."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from tilebuild.bundle.model import Kind
 from tilebuild.bundle.reader import Bundle
-from tilebuild.record.events import Event
+from tilebuild.record.events import Counts, Event, Narrowed, Swept, Tally, miss_key
 from tilebuild.runtime.outcomes import Chosen, Missed
 from tilebuild.spec.writer import variant_text
 
@@ -21,7 +23,15 @@ def coverage(bundle: Bundle, events: Sequence[Event]) -> dict[str, Any]:
     for entry in map(bundle.entry, bundle.kernels):
         for arch in archs or bundle.archs:
             variants = sorted(bundle.variants(entry, arch), key=lambda v: (v.order, v.priority))
-            rows_used = {v.order for v in variants if (arch, v.symbol) in used}
+            # A general variant stands for no row. It goes with those that keep the same constants.
+            is_general = any(v.kind not in (Kind.LISTED, Kind.EXACT) for v in variants)
+            rows = {
+                v.symbol: (v.hints, *(v.params[i] for i in entry.selectors))
+                if is_general
+                else v.order
+                for v in variants
+            }
+            rows_used = {row for symbol, row in rows.items() if (arch, symbol) in used}
             for variant in variants:
                 key = arch, variant.symbol
                 text = variant_text(entry.parameters, variant)
@@ -37,9 +47,8 @@ def coverage(bundle: Bundle, events: Sequence[Event]) -> dict[str, Any]:
                 elif key in used:
                     report["hits"].append(item)
                 else:
-                    report["unused"].append({**item, "row_used": variant.order in rows_used})
-    misses = {(event.kernel, event.why) for event in events if isinstance(event, Missed)}
-    report["misses"] = [{"kernel": kernel, "why": why} for kernel, why in sorted(misses)]
+                    report["unused"].append({**item, "row_used": rows[variant.symbol] in rows_used})
+    report |= _counts(events)
     reached = {event.kernel for event in events if isinstance(event, Chosen | Missed)}
     report["unreached"] = [
         name
@@ -47,3 +56,24 @@ def coverage(bundle: Bundle, events: Sequence[Event]) -> dict[str, Any]:
         if name not in reached and bundle.entry(name).shards.keys() & (archs or bundle.archs)
     ]
     return report
+
+
+def _counts(events: Sequence[Event]) -> dict[str, Any]:
+    tallies = [event for event in events if isinstance(event, Tally)]
+    counts = sum((Counter(dict(tally.misses)) for tally in tallies), Counter[object]())
+    points = {event.miss: event.point for event in events if isinstance(event, Narrowed)}
+    misses = {miss_key(event): event for event in events[::-1] if isinstance(event, Missed)}
+    seconds, kernel = max((tally.stall for tally in tallies), default=(0.0, ""))
+    return {
+        "launches": Counts(*map(sum, zip(*(t.launches for t in tallies), strict=True)))._asdict(),
+        "longest_stall": {"seconds": seconds, "kernel": kernel} if kernel else None,
+        "sweeps": [
+            {"summary": e.summary, "failure": e.failure, "points": (e.points or Counts())._asdict()}
+            for e in events
+            if isinstance(e, Swept)
+        ],
+        "misses": [
+            {"kernel": m.kernel, "why": m.why, "count": counts[key] or 1, "point": points.get(key)}
+            for key, m in sorted(misses.items(), key=lambda pair: (pair[1].kernel, pair[1].why))
+        ],
+    }

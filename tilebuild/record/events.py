@@ -11,10 +11,17 @@ from typing import NamedTuple, TypeAlias
 
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import TimedSearch
-from tilebuild.runtime.outcomes import Chosen, Missed
+from tilebuild.runtime.outcomes import Chosen, Missed, RanJit
+from tilebuild.spec.model import without_marks
 from tilebuild.spec.observed import ObservedCall
 
 _END = b"-\n"
+
+
+class Counts(NamedTuple):
+    served: int = 0
+    slow: int = 0
+    missed: int = 0
 
 
 class Launched(NamedTuple):
@@ -22,6 +29,55 @@ class Launched(NamedTuple):
     arch: str
     call: ObservedCall
     file: str | None  # of the kernel's module
+    sizes: tuple[str, ...] = ()  # its constants that equal an extent of one of its arrays
+    kept: tuple[str, ...] = ()  # and those that cannot be lifted
+    is_swept: bool = False
+
+
+class Served(NamedTuple):
+    """A launch needs no row, since the variants of an earlier one serve it."""
+
+    kernel: KernelId
+    is_swept: bool
+
+
+class Unfit(NamedTuple):
+    """The library, as it is installed, does not take this row of the file."""
+
+    kernel: KernelId
+    call: ObservedCall
+    why: str
+
+
+class Swept(NamedTuple):
+    """A sweep has ended."""
+
+    summary: str
+    failure: str
+    points: Counts | None = None  # under `coverage`
+
+
+class Tally(NamedTuple):
+    """What a process launched under `coverage` since its last tally."""
+
+    serial: bytes  # so that no two are equal
+    launches: Counts
+    misses: tuple[tuple[object, int], ...]  # how often each came, by `miss_key`
+    stall: tuple[float, str]  # the most seconds that choosing a variant took, and the kernel
+
+
+class Narrowed(NamedTuple):
+    miss: object
+    point: str
+
+
+class Compared(NamedTuple):
+    kernel: str
+    symbol: str
+    verdict: str  # equal, within rounding, different or not compared
+    detail: str = ""
+    ratio: float | None = None  # of our kernel's time to the JIT's
+    serial: bytes = b""
 
 
 class Searched(NamedTuple):
@@ -38,6 +94,7 @@ class Requires(NamedTuple):
 
     name: str
     version: str | None  # None where any will do
+    module: str = ""  # the top-level one that it was found for
 
 
 class NotRecorded(NamedTuple):
@@ -57,8 +114,16 @@ class Notice(NamedTuple):
 
 
 Event: TypeAlias = (
-    Launched | Searched | RanOn | Requires | NotRecorded | Chosen | Missed | ReadUnknown | Notice
-)
+    Launched | Served | Unfit | Searched | RanOn | Requires | NotRecorded | Chosen | Missed
+) | (ReadUnknown | Notice | Swept | Tally | Narrowed | Compared)
+
+
+def miss_key(miss: Missed | RanJit) -> object:
+    """Equal for misses that one row would cure."""
+    if miss.call is None:
+        return miss
+    params = tuple((name, without_marks(spec)) for name, spec in miss.call.params)
+    return miss.kernel, miss.arch, miss.call._replace(params=params)
 
 
 def send(pipe: str, event: Event) -> None:

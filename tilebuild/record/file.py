@@ -1,6 +1,7 @@
 """tile.recorded.toml: merges calls into it, and writes it sorted and compact."""
 
 import re
+import zlib
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import product
@@ -12,7 +13,7 @@ from tilebuild.bundle.model import Scalar, TimedSearch, arch_number, is_constant
 from tilebuild.spec.model import ArraySpec, Axis, Row, Spec, SpecLeaf, Table, as_recorded
 from tilebuild.spec.observed import ObservedCall
 from tilebuild.spec.parser import names
-from tilebuild.spec.parser.tables import RECORDED_BY, read_included
+from tilebuild.spec.parser.tables import RECORDED_BY, Listing, read_included
 from tilebuild.spec.rungs import arrays_in
 from tilebuild.spec.toml import toml_value
 from tilebuild.spec.writer import header, row_lines, search_lines
@@ -44,6 +45,8 @@ class Recorded:
         self.kernels: dict[str, dict[ObservedCall, set[str]]] = {}  # each call's archs
         self.searches: dict[str, dict[object, TimedSearch]] = {}  # the latest of each problem
         self.cards: set[str] = set()
+        self.versions: dict[str, str] = {}
+        self.swept: set[str] = set()  # kernels
 
     def add(self, kernel: str, call: ObservedCall, archs: Iterable[str]) -> None:
         names = (name for name, _ in call.params)
@@ -71,36 +74,56 @@ class Recorded:
 
     def update(self, other: "Recorded") -> None:
         self.cards |= other.cards
+        self.versions |= other.versions
+        self.swept |= other.swept
         for kernel, calls in other.kernels.items():
             for call, archs in calls.items():
                 self.add(kernel, call, archs)
-            for search in other.searches.get(kernel, {}).values():
-                self.add_search(kernel, search)
+        for kernel, searches in other.searches.items():
+            self.searches.setdefault(kernel, {}).update(searches)
+
+    def remove(self, kernel: str, call: ObservedCall) -> None:
+        if self.kernels.get(kernel, {}).pop(call, None) and not self.kernels[kernel]:
+            del self.kernels[kernel]
 
     def count(self) -> int:
         return sum(map(len, self.kernels.values()))
 
     def read(self, path: Path) -> None:
-        tables, cards = read_included(path) if path.exists() else ([], Axis(()))
-        self.cards.update(cards.values)
-        for table in tables:
-            _refuse_other_keys(table)
-            for search in table.searches:
-                self.add_search(table.key, search)
-            for row in table.rows() or [table.base]:
-                for call in _calls(row):
-                    self.add(table.key, call, [ALL_ARCHS] if row.archs is None else row.archs)
+        listing = read_included(path) if path.exists() else Listing()
+        self.cards.update(listing.cards.values)
+        self.versions.update(listing.versions)
+        for table in listing.tables:
+            self.add_table(table)
+
+    def add_table(self, table: Table) -> None:
+        _refuse_other_keys(table)
+        self.swept.update([table.key] * table.swept)
+        for search in table.searches:
+            self.add_search(table.key, search)
+        for row in table.rows() or [table.base]:
+            for call in _calls(row):
+                self.add(table.key, call, [ALL_ARCHS] if row.archs is None else row.archs)
 
     def text(self) -> str:
-        lines = [_HEADER, *[f"cards = {toml_value(sorted(self.cards))}\n"] * bool(self.cards)]
+        """Each row is complete, and its header has a digest of it. So git can merge new rows, and
+        reports a conflict where two branches have changed one."""
+        top = {"cards": sorted(self.cards), "versions": dict(sorted(self.versions.items()))}
+        lines = [
+            _HEADER,
+            *(f"{key} = {toml_value(value)}\n" for key, value in top.items() if value),
+        ]
         for kernel, calls in sorted(self.kernels.items()):
             rows = _compact([_axes_of(call, archs) for call, archs in calls.items()])
-            common = {k: v for k, v in rows[0].items() if all(row.get(k) == v for row in rows)}
-            lines += [header(kernel), *_lines(common), ""]
-            bodies = [_lines({k: v for k, v in row.items() if k not in common}) for row in rows]
-            if len(rows) > 1:
-                for body in sorted(bodies, key=_natural):
-                    lines += [header(kernel, "config"), *body, ""]
+            bodies, swept = (
+                sorted(map(_lines, rows), key=_natural),
+                ["swept = true"] * (kernel in self.swept),
+            )
+            lines += [header(kernel), *swept, ""] * (len(rows) > 1)
+            for body in bodies:
+                head = [header(kernel, "config")] if len(rows) > 1 else [header(kernel), *swept]
+                head[0] += f"  # {zlib.crc32(repr(body).encode()):08x}"
+                lines += [*head, *body, ""]
             for search in sorted(self.searches.get(kernel, {}).values()):
                 lines += [header(kernel, "search"), *search_lines(search), ""]
         return "\n".join(lines)

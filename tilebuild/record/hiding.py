@@ -79,14 +79,14 @@ def _show_to_the_jit() -> None:
 def _shown(function: Callable[..., Any]) -> Any:
     @wraps(function)
     def call(*args: Any, **keywords: Any) -> Any:
-        with _showing():
+        with showing():
             return function(*args, **keywords)
 
     return call
 
 
 @contextmanager
-def _showing() -> Iterator[None]:
+def showing() -> Iterator[None]:
     was_shown, path = _state.is_shown, os.environ.get("PATH", "")
     _state.is_shown, os.environ["PATH"] = True, os.environ.get(_REAL_PATH, path)
     try:

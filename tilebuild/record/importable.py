@@ -49,7 +49,7 @@ def _requirements(top: str) -> list[Requires]:
     held = {id(value) for module in own for value in [*getattr(module, "__dict__", {}).values()]}
     frameworks = [name for name in ("torch", "jax") if id(sys.modules.get(name, held)) in held]
     names = dict.fromkeys(packages_distributions().get(top, ()))
-    return [Requires(name, version(name)) for name in names] + [
+    return [Requires(name, version(name), top) for name in names] + [
         Requires(n, None) for n in frameworks
     ]
 

@@ -10,17 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from tilebuild.bundle.identity import KernelId
+from tilebuild.cutile import hooks
 from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import BundleError, NoVariantError
 from tilebuild.runtime import driver, entry, packages
 from tilebuild.runtime.kernels import Kernel
+from tilebuild.spec.parser import values
+from tilebuild.spec.parser.document import parse_document, table
+from tilebuild.spec.place import Place
 
 
 def install() -> None:
     def launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
         if isinstance(kernel, Kernel):
             kernel = _stand_in(stream, kernel, args) or kernel
-        entry.launch(stream, grid, kernel, args, **options)
+        is_live = cutile.is_kernel(kernel)  # then the recorder decides what runs it
+        (hooks.jit().launch if is_live else entry.launch)(stream, grid, kernel, args, **options)
 
     vars(sys.modules["tilebuild"])["launch"] = launch
 
@@ -55,3 +60,11 @@ def _live_kernel(package: str, name: str) -> Any:
     found = {getattr(importlib.import_module(module), name, None) for module in modules}
     kernels = [*filter(cutile.is_kernel, found)]
     return kernels[0] if len(kernels) == 1 else None
+
+
+def factory_arguments(name: KernelId) -> tuple[tuple[str, Any], ...] | None:
+    """As its name spells them."""
+    if name.arguments is None:
+        return None
+    given = table(parse_document(f"x = {{ {name.arguments} }}", Place(name))["x"], Place(name))
+    return tuple((key, values.factory_argument(value, Place(name))) for key, value in given.items())

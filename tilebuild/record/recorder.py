@@ -1,7 +1,8 @@
 """Runs inside a recorded process: logs each launch under the JIT as an ObservedCall."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -14,49 +15,60 @@ from tilebuild.cutile import hooks, jit
 from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import Error
 from tilebuild.imports import after_import
-from tilebuild.pretend.cards import real_card
+from tilebuild.pretend.cards import Card, real_card
 from tilebuild.record import importable
 from tilebuild.record.events import Event, Launched, NotRecorded, RanOn, Searched
+from tilebuild.record.listing import Listing
+from tilebuild.record.orders import Recording
 from tilebuild.record.searches import Search, is_among, tuned_parameters
-from tilebuild.runtime import _native, driver
+from tilebuild.runtime import _native, driver, entry, packages
 from tilebuild.runtime.live import naming, tuning
 from tilebuild.runtime.live.configs import text_of
+from tilebuild.runtime.live.search import over_bundles
 from tilebuild.runtime.reading import decode
-from tilebuild.spec.observed import ObservedCall, observe
+from tilebuild.spec.observed import observe
 
 _REMEMBERED = 32  # searches of one kernel
 _why_not_importable = cache(importable.why_not_importable)
 
 
 class Recorder:
-    def __init__(
-        self,
-        log: Callable[[Event], None],
-        all_candidates: bool,
-        known: Mapping[str, list[ObservedCall]] | None,
-    ) -> None:
-        """`known` has the calls of earlier real recordings, if this one is pretended."""
-        self._log, self._all_candidates, self._known = log, all_candidates, known
+    def __init__(self, log: Callable[[Event], None], orders: Recording, card: Card | None) -> None:
+        self._log, self._all_candidates = log, orders.all_candidates
+        # The calls of earlier real recordings, if this one is pretended.
+        self._known = orders.earlier.tried_on(card.arch) if card else None
+        self.listing = Listing(log, orders, validates=card is not None)
         self._names: WeakKeyDictionary[Any, tuple[naming.Name, dict[str, Any]]] = (
             WeakKeyDictionary()
         )
         self._searches: dict[str, deque[Search]] = defaultdict(partial(deque, maxlen=_REMEMBERED))
+        self._kernels: dict[object, Any] = {}  # of the searches, by name and factory
 
     def install(self) -> None:
         jit_launch, jit_search = hooks.jit()
 
         def launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
-            jit_launch(stream, grid, kernel, args, **options)
+            (_native.launch if _is_built(stream, kernel, args) else jit_launch)(
+                stream, grid, kernel, args, **options
+            )
             if run := self._read(stream, kernel, args):
-                self._note_launch(run[0])
+                self._note_launch(kernel, run[0])
 
         # A search does not go through ct.launch, so its losers are not noted.
         def search(given: hooks.Search) -> Any:
-            result = jit_search(given)
+            result = (
+                packages.last_build and over_bundles(given, times_anew=True) or jit_search(given)
+            )
             runs = [
                 (m, self._read(given.stream, given.kernel_for(m.config), given.args_fn(m.config)))
                 for m in sorted(result.successes, key=lambda m: m is not result.best)
             ]
+            if self._known is not None:  # the JIT's search would have dropped these
+                taken = [
+                    (m, r) for m, r in runs if not (r and self.listing.refusal(r[1].kernel, r[0]))
+                ]
+                runs = taken or runs
+            self._kernels |= {(r[0].kernel, r[0].call.factory): r[1].kernel for _, r in runs if r}
             found = [(measurement, run[0]) for measurement, run in runs if run]
             if found and self._known is None:
                 self._note_timings([(measurement, *run) for measurement, run in runs if run])
@@ -72,15 +84,20 @@ class Recorder:
 
         def note(kernel: Any, args: tuple[Any, ...]) -> None:
             if run := self._read(0, kernel, stand_ins(args), with_real_strides):
-                self._note_launch(run[0])
+                self._note_launch(kernel, run[0])
 
         jax_lowering.intercept(note)
 
-    def _note_launch(self, launched: Launched) -> None:
+    def _note_launch(self, kernel: Any, launched: Launched) -> None:
         searches = self._searches[launched.kernel]
         rivals = next(filter(None, ([*search.rivals(launched.call)] for search in searches)), [])
         for call in rivals or [launched.call]:
-            self._log(launched._replace(call=call))
+            own = (
+                kernel
+                if call.factory == launched.call.factory
+                else self._kernels[launched.kernel, call.factory]
+            )
+            self.listing.add(own, launched._replace(call=call))
 
     def _note_timings(self, runs: list[tuple[Any, Launched, Call]]) -> None:
         _, best, call = runs[0]
@@ -115,7 +132,7 @@ class Recorder:
             kept = [(m, run._replace(call=run.call._replace(candidate=untried))) for m, run in kept]
             result = replace(result, best=kept[0][0], successes=tuple(m for m, _ in kept))
         for _, run in kept:
-            self._log(run)
+            self.listing.add(self._kernels[run.kernel, run.call.factory], run)
         best = kept[0][1]
         calls = [run.call for _, run in kept if run.kernel == best.kernel]
         self._searches[best.kernel].appendleft(Search(best.call, calls, tuned))
@@ -149,7 +166,9 @@ class Recorder:
         arch = driver.device(call.device).arch
         if self._known is None and (card := real_card(call.device)).multiprocessors:
             self._log(RanOn(card.key))
-        return Launched(name, arch, observed, importable.source_file(name.module)), call
+        extents = {n for facts in call.args for n in getattr(facts, "actual_shape", ())}
+        sizes = tuple(p for p, n in zip(names, call.numbers(), strict=True) if n in extents)
+        return Launched(name, arch, observed, importable.source_file(name.module), sizes), call
 
     def _name_of(self, kernel: Any) -> tuple[naming.Name, dict[str, Any]]:
         """With the hints of the kernel that a build gets by that name."""
@@ -164,3 +183,15 @@ class Recorder:
                 self._log(requirement)
             self._names[function] = found._replace(declared=None, problem=problem or ""), declared
         return self._names[function]
+
+
+def _is_built(stream: Any, kernel: Any, args: Any) -> bool:
+    """Whether the last build serves the call at full speed."""
+    if not (packages.last_build and cutile.is_kernel(kernel)):
+        return False
+    with suppress(TypeError, ValueError, OverflowError, Error):  # the JIT has its own say
+        dispatcher = entry.binding_of(kernel)[1]
+        call = dispatcher.read(stream, kernel, args)
+        best = dispatcher.best(call, arch := driver.device(call.device).arch)
+        return best is not None and not dispatcher.why_slow(call, arch, *best)
+    return False

@@ -11,7 +11,7 @@ from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.model import is_constant, leaves
 from tilebuild.errors import ConfigError
 from tilebuild.files import locked, size_text, write_whole
-from tilebuild.record.events import Event, Launched, NotRecorded
+from tilebuild.record.events import Event, Launched, NotRecorded, Unfit
 from tilebuild.record.file import Recorded
 from tilebuild.runtime.outcomes import Chosen
 from tilebuild.spec.model import Spec
@@ -21,17 +21,20 @@ from tilebuild.spec.parser.tables import MOST_INCLUDED_BYTES
 from tilebuild.spec.place import Place
 from tilebuild.spec.writer import spec_text
 
+LISTED = "it comes from tilebuild.load, so it is listed already"
 
-def open_file(path: Path) -> Recorded:
+
+def open_file(path: Path, fresh: bool = False) -> Recorded:
     """Before the command runs, so that a file that cannot be read or written shows at once."""
     try:
-        tempfile.TemporaryFile(dir=path.parent).close()
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise ConfigError(
             f"cannot write {path}: {error.strerror}; give another file with --output"
         ) from None
     recorded = Recorded()
-    recorded.read(path)
+    if not fresh:
+        recorded.read(path)
     return recorded
 
 
@@ -39,25 +42,34 @@ def screened(events: Iterable[Event]) -> Iterator[Event]:
     """The events, with the reason in place of each launch that a build cannot make again."""
     for event in events:
         if isinstance(event, Chosen):
-            yield NotRecorded(event.kernel, "it comes from tilebuild.load, so it is listed already")
+            yield NotRecorded(event.kernel, LISTED)
         elif isinstance(event, Launched) and (why := _problem(event)):
             yield NotRecorded(event.kernel, why)
         else:
             yield event
 
 
-def save(path: Path, run: Recorded) -> tuple[Recorded, int]:
-    """All that the file then holds, and how many of its calls are new."""
+def save(
+    path: Path, run: Recorded, unfit: Iterable[Unfit] = (), fresh: bool = False
+) -> tuple[Recorded, int]:
+    """All that the file then holds, and how many of its calls are new. A file to which nothing is
+    added stays as it is."""
+    target = path.resolve()  # a link stays one
     try:
-        with locked(path.parent):  # other recordings may be ending now
+        with locked(target.parent):  # other recordings may be ending now
             whole = Recorded()
-            whole.read(path)
+            if not fresh:
+                whole.read(path)
+            old = whole.text()
+            for kernel, call, _ in unfit:
+                whole.remove(kernel, call)
             before = whole.count()
             whole.update(run)
             data = whole.text().encode()
             if len(data) > MOST_INCLUDED_BYTES:
                 raise ConfigError(f"it would take {size_text(len(data))}, more than a build reads")
-            write_whole(path, data)
+            if data != old.encode():
+                write_whole(target, data, target.stat().st_mode if target.exists() else 0o644)
     except (OSError, ConfigError) as error:
         raise ConfigError(f"cannot add to {path}: {error}\n{_rescued(run)}") from None
     return whole, whole.count() - before

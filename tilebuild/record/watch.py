@@ -7,12 +7,13 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 from tilebuild.errors import ConfigError
 from tilebuild.record import events, hiding
-from tilebuild.record.child import VARIABLE, Orders
 from tilebuild.record.events import Event, Notice, ReadUnknown
+from tilebuild.record.orders import VARIABLE, Checking, Orders
 
 _MOST_LINES = 5
 
@@ -29,7 +30,7 @@ def watch(
         os.mkfifo(pipe := os.path.join(folder, "events"))
         Path(folder, "orders").write_bytes(pickle.dumps(orders))
         added = {VARIABLE: folder, "PYTHONPATH": os.pathsep.join(path)}
-        added |= hiding.environment(folder) if orders.package else {}
+        added |= hiding.environment(folder) if isinstance(orders.job, Checking) else {}
         with open(pipe, "r+b", buffering=0) as ends, ThreadPoolExecutor(1) as pool:
             received = pool.submit(dict.fromkeys, events.receive(ends.fileno()))
             try:
@@ -37,6 +38,23 @@ def watch(
             finally:
                 events.finish(ends.fileno())
     return 128 - status if status < 0 else status, list(received.result())
+
+
+@contextmanager
+def holding_signals() -> Iterator[list[int]]:
+    """Gives a list of the requests to stop that have come, none of which interrupts the block."""
+    came: list[int] = []
+    stops = [
+        s
+        for s in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+        if signal.getsignal(s) != signal.SIG_IGN
+    ]
+    before = {stop: signal.signal(stop, lambda number, _: came.append(number)) for stop in stops}
+    try:
+        yield came
+    finally:
+        for stop, handler in before.items():
+            signal.signal(stop, handler)
 
 
 def pretend_notes(events: Sequence[Event], status: int) -> Iterator[str]:

@@ -81,3 +81,6 @@ KIND_STREAM_TORCH: int
 KIND_STREAM_ATTRIBUTE: int
 KIND_STREAM_PROTOCOL: int
 KIND_STREAM_CALL: int
+
+def launch_counts(resets: bool, /) -> tuple[int, int]:
+    """How many launches have taken a variant at full speed, and how many a slow one."""

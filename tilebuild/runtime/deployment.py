@@ -45,7 +45,10 @@ def available(package: str, device: int = 0) -> bool:
 
 
 def preload(package: str, device: int = 0) -> None:
-    """Checks and loads now all that `package` has for this GPU, so that no launch has to."""
+    """Checks and loads now all that `package` has for this GPU, so that no launch has to.
+
+    If a library's kernels have changed since the build, it raises, or warns if the JIT can step in.
+    """
     if packages.bundles_are_off():
         return
     # Otherwise a launch would import these when it first needs them.
@@ -62,4 +65,4 @@ def preload(package: str, device: int = 0) -> None:
     if "cuda.tile" in sys.modules:
         from tilebuild.runtime.live import warming
 
-        warming.warm(bundle)
+        warming.warm(bundle, arch)

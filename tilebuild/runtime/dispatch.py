@@ -13,23 +13,24 @@ from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Annotation, Variant
 from tilebuild.bundle.reader import Bundle
 from tilebuild.cutile import versions
-from tilebuild.runtime import _native, driver, programs
+from tilebuild.errors import NoVariantError
+from tilebuild.runtime import _native, counts, driver, programs
 from tilebuild.runtime.choice import Chooser, Shipped
 from tilebuild.runtime.log import DEBUG, INFO, log
 from tilebuild.runtime.reading import Reading, decode
 
 if TYPE_CHECKING:
-    from tilebuild.runtime.outcomes import Chosen, Missed
+    from tilebuild.runtime.outcomes import Chosen, Missed, RanJit
 
-# A CUfunction, the GPU's grid limits, and what programs.recipe gives.
-Choice = tuple[int, tuple[int, ...], bytes, bytes, bytes]
+# A CUfunction, or 0 for the JIT; whether it is slow; the GPU's grid limits; and programs.recipe.
+Choice = tuple[int, bool, tuple[int, ...], bytes, bytes, bytes]
 # The table and its dispatcher; the guards of the kernel and of its arguments' classes, which each
 # launch checks; and the guards that are checked before each new choice.
 Binding = tuple[_native.Table, "Dispatcher", list[Any], list[Any], list[Any]]
 
 
 # `tilebuild coverage` listens here.
-listener: "Callable[[Chosen | Missed], None] | None" = None
+listener: "Callable[[Chosen | Missed | RanJit], None] | None" = None
 
 _warned: set[tuple[str, str]] = set()
 
@@ -57,15 +58,20 @@ class Dispatcher(Chooser):
     def resolve(self, reading: Reading, kernel: Any) -> Choice:
         call = self.decode(reading, kernel)
         arch, grid_limit = driver.device(call.device)
-        taken = self.take(call, arch)
+        try:
+            taken = self.take(call, arch)
+        except (NoVariantError, OverflowError):
+            counts.count("misses")
+            raise
         if taken is None:
-            return 0, grid_limit, *programs.recipe(None, call, self.parameters)  # the JIT steps in
-        source, variant = taken
+            return 0, False, grid_limit, *programs.recipe(None, call, self.parameters)
+        source, variant, is_slow = taken
         handle = driver.load_function(source.bundle, variant)
-        return handle, grid_limit, *programs.recipe(variant, call, self.parameters)
+        return handle, is_slow, grid_limit, *programs.recipe(variant, call, self.parameters)
 
-    def take(self, call: Call, arch: str) -> tuple[Shipped, Variant] | None:
-        """Chooses, and tells whoever listens. A miss raises, or gives None if the JIT steps in."""
+    def take(self, call: Call, arch: str) -> tuple[Shipped, Variant, bool] | None:
+        """Chooses, tells whoever listens, and says whether the choice is slow. A miss raises, or
+        gives None if the JIT steps in."""
         best = self.best(call, arch)
         call = call._replace(consulted={})  # what the messages consult has no part in the choice
         if best is None:
@@ -75,15 +81,15 @@ class Dispatcher(Chooser):
         slow = self.why_slow(call, arch, source, variant)
         log(DEBUG, lambda: self._choice_text(source, variant, arch))
         if listener:
-            from tilebuild.runtime.explain.suggestions import observed
             from tilebuild.runtime.outcomes import Chosen
 
             package, name = source.bundle.package, source.entry.name
-            listener(Chosen(package, name, arch, observed(self, call, arch), variant.symbol, slow))
+            listener(Chosen(package, name, arch, type(self) is Dispatcher, variant.symbol, slow))
         if slow:
             log(INFO, lambda: slow)
+            self.note_new(call, arch, "slow")
             warn_once(self.name, "slow", slow)
-        return best
+        return source, variant, bool(slow)
 
     def read(self, stream: Any, kernel: Any, args: tuple[Any, ...]) -> Call:
         return self.decode(_native.read(self.table, stream, args)[0], kernel)
@@ -97,13 +103,20 @@ class Dispatcher(Chooser):
         raise self.report(misses.miss(self, call, arch), call, arch)
 
     def report(self, error: Exception, call: Call | None, arch: str) -> Exception:
-        log(INFO, lambda: f"a miss: {error}")
+        if call is None or self.note_new(call, arch, "miss"):
+            log(INFO, lambda: f"a miss: {error}")
         if listener:
-            from tilebuild.runtime.explain.suggestions import observed
+            from tilebuild.runtime.explain.suggestions import likeness
             from tilebuild.runtime.outcomes import Missed
 
-            listener(Missed(self.name, arch, call and observed(self, call, arch), str(error)))
+            listener(Missed(self.name, arch, call and likeness(self, call, arch), str(error)))
         return error
+
+    def note_new(self, call: Call, arch: str, what: str) -> bool:
+        """Whether no call like it has missed or been slow before. It then goes to the miss file."""
+        from tilebuild.runtime.explain import miss_file
+
+        return miss_file.note(self, call, arch, what)
 
     def _choice_text(self, source: Shipped, variant: Variant, arch: str) -> str:
         from tilebuild.spec.writer import variant_text

@@ -8,6 +8,7 @@ from tilebuild.cutile import kernels as cutile
 from tilebuild.runtime import _native, buffers, driver, kinds, packages
 from tilebuild.runtime.dispatch import Binding
 from tilebuild.runtime.kernels import Kernel
+from tilebuild.runtime.log import is_set
 
 launch = _native.launch
 
@@ -24,6 +25,8 @@ def activate(package: str, *, scoped: bool = False) -> None:
     """
     if packages.bundles_are_off():
         return
+    if is_set("TILEBUILD_DISABLE"):
+        return packages.declined.add(package)
     packages.register(package)
     from tilebuild.runtime.live import activation
 

@@ -1,5 +1,6 @@
-"""The logger `tilebuild`."""
+"""The logger `tilebuild`, and the switches in the environment."""
 
+import os
 import sys
 from collections.abc import Callable
 
@@ -11,3 +12,7 @@ def log(level: int, message: Callable[[], str]) -> None:
     get_logger = getattr(sys.modules.get("logging"), "getLogger", None)
     if get_logger and (logger := get_logger("tilebuild")).isEnabledFor(level):
         logger.log(level, "%s", message())
+
+
+def is_set(variable: str) -> bool:
+    return os.environ.get(variable, "").strip().lower() not in ("", "0", "false", "no", "off")

@@ -10,7 +10,7 @@ class Chosen(NamedTuple):
     package: str
     kernel: KernelId
     arch: str
-    call: ObservedCall
+    is_loaded: bool  # it is no live kernel
     symbol: str
     slow: str | None  # why, if it is
 
@@ -18,5 +18,15 @@ class Chosen(NamedTuple):
 class Missed(NamedTuple):
     kernel: str
     arch: str
-    call: ObservedCall | None  # None where no launch was made, as after a failed `activate`
+    # Without the constants that the kernel lifts. None where no launch was made, as after a failed
+    # `activate`.
+    call: ObservedCall | None
     why: str
+
+
+class RanJit(NamedTuple):
+    """Unlike the others, this is sent for each launch."""
+
+    kernel: str
+    arch: str
+    call: ObservedCall

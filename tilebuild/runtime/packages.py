@@ -16,12 +16,18 @@ from tilebuild.errors import BundleError
 # The packages that were loaded or activated. A live kernel's binding is guarded by this tuple.
 registered: tuple[str, ...] = ()
 
-# Those that `activate` left to the JIT, since cuda-tile's kernels cannot be read.
+# Those that their own wheel activated.
+automatic: set[str] = set()
+
+# Those that are left to the JIT: they are disabled or damaged, or cuda-tile cannot be read.
 declined: set[str] = set()
 
 # By package, a bundle that lies outside it. `tilebuild coverage` uses this to run a wheel's bundle
 # without installing it.
 locations: dict[str, str] = {}
+
+# In a recording, the one bundle that live kernels may use.
+last_build: list[Bundle] = []
 
 _bundles: dict[tuple[str, str, int, int], Bundle] = {}
 
@@ -36,6 +42,12 @@ def register(package: str) -> None:
         directories(package)
     if package not in registered:
         registered = (*registered, package)
+
+
+def give_up(package: str) -> None:
+    global registered
+    declined.add(package)
+    registered = tuple(name for name in registered if name != package)
 
 
 def directories(package: str) -> list[str]:
@@ -81,8 +93,10 @@ def _is_in_zip(directory: str, file: str) -> bool:
 def find(package: str) -> Bundle | None:
     """The package's bundle, if it has one."""
     location = location_of(package)
-    if location is None:
-        return None
+    return None if location is None else open_at(location, package)
+
+
+def open_at(location: str, package: str = "") -> Bundle:
     archive = None if os.path.isdir(location) else zipimporter(location)
     # A build in place replaces the manifest, and a later `load` must not give the old kernels.
     status = os.stat(archive.archive if archive else os.path.join(location, codec.MANIFEST))

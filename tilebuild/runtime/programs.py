@@ -10,7 +10,7 @@ from tilebuild.bundle.facts import Call
 from tilebuild.bundle.model import Annotation, Array, Scalar, Variant, leaves
 from tilebuild.runtime import _native
 
-_STEPS = {name: number for number, name in enumerate(_native.STEP_NAMES.split())}
+_STEPS = {name.removeprefix("tb_"): i for i, name in enumerate(_native.STEP_NAMES.split())}
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 
 

@@ -112,12 +112,14 @@ TABLE_KEYS: Keys = {
     **ROW_KEYS,
     "may-alias": _about("Groups of parameters whose memory may overlap.", _list(_list(_STRING), 0)),
     "generalize": _GENERALIZE,
+    "swept": _about("Its rows come from `tilebuild.sweep`, which showed what is needed.", _BOOLEAN),
     "search": _about("Searches that `tilebuild record` saw timed.", _list(_table(SEARCH_KEYS))),
     "config": _about("Rows that override the table's keys name by name.", _list(_ref("row"))),
     "extra": _about("Complete rows, which take no axis from the table.", _list(_ref("row"))),
 }
 INCLUDED_KEYS: Keys = {
     "cards": _about("The cards to import on, such as H100 or sm_90:114.", _axis(_STRING)),
+    "versions": _about("The libraries that `tilebuild record` ran with.", _by_name(_STRING)),
     "kernel": _about("A table for each kernel, by name or module:name.", _by_name(_ref("table"))),
 }
 TOP_KEYS: Keys = {
@@ -132,6 +134,7 @@ TOP_KEYS: Keys = {
     ),
     "layouts": _ref("layouts"),
     "generalize": _GENERALIZE,
+    "activate": _about("The installed wheel activates its bundle by itself.", _BOOLEAN),
     **INCLUDED_KEYS,
     "host": _about(
         "The CPU that will launch the kernels.", {**_STRING, "examples": ["x86_64", "aarch64"]}

@@ -115,6 +115,7 @@ class Table(NamedTuple):
     may_alias: tuple[tuple[str, ...], ...] = ()
     generalize: bool | None = None
     searches: tuple[TimedSearch, ...] = ()
+    swept: bool = False
 
     @property
     def has_own_rows(self) -> bool:

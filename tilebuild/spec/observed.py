@@ -4,6 +4,7 @@ A hit, a miss, a recording and printed advice all carry this one form.
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from tilebuild.bundle.facts import ArrayFacts, Call, Facts, assumed_by_jit
@@ -42,10 +43,18 @@ def spec_of(facts: Facts, note: Annotation) -> Spec:
         items = (spec_of(item, note.item(i)) for i, item in enumerate(facts.items))
         return Group(tuple(items), facts.cls, facts.fields)
     if isinstance(facts, ArrayFacts):
-        return _marked(_array_spec(facts, note), facts)
+        is_static = note.static_shape or note.static_strides
+        return _array(
+            facts if is_static else facts._replace(actual_shape=(), actual_strides=()), note
+        )
     if note.constant or not facts.scalars:
         return facts.actual
     return Scalar(facts.scalars[-1 if note.wide else 0])
+
+
+@lru_cache(maxsize=4096)  # a sweep comes here for each array of each launch
+def _array(facts: ArrayFacts, note: Annotation) -> ArraySpec:
+    return _marked(_array_spec(facts, note), facts)
 
 
 def _array_spec(facts: ArrayFacts, note: Annotation) -> ArraySpec:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import tilebuild
 from standin import Array
+from tilebuild.builder.plan.budget import Budget
 from tilebuild.builder.plan.families import families_of
 from tilebuild.builder.plan.planner import Answers, plan
 from tilebuild.builder.plan.points import Point, Wanted
@@ -64,7 +65,7 @@ def variants_for(made, recorded=True, generalize=True, **found):
         specs = dict(observe(read(args), INFO.parameters, {}).params)
         point = Point(tuple(map(specs.get, NAMES)), (), frozenset(), recorded)
         wanted[Wanted(point, None, False)] = {"sm_90"}
-    families = [*families_of(INFO, [*wanted], lift)] if generalize else None
+    families = [*families_of(INFO, [*wanted], lift, Budget())] if generalize else None
     planned = plan(INFO, wanted, Answers({call.point: USE for call in wanted}, families))["sm_90"]
     return [
         Variant(
@@ -102,7 +103,7 @@ class Planned(Dispatcher):
     def resolve(self, reading, kernel):
         self.choices += 1
         self.best(call := self.decode(reading, kernel), "sm_90")
-        return 0, (1, 1, 1), *programs.recipe(None, call, {})
+        return 0, False, (1, 1, 1), *programs.recipe(None, call, {})
 
     def jit(self, *launch):
         pass

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from tilebuild.builder.cache import Cache
@@ -105,6 +106,21 @@ class Compiler:
             return self._build(task, lowered, self._timeout * len(signatures))
         except Rejected as error:
             return Outcome(failures=tuple((s, str(error)) for s in signatures))
+
+    def refused(self, task: Task) -> list[tuple[Signature, str]]:
+        """What the front end refuses, which a build learns before it compiles anything."""
+        with suppress(Rejected):
+            if task.is_candidate or lowered_for(self._project, task):
+                return []
+        failures = []
+        for signature in task.batch.signatures:
+            try:
+                if self._row(task, signature) not in self._timed_out:
+                    alone = replace(task.batch, signatures=(signature,))
+                    _lower(self._project, alone, task.arch, line_info=True)
+            except Rejected as error:
+                failures.append(self._failure(task, signature, error))
+        return failures
 
     def _build(self, task: Task, lowered: Lowered, timeout: float) -> Outcome:
         job = job_of(self._project, task, lowered)

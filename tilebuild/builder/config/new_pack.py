@@ -29,10 +29,11 @@ package = "{package}"
 archs = {toml_value(archs)}  # of these, those that are recorded get built
 include = ["tile.recorded.toml"]
 generalize = true  # also serve sizes that were never recorded
+activate = true  # a program uses the installed wheel with no edit
 """,
         "tile.recorded.toml": f"{RECORDED_BY}\n",
         f"{package}/__init__.py": """\
-\"\"\"Import this before the library, and its kernels run with no compiler.\"\"\"
+\"\"\"Prebuilt kernels. In a checkout, import this before the library.\"\"\"
 
 import tilebuild
 

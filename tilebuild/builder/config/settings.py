@@ -7,12 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from tilebuild.bundle.identity import KernelId
 from tilebuild.pretend.cards import Card, card_named
 from tilebuild.spec.keys import MOST_VARIANTS, TIMEOUT, TOP_KEYS
 from tilebuild.spec.model import Table
 from tilebuild.spec.parser import names
 from tilebuild.spec.parser.document import axis, count, flag, read_document, table, text
-from tilebuild.spec.parser.tables import cards_of, layouts, read_included, tables_of
+from tilebuild.spec.parser.tables import layouts, listing_of, read_included
 from tilebuild.spec.place import Place
 
 T = TypeVar("T")
@@ -37,7 +38,12 @@ class Settings:
     max_variants: int
     timeout: float
     generalize: bool
+    activate: bool
     optional_rungs: bool = True
+
+    def generalizes(self, kernel: KernelId) -> bool:
+        tables = (table for table in self.tables if table.key in (kernel, kernel.name))
+        return next((t.generalize for t in tables if t.generalize is not None), self.generalize)
 
     @property
     def platform_tag(self) -> str:
@@ -69,8 +75,8 @@ def load_settings(path: Path, overrides: Mapping[str, str | None] | None = None)
             )
     included = get("include", lambda value, where: axis(value, where, text) if value != [] else ())
     includes = tuple(path.parent / name for name in included or ())
-    files = [(tables_of(top, place), cards_of(top, place)), *map(read_included, includes)]
-    cards = (card_named(name, given.place) for _, given in files for name in given.values)
+    files = [listing_of(top, place), *map(read_included, includes)]
+    cards = (card_named(name, file.cards.place) for file in files for name in file.cards.values)
     return Settings(
         path=path,
         package=names.module(*source("package")),
@@ -79,7 +85,7 @@ def load_settings(path: Path, overrides: Mapping[str, str | None] | None = None)
         modules=get("modules", partial(axis, parse=names.module)),
         includes=includes,
         layouts=get("layouts", layouts),
-        tables=tuple(found for tables, _ in files for found in tables),
+        tables=tuple(found for file in files for found in file.tables),
         cards=tuple(dict.fromkeys(cards)),
         host=get("host", names.host) or names.host(os.uname().machine, Place("this machine")),
         line_info=get("line-info", flag) or False,
@@ -87,6 +93,7 @@ def load_settings(path: Path, overrides: Mapping[str, str | None] | None = None)
         max_variants=get("max-variants", count) or MOST_VARIANTS,
         timeout=get("timeout", _seconds) or TIMEOUT,
         generalize=get("generalize", flag) or False,
+        activate=get("activate", flag) or False,
     )
 
 

@@ -23,8 +23,7 @@ _SCALARS = {int: "int32", float: "float32", bool: "bool_"}
 
 
 class Catalog:
-    def __init__(self, modules: Sequence[str], gpu: Gpu) -> None:
-        self._gpu = gpu
+    def __init__(self, modules: Sequence[str]) -> None:
         below = tuple(f"{module}." for module in modules)
         self._modules = {
             name: vars(module)
@@ -70,7 +69,7 @@ class Catalog:
         yield kernel
         check()
 
-    def describe(self, recipe: Recipe) -> KernelInfo:
+    def describe(self, recipe: Recipe, gpu: Gpu) -> KernelInfo:
         kernel = self.kernel(recipe)
         function, parameters = cutile.function_of(kernel), cutile.parameters_of(kernel)
         found = fingerprint.of_kernel(kernel)
@@ -84,7 +83,7 @@ class Catalog:
             if name in parameters and isinstance(hint, type) and hint in _SCALARS
         }
         return KernelInfo(
-            gpu=self._gpu,
+            gpu=gpu,
             recipe=recipe,
             name=recipe.name,
             parameters=parameters,
@@ -95,6 +94,10 @@ class Catalog:
             plain=found.plain,
             function=cutile.origin_of(kernel),
             multiplies_matrices=found.multiplies_matrices,
+            packages=found.packages,
+            maker=None
+            if recipe.arguments is None
+            else fingerprint.text_of(definitions.lookup(recipe.definition)),
         )
 
     def _find(self) -> None:

@@ -68,6 +68,8 @@ class KernelInfo:
     plain: bool
     function: KernelId
     multiplies_matrices: bool
+    packages: frozenset[str]  # the top-level ones whose source it reads
+    maker: str | None  # the digest of its factory's text
 
     def batch(self, hints: Hints, runtime: frozenset[str], *signatures: Signature) -> "Batch":
         return Batch(self.gpu, self.recipe, self.fingerprint, hints, runtime, signatures)

@@ -48,7 +48,7 @@ class Worker:
                 "build-system.requires, or install it."
             ) from None
         self._notes, self._failed = importing.import_sources(sources)
-        self._catalog = discovery.Catalog(sources.modules, gpu)
+        self._catalog, self._gpu = discovery.Catalog(sources.modules), gpu
 
     def survey(self) -> Survey:
         import cuda.tile
@@ -68,7 +68,7 @@ class Worker:
         return self._catalog.functions_named(name)
 
     def describe(self, recipe: Recipe) -> KernelInfo:
-        return self._catalog.describe(recipe)
+        return self._catalog.describe(recipe, self._gpu)
 
     def define(self, kind: str, name: str) -> Definition:
         from tilebuild.builder.frontend import definitions

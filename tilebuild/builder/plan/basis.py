@@ -17,7 +17,9 @@ from tilebuild.cutile.model import Trace, Use
 from tilebuild.spec.rungs import Role, arrays_in
 
 _MOST_CLASSES = 3  # of alignment
-_MOST_LENGTHS, _SHORT = 4, 2  # where loops had more lengths than that, only the short ones count
+_MOST_LENGTHS, SHORT = 4, 2  # where loops had more lengths than that, only the short ones count
+
+Numbers = Sequence[int | float | None]
 
 
 class Need(NamedTuple):
@@ -68,41 +70,50 @@ class _Class(NamedTuple):
     divisors: tuple[tuple[int, int], ...]  # by position
 
 
-def basis_of(family: Family, alignments: Alignments, use: Use | None) -> Basis:
+def basis_of(family: Family, alignments: Alignments, use: Use | None, swept: bool) -> Basis:
     in_all, classes = alignments.of(family, use)
     first, trace = family.calls[0].point, family.trace
     plain = _lifted(first, trace, _Class(in_all, ()))
     own, others = (
         Counter(filter(None, map(classes.get, calls))) for calls in (family.calls, classes)
     )
-    commonest = sorted(others, key=lambda found: (-own[found], -others[found]))
+    commonest = sorted(own if swept else others, key=lambda found: (-own[found], -others[found]))
     points: dict[_Class | None, Point] = {
         found: _lifted(first, trace, found) for found in commonest
     }
 
-    passes = {call: _values(trace.loop_lengths, call) for call in family.calls}
-    are_few = len({*passes.values()}) <= _MOST_LENGTHS
+    passes = {call: values_of(trace.loop_lengths, numbers_in(call)) for call in family.calls}
+    are_few = not swept and len({*passes.values()}) <= _MOST_LENGTHS
     needs = {}
     for call, lengths in passes.items():
-        is_worth = are_few or all(0 < n <= _SHORT for _, n in lengths)
+        is_worth = are_few or all(0 < n <= SHORT for _, n in lengths)
         fixed = tuple(Condition(x, n, n) for x, n in lengths if is_worth and n > 0)
-        once = tuple(Condition(x, None, 0) for x, n in _values(trace.loop_excesses, call) if n <= 0)
+        once = tuple(
+            Condition(x, None, 0)
+            for x, n in values_of(trace.loop_excesses, numbers_in(call))
+            if n <= 0
+        )
         needs[call] = Need(points.get(classes[call], plain), fixed * call.point.recorded, once)
     better = [point for point in dict.fromkeys(points.values()) if point != plain]
     return Basis(family, plain, better, needs, frozenset(c for c in needs if not classes[c]))
 
 
+def divisors_of(
+    numbers: Numbers, addressing: Iterable[int], arrays: Arrays
+) -> tuple[tuple[int, int], ...]:
+    """By position. A divisor counts where it lets the compiler move 16 bytes, or at least 4
+    elements, at a time. That also decides which thread adds which elements of a sum."""
+    steps = sorted({4, *(max(4, per_16_bytes(array.dtype)) for array in arrays)}, reverse=True)
+    integers = ((i, n) for i in sorted(addressing) if isinstance(n := numbers[i], int))
+    return tuple((i, next((step for step in steps if n % step == 0), 1)) for i, n in integers)
+
+
 def _classes(
     calls: Sequence[Wanted], roles: Sequence[Role], addressing: Iterable[int]
 ) -> tuple[Arrays, dict[Wanted, _Class | None]]:
-    """A divisor counts where it lets the compiler move 16 bytes, or at least 4 elements, at a time.
-    That also decides which thread adds which elements of a sum."""
-    steps = sorted({4, *(max(4, per_16_bytes(a.dtype)) for a in _arrays(calls[0]))}, reverse=True)
     members: dict[tuple[object, tuple[tuple[int, int], ...]], list[Wanted]] = {}
     for call in calls:
-        numbers = numbers_in(call)
-        integers = ((i, n) for i in sorted(addressing) if isinstance(n := numbers[i], int))
-        divisors = tuple((i, next((s for s in steps if n % s == 0), 1)) for i, n in integers)
+        divisors = divisors_of(numbers_in(call), addressing, _arrays(call))
         speed = call.point.recorded and speed_of(_arrays(call), roles)
         members.setdefault((speed, divisors), []).append(call)
 
@@ -129,8 +140,10 @@ def _lifted(point: Point, trace: Trace, alignment: _Class) -> Point:
     return replace(point, specs=tuple(specs), lifting=trace.lifting)
 
 
-def _values(expressions: Iterable[Expression], call: Wanted) -> tuple[tuple[Expression, int], ...]:
-    found, numbers = [], numbers_in(call)
+def values_of(
+    expressions: Iterable[Expression], numbers: Numbers
+) -> tuple[tuple[Expression, int], ...]:
+    found = []
     for expression in expressions:
         with suppress(Undefined):
             found.append((expression, evaluate(expression, numbers)))

@@ -1,12 +1,15 @@
 """From the listed kernels to the variants of each arch, and the batches that compile them."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
+from tilebuild.builder.children.parallel import run_tasks
 from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.frontend.messages import Batch, KernelInfo
 from tilebuild.builder.plan import planner
+from tilebuild.builder.plan.budget import Budget
 from tilebuild.builder.plan.families import families_of
 from tilebuild.builder.plan.limits import Limit, RowSize
 from tilebuild.builder.plan.listing import Listed
@@ -46,7 +49,7 @@ class KernelPlan:
 
 
 def make_plan(
-    settings: Settings, kernels: Sequence[Listed], offered: Sequence[str], prober: Prober
+    settings: Settings, kernels: Sequence[Listed], offered: Sequence[str] | None, prober: Prober
 ) -> list[KernelPlan]:
     _check_archs(settings.archs, offered, settings.archs_place)
     rows = [[CheckedRow(row, kernel) for row in kernel.rows] for kernel in kernels]
@@ -54,23 +57,32 @@ def make_plan(
         _check_archs(row.archs or (), offered, row.place / "archs")
     limit = Limit(settings, [row.size(settings) for kernel in rows for row in kernel])
     limit.check_rows()
-    plans, count = [], 0
-    for kernel, checked in zip(kernels, rows, strict=True):
-        calls, sizes = _calls(settings, checked, limit), [row.size(settings) for row in checked]
-        plans.append(_plan_kernel(settings, kernel, calls, prober, sizes))
-        count += plans[-1].counted
-        limit.check(count)
+    plans: dict[int, KernelPlan] = {}
+
+    def plan(index: int) -> KernelPlan:
+        calls, sizes = (
+            _calls(settings, rows[index], limit),
+            [row.size(settings) for row in rows[index]],
+        )
+        with prober.reporter.working_on(kernels[index].info.name):
+            return _plan_kernel(settings, kernels[index], calls, prober, sizes)
+
+    count, planned = 0, run_tasks(prober.children, range(len(kernels)), plan, prober.jobs)
+    with prober.reporter.progress(len(kernels), "kernels planned") as advance, closing(planned):
+        for index, plans[index] in planned:
+            limit.check(count := count + plans[index].counted)
+            advance(1)
     for checked in rows:
         used = {name for row in checked for name in row.types}
         for name, axis in (pair for row in checked for pair in row.row.types.items()):
             if name not in used:
                 raise axis.place.error(f'nothing under `args` uses it; write "{name}[:]", say')
-    return plans
+    return [plans[index] for index in sorted(plans)]
 
 
-def _check_archs(archs: Iterable[str], offered: Sequence[str], place: Place) -> None:
+def _check_archs(archs: Iterable[str], offered: Sequence[str] | None, place: Place) -> None:
     for arch in archs:
-        if arch not in offered:
+        if offered is not None and arch not in offered:
             raise place.error(unsupported_arch(arch, offered))
 
 
@@ -106,11 +118,11 @@ def _ask(kernel: Listed, calls: Calls, prober: Prober) -> planner.Answers:
             call.layouts is None or bool(point.runtime) or point.recorded or not kernel.info.plain
         )
 
-    lift = partial(prober.lift, kernel)
-    families = families_of(kernel.info, [*calls], lift) if kernel.generalize else None
+    lift, budget = partial(prober.lift, kernel), Budget(kernel.swept, kernel.siblings)
+    families = families_of(kernel.info, [*calls], lift, budget) if kernel.generalize else None
     asked = calls if families is None else [family.calls[0] for family in families]
     probes = prober.probe(kernel, (call.point for call in asked if needs_probe(call)))
-    return planner.Answers({point: probe.use for point, probe in probes.items()}, families)
+    return planner.Answers({point: probe.use for point, probe in probes.items()}, families, budget)
 
 
 def _batches(info: KernelInfo, variants: Iterable[Planned]) -> Iterator[Batch]:

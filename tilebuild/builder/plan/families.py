@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from tilebuild.builder.frontend.messages import KernelInfo
+from tilebuild.builder.plan.budget import Budget
 from tilebuild.builder.plan.points import Point, Wanted
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.expressions import Argument, Condition
@@ -42,13 +43,19 @@ class _Group(NamedTuple):
     wanted: frozenset[int]
 
 
-def families_of(info: KernelInfo, calls: Sequence[Wanted], lift: Lift) -> list[Family]:
+def families_of(
+    info: KernelInfo, calls: Sequence[Wanted], lift: Lift, budget: Budget
+) -> list[Family]:
     notes = enumerate(info.parameters.values())
     values = {i: values_at(i, calls) for i, note in notes if note.constant}
     widest = [*_ways(_split(calls, frozenset(values)), lift)]
     families, narrower = [], []
     for family in widest:
         pinned = {position for position in family.trace.used if len(values[position]) == 1}
+        if budget.swept:  # only an integer can make code faster
+            pinned = {i for i in pinned if type(numbers_in(family.calls[0])[i]) is int}
+        if budget.is_lean(len(widest)):
+            pinned.clear()
         families.append(replace(family, is_reserve=bool(pinned)))
         if pinned:
             narrower.append(_Group([*family.calls], frozenset(family.trace.ranges) - pinned))
@@ -74,7 +81,7 @@ def _ways(groups: list[_Group], lift: Lift) -> Iterator[Family]:
         for (calls, wanted), question in zip(unsettled, questions, strict=True):
             trace = traces.get(question, Trace())
             own, *others = _split(calls, frozenset(trace.ranges))
-            conditions = _conditions(trace)
+            conditions = conditions_of(trace)
             members, left = list[Wanted](), list[Wanted]()
             for call in own.calls:
                 numbers = numbers_in(call)
@@ -83,7 +90,7 @@ def _ways(groups: list[_Group], lift: Lift) -> Iterator[Family]:
             groups += [_Group(rest, wanted) for rest in (left, *(g.calls for g in others)) if rest]
 
 
-def _conditions(trace: Trace) -> list[Condition]:
+def conditions_of(trace: Trace) -> list[Condition]:
     if trace.lifting is None:
         return []
     ranges = (

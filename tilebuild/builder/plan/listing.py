@@ -1,7 +1,7 @@
 """Joins tile.toml's tables to the kernels that they name."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, TypeVar
 
@@ -30,6 +30,8 @@ class Listed:
     table_key: str | None
     generalize: bool
     searches: tuple[TimedSearch, ...]
+    swept: bool
+    siblings: int = 1  # how many kernels its factory makes
     rows: list[Row] = field(default_factory=list)
     classes: dict[str, str | None] = field(default_factory=dict)
 
@@ -80,6 +82,7 @@ class _Joiner:
         stated = (table.generalize for table in tables if table.generalize is not None)
         generalize = next(stated, self._settings.generalize)
         searches = tuple(search for table in tables for search in table.searches)
+        swept = any(table.swept for table in tables)
 
         listed: dict[Recipe, Listed] = {}
         for row in _rows(tables):
@@ -89,10 +92,12 @@ class _Joiner:
             for recipe in self._recipes(name, row):
                 if recipe not in listed:
                     info = self._ask(row.place, "describe", recipe)
-                    listed[recipe] = Listed(info, layouts, may_alias, key, generalize, searches)
+                    listed[recipe] = Listed(
+                        info, layouts, may_alias, key, generalize, searches, swept
+                    )
                 listed[recipe].rows.append(row)
                 listed[recipe].classes.update(classes)
-        return list(listed.values())
+        return [replace(kernel, siblings=len(listed)) for kernel in listed.values()]
 
     def _table_key(self, name: KernelId, tables: list[Table]) -> str | None:
         """The kernel's full or short name, if tile.toml has no table of that name with axes."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tilebuild.builder.frontend.messages import KernelInfo
 from tilebuild.builder.plan import kinds
 from tilebuild.builder.plan.basis import Alignments, Basis, basis_of
+from tilebuild.builder.plan.budget import Budget
 from tilebuild.builder.plan.families import Family, numbers_in
 from tilebuild.builder.plan.points import Calls, Point, Wanted
 from tilebuild.builder.plan.priority import Planned, prioritized
@@ -18,8 +19,6 @@ from tilebuild.bundle.symbols import symbol_of
 from tilebuild.cutile.model import Signature, Use
 from tilebuild.spec import rungs as ladder
 
-_MOST_EXACT = 8  # of a generalized kernel's calls, this many also get a variant of their own
-
 
 @dataclass(frozen=True)
 class Answers:
@@ -27,6 +26,7 @@ class Answers:
 
     uses: Mapping[Point, Use | None]  # by each point without its hints
     families: Sequence[Family] | None  # None unless the kernel is generalized
+    budget: Budget = Budget()  # noqa: RUF009 (it is a tuple)
 
 
 class _Source(NamedTuple):
@@ -69,19 +69,23 @@ def _drafts(
             drafts = *kinds.exact(call), *kinds.listed(call)
             yield from ((draft, source_of([call], call)) for draft in drafts)
         return
-    alignments = Alignments([*calls])
+    alignments, budget = Alignments([*calls]), answers.budget
     sources = [source_of(family.calls, family.calls[0]) for family in answers.families]
-    bases = [basis_of(f, alignments, s.use) for f, s in zip(answers.families, sources, strict=True)]
-    for call, first in _gaining_most(calls, bases).items():
+    bases = [
+        basis_of(f, alignments, s.use, budget.swept)
+        for f, s in zip(answers.families, sources, strict=True)
+    ]
+    for call, first in _gaining_most(calls, bases, budget.exact).items():
         drafts = *kinds.exact(call), *kinds.listed_once(call)
         yield from ((draft, source_of([call], first)) for draft in drafts)
-    usual = kinds.general, kinds.any_layout, kinds.better_aligned
+    is_lean = budget.is_lean(sum(not family.has_reserve for family in answers.families))
+    usual = kinds.general, *[kinds.any_layout] * (not is_lean), kinds.better_aligned
     for basis, source in zip(bases, sources, strict=True):
         for generate in *usual, kinds.fixed_loop, kinds.single_pass:
             yield from ((draft, source) for draft in generate(basis))
 
 
-def _gaining_most(calls: Calls, bases: Sequence[Basis]) -> dict[Wanted, Wanted]:
+def _gaining_most(calls: Calls, bases: Sequence[Basis], count: int) -> dict[Wanted, Wanted]:
     """The calls that general variants serve worst, each with the first call of its family. Those
     have a rare alignment, or a loop that stays, or are small, so that any arithmetic shows."""
     serving = {
@@ -96,7 +100,7 @@ def _gaining_most(calls: Calls, bases: Sequence[Basis]) -> dict[Wanted, Wanted]:
         return call in basis.unmet, loop_stays, bool(trace.used), -size
 
     points = {call.point: None for call in sorted(calls, key=loss, reverse=True)}
-    chosen = {*islice(points, _MOST_EXACT)}
+    chosen = {*islice(points, count)}
     return {call: serving[call].first for call in calls if call.point in chosen}
 
 

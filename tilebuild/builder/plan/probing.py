@@ -11,6 +11,7 @@ from tilebuild.builder.frontend.pool import Frontend
 from tilebuild.builder.plan.families import Question
 from tilebuild.builder.plan.listing import Listed
 from tilebuild.builder.plan.points import Point
+from tilebuild.builder.reporter import Reporter
 from tilebuild.bundle.constants import Constant, constant_of
 from tilebuild.bundle.model import Param, Scalar
 from tilebuild.cutile.model import Rejected, Signature, Target, Trace
@@ -30,6 +31,7 @@ class Prober:
     jobs: int
     bytecode_version: str
     timeout: float
+    reporter: Reporter
 
     def probe(self, kernel: Listed, points: Iterable[Point]) -> dict[Point, Probe]:
         """By each point without its hints. Raises where `runtime` would change the code."""

@@ -1,5 +1,6 @@
 """Switches the pretence on for torch, in each thread and wherever torch calls back into Python."""
 
+import os
 import threading
 import warnings
 from contextlib import ExitStack
@@ -69,6 +70,8 @@ def install(machine: Machine) -> None:
         torch.Tensor._make_wrapper_subclass,
         staticmethod(make_wrapper),
     )
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(1)  # only small work is done, and idle threads spin
     cuda.install(machine)
     tensors.install(machine)
     exchange.install()

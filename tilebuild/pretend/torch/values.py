@@ -13,8 +13,8 @@ import torch
 from tilebuild.pretend.memory import lazy
 from tilebuild.pretend.torch.storage import BLANK, labels
 
-# In elements. Bytes count as weights too, since quantized models keep theirs so.
-_LARGE_FLOATS, _LARGE_BYTES = 1 << 16, 1 << 22
+# In elements. The others are quantized weights and attention masks.
+_LARGE_FLOATS, _LARGE_OTHERS = 1 << 16, 1 << 22
 _LAZY_BYTES = 1 << 17
 _STEP = 7919  # between the rows of a stand-in, in its pool
 
@@ -29,7 +29,7 @@ def is_large(tensor: Any) -> bool:
 def is_large_as(dtype: Any, count: int) -> bool:
     if count <= _LARGE_FLOATS:
         return False
-    return _is_float(dtype) or dtype in (torch.int8, torch.uint8) and count > _LARGE_BYTES
+    return _is_float(dtype) or count > _LARGE_OTHERS
 
 
 def made_up(dtype: Any, shape: Any, strides: Any, size: int) -> Any:

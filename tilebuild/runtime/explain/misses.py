@@ -94,11 +94,12 @@ def changed(name: KernelId, bundle: Bundle, cls: str | None) -> Exception:
         return NoVariantError(
             f"{name} was built for another definition of {cls}. Rebuild {bundle.package}."
         )
+    versions = {**bundle.manifest.libraries, "cuda-tile": bundle.manifest.toolchain["cuda-tile"]}
+    pins = " ".join(f"{library}=={version}" for library, version in versions.items())
     return NoVariantError(
         f"{name} has changed since {bundle.package} was built: its source, a helper, or a global "
         f"that it reads is different. Rebuild {bundle.package}, or install the versions of the "
-        f"library and of cuda-tile ({bundle.manifest.toolchain['cuda-tile']}) that it was "
-        "built from."
+        f"library and of cuda-tile that it was built from ({pins})."
     )
 
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 
 from tilebuild.bundle.checks import checks_of_params, failures
+from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.facts import Call, ValueFacts
 from tilebuild.bundle.hints import DEFAULT_OPT_LEVEL, HintValue, hints_for
 from tilebuild.bundle.model import Kind, Scalar, arch_number
 from tilebuild.bundle.reader import Bundle
 from tilebuild.runtime.choice import Chooser
-from tilebuild.spec.model import Row, as_recorded, single, without_marks
+from tilebuild.spec.model import Row, Spec, as_recorded, single, without_marks
 from tilebuild.spec.observed import ObservedCall, observe
 from tilebuild.spec.rungs import LADDER, SEEN, on_rung, rungs_for
 from tilebuild.spec.toml import toml_value
@@ -23,12 +24,24 @@ def observed(kernel: Chooser, call: Call, arch: str) -> ObservedCall:
     return observe(call, kernel.parameters, hints)
 
 
+def likeness(kernel: Chooser, call: Call, arch: str) -> ObservedCall:
+    """Equal for calls that one new variant would serve."""
+    seen, entries = observed(kernel, call, arch), [entry for _, entry in kernel.shipped]
+    fixed = {kernel.names[i] for entry in entries for i in entry.selectors}
+
+    def is_lifted(name: str, spec: Spec) -> bool:
+        is_number = isinstance(spec, Constant) and spec.number() is not None
+        return bool(entries) and is_number and name not in fixed
+
+    return seen._replace(params=tuple(pair for pair in seen.params if not is_lifted(*pair)))
+
+
 def for_built_kernel(kernel: Chooser, call: Call, arch: str) -> list[str]:
     bundle, entry = kernel.shipped[0]
     row = _row(kernel, call, arch, entry.layouts, _runtime(kernel, call))
     variants = (v for arch in entry.shards for v in bundle.variants(entry, arch))
     if not row.runtime and any(v.layout == SEEN and v.kind is not Kind.EXACT for v in variants):
-        row = _as_recorded(kernel, call, arch)
+        row = recorded_row(kernel, call, arch)
     return _text(kernel, arch, [bundle], entry.table_key, row)
 
 
@@ -40,7 +53,7 @@ def for_new_kernel(kernel: Chooser, call: Call, arch: str, bundles: Sequence[Bun
     return _text(kernel, arch, bundles, key, _row(kernel, call, arch, ["packed"], {}))
 
 
-def _as_recorded(kernel: Chooser, call: Call, arch: str) -> Row:
+def recorded_row(kernel: Chooser, call: Call, arch: str) -> Row:
     """With marks, the row joins the recorded calls, and shares their general variants."""
     seen = observed(kernel, call, arch)
     specs = as_recorded(dict(seen.params)[name] for name in kernel.names)

@@ -1,5 +1,7 @@
 """Puts tilebuild's launch and search in place of cuda-tile's."""
 
+import sys
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -30,9 +32,32 @@ def activate(package: str, scoped: bool) -> None:
         return warn_once("", "version", f"the JIT stays in use, since {problem}")
     _scopes[package] = _roots(package) if scoped else None
     _install()
+    if late := late_warning(package, hooks.jit().launch):
+        warn_once(package, "late", late)
     # A library may have wrapped ct.launch since the first time, and its wrapper must stay.
     if hooks.public().launch in (_native.launch, _scoped_launch):
         hooks.set_public(_native.launch if None in _scopes.values() else _scoped_launch)
+
+
+def late_warning(package: str, launch: object) -> str | None:
+    """About the modules that took `launch` from cuda-tile before the package was activated."""
+    bundle = None
+    with suppress(BundleError):
+        bundle = packages.find(package)
+    roots = {
+        "__main__",
+        *(name.module.partition(".")[0] for name in (bundle.kernels if bundle else ())),
+    }
+    modules = (pair for pair in [*sys.modules.items()] if pair[0].partition(".")[0] in roots)
+    holders = [
+        n for n, m in modules if any(x is launch for x in [*getattr(m, "__dict__", {}).values()])
+    ]
+    if not holders:
+        return None
+    return (
+        f"{package} is activated too late for {', '.join(holders)}, which already took cuda-tile's "
+        "own launch and will use the JIT. Activate it first, or put `activate = true` in tile.toml."
+    )
 
 
 def is_in_scope(kernel: Any) -> bool:

@@ -1,7 +1,5 @@
 """Chooses a variant for a `cutile_call` as JAX lowers it, when its arrays do not exist yet."""
 
-import ctypes
-import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -12,14 +10,10 @@ from tilebuild.cutile import jax_lowering
 from tilebuild.cutile.jax_lowering import Buffer, Code
 from tilebuild.errors import NoVariantError
 from tilebuild.runtime import driver, programs
-from tilebuild.runtime.kinds import DTYPE_CODES
 from tilebuild.runtime.live import matching
+from tilebuild.runtime.views import View
 
-_ADDRESS, _CUDA = 256, 2  # XLA's alignment, and DLPack's number for GPU memory
-_new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(
-    ("PyCapsule_New", ctypes.pythonapi)
-)
-_CAPSULE_NAME = b"dltensor"
+_ADDRESS = 256  # XLA's alignment
 
 
 def serve(is_in_scope: Callable[[Any], bool]) -> None:
@@ -38,7 +32,7 @@ def serve(is_in_scope: Callable[[Any], bool]) -> None:
         taken = dispatcher.take(call, arch)
         if taken is None:
             return None
-        source, variant = taken
+        source, variant, _ = taken
         image = source.bundle.read(variant.fatbin)
         return Code(variant.symbol, image, variant.params, programs.computed_words(variant, call))
 
@@ -48,7 +42,7 @@ def serve(is_in_scope: Callable[[Any], bool]) -> None:
 def stand_ins(value: Any) -> Any:
     """The arguments, with something that a launch can read for each array."""
     if isinstance(value, Buffer):
-        return _Description(value)
+        return View(_ADDRESS, foreign_dtype(value.dtype) or "", value.shape)
     return tuple(map(stand_ins, value)) if isinstance(value, tuple) else value
 
 
@@ -72,16 +66,3 @@ def _has_alias(value: Any) -> bool:
     if isinstance(value, Buffer):
         return value.overwritten_alias
     return isinstance(value, tuple) and any(map(_has_alias, value))
-
-
-class _Description:
-    """A DLPack tensor with no memory."""
-
-    def __init__(self, buffer: Buffer) -> None:
-        rank, dtype = len(buffer.shape), DTYPE_CODES.get(foreign_dtype(buffer.dtype) or "", 0)
-        self._shape = (ctypes.c_int64 * rank)(*buffer.shape)
-        fields = _ADDRESS, _CUDA, 0, rank, dtype, ctypes.addressof(self._shape)
-        self._tensor = ctypes.create_string_buffer(struct.pack("PiiiIP32x", *fields))
-
-    def __dlpack__(self, **options: Any) -> Any:
-        return _new_capsule(self._tensor, _CAPSULE_NAME, None)

@@ -29,7 +29,7 @@ def _digest(signature: Signature, variant: Variant, call: Call, target: Target) 
         if lowered.liftings.get(signature.symbol) != variant.lifting:
             return None
         real = tuple(map(_as_called, variant.params, call.args))
-        if variant.lifting is None and real != variant.params:
+        if variant.lifting is None and real != variant.params[: len(real)]:
             from tilebuild.cutile.lifting.entry import is_like_release_0_2
 
             if not is_like_release_0_2(call.kernel, variant.params, real, target):

@@ -17,18 +17,43 @@ from tilebuild.cutile import kernels as cutile
 from tilebuild.cutile.fingerprint import Fingerprint
 from tilebuild.cutile.model import Target
 from tilebuild.errors import BundleError, NoVariantError
-from tilebuild.runtime import _native, packages
+from tilebuild.runtime import _native, counts, dispatch, driver, packages, programs
 from tilebuild.runtime.choice import Chooser, Shipped
-from tilebuild.runtime.dispatch import Binding, Dispatcher, warn_once
+from tilebuild.runtime.dispatch import Binding, Choice, Dispatcher, warn_once
 from tilebuild.runtime.kinds import remember
 from tilebuild.runtime.live.identity import Verdicts, identity_of
-from tilebuild.runtime.log import INFO, log
+from tilebuild.runtime.log import INFO, is_set, log
+from tilebuild.runtime.reading import Reading
 
 # Kernel objects that the compiler could not tell apart share a dispatcher, and so its table.
 _dispatchers: dict[tuple[Any, ...], "LiveDispatcher"] = {}
 
 
 def bind(kernel: Any) -> Binding:
+    try:
+        return _bind(kernel)
+    except BundleError as error:
+        if not _gives_up(error):
+            raise
+    return bind(kernel)
+
+
+def _gives_up(error: BundleError) -> bool:
+    """On a damaged pack that the program did not ask for, if the JIT can take over."""
+    broken = [
+        p
+        for p in packages.automatic - packages.declined
+        if str(packages.location_of(p)) in str(error)
+    ]
+    if not broken or no_jit():
+        return False
+    for package in broken:
+        packages.give_up(package)
+        warn_once(package, "jit", f"using the JIT, since {package} is damaged: {error}")
+    return True
+
+
+def _bind(kernel: Any) -> Binding:
     if problem := versions.why_unreadable():
         raise BundleError(problem)
     function, hints = cutile.function_of(kernel), cutile.hints_of(kernel)
@@ -56,8 +81,7 @@ def dispatcher_of(kernel: Any) -> "LiveDispatcher":
 
 
 def is_strict() -> bool:
-    value = os.environ.get("TILEBUILD_STRICT", "").strip().lower()
-    return value not in ("", "0", "false", "no", "off")
+    return is_set("TILEBUILD_STRICT")
 
 
 def no_jit() -> str | None:
@@ -90,6 +114,7 @@ class LiveDispatcher(Dispatcher):
             s.entry.name for s in shipped if s.listing.fingerprint == fingerprint.digest is not None
         ]
         self._overridden: set[str] = set()
+        self._to_the_jit: dict[str, None] = {}
         super().__init__(equal[0] if equal else self._named(kernel), parameters, shipped, hints)
         self.may_judge = any(s.listing.function and not fingerprint.plain for s in shipped)
 
@@ -109,6 +134,15 @@ class LiveDispatcher(Dispatcher):
                 if confirms(variant, call, target, self.verdicts, classes):
                     return source, variant
         return None
+
+    def resolve(self, reading: Reading, kernel: Any) -> Choice:
+        try:
+            return super().resolve(reading, kernel)
+        except BundleError as error:
+            if not _gives_up(error):
+                raise
+        call = self.decode(reading, kernel)
+        return 0, False, driver.device(call.device).grid_limit, *programs.recipe(None, call, {})
 
     def suits_card(self, variant: Variant, call: Call) -> bool:
         return True  # the kernel was imported on this card, so the match itself shows it
@@ -137,7 +171,12 @@ class LiveDispatcher(Dispatcher):
         if reason := no_jit():
             raise type(error)(f"{reason} {error}")
         log(INFO, lambda: f"{self.name} falls back to the JIT on {arch}")
-        warn_once(self.name, "jit", f"using the JIT. {error}")
+        from tilebuild.runtime.live.drift import excuse
+
+        if found := next(filter(None, (excuse(bundle, arch) for bundle in self._bundles)), None):
+            warn_once(found[0], "jit", f"using the JIT where it must, since {found[1]}")
+        elif self._bundles or not packages.automatic:  # else its pack has been given up
+            warn_once(self.name, "jit", f"using the JIT. {error}")
 
     def jit(
         self,
@@ -152,8 +191,31 @@ class LiveDispatcher(Dispatcher):
         if no_jit() and not packages.bundles_are_off():  # forbidden since then, so choose again
             self.table.clear()
             launch = _native.launch
+        else:
+            counts.count("jit")
+            self._note_again(stream, kernel, args)
         options = {"programmatic_dependent_launch": True} if dependent else {}  # new in 1.6
         launch(stream, grid, kernel, args, **options)
+
+    def _note_again(self, stream: int, kernel: Any, args: tuple[Any, ...]) -> None:
+        """Calls with different constants share a key where no variant has those."""
+        if packages.bundles_are_off() or not (
+            dispatch.listener or "TILEBUILD_MISSES" in os.environ
+        ):
+            return
+        notes = self.parameters.values()
+        constants = repr([arg for arg, note in zip(args, notes, strict=True) if note.constant])
+        if dispatch.listener or constants not in self._to_the_jit:
+            remember(self._to_the_jit, constants, None)
+            call = self.read(stream, kernel, args)
+            arch = driver.device(call.device).arch
+            if self.note_new(call, arch, "miss"):
+                self.report(self._explained(call, arch), call, arch)
+            if dispatch.listener:
+                from tilebuild.runtime.explain.suggestions import likeness
+                from tilebuild.runtime.outcomes import RanJit
+
+                dispatch.listener(RanJit(self.name, arch, likeness(self, call, arch)))
 
     def _is_vouched_for(self, source: Shipped, call: Call) -> bool:
         listing, own = source.listing, self._fingerprint
@@ -233,11 +295,15 @@ def _is_named(cls: type) -> bool:
 def _bundles_for(module: str | None) -> Iterator[Bundle]:
     """Those of the packages around the kernel's module, and of those loaded or activated."""
     if packages.bundles_are_off():
+        yield from packages.last_build
         return
     parts = (module or "").split(".")
     around = (".".join(parts[:end]) for end in range(len(parts), 0, -1))
     own = [name for name in around if getattr(sys.modules.get(name), "__path__", None)]
-    yield from filter(None, map(packages.find, (*own, *packages.registered)))
+    usable = (
+        package for package in (*own, *packages.registered) if package not in packages.declined
+    )
+    yield from filter(None, map(packages.find, usable))
 
 
 @cache

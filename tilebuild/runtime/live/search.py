@@ -48,9 +48,9 @@ def _ordered(variant: Variant) -> Iterator[tuple[int, int]]:
                 yield stop, step
 
 
-def over_bundles(search: hooks.Search) -> Any:
+def over_bundles(search: hooks.Search, times_anew: bool = False) -> Any:
     """The best shipped candidate, by the recorded timings or else by new ones. With none shipped,
-    cuda-tile's own search, where it may run."""
+    cuda-tile's own search, where it may run; or None, for a recording that `times_anew`."""
     failures: list[hooks.Failure] = []
     limit = search.options.get("single_run_timeout_sec")
 
@@ -102,12 +102,14 @@ def over_bundles(search: hooks.Search) -> Any:
     shipped = _shipped(candidates, False) or _shipped(candidates, True)
     if candidates and not shipped:
         first = candidates[0]
+        if times_anew:
+            return None
         first.dispatcher.miss(first.call, first.arch)  # raises, or warns that the JIT steps in
         return hooks.jit().search(search)
     missing = (c for c in candidates if not any(c is other for other in shipped))
     failures += [(c.config, NoVariantError, "this candidate was not prebuilt") for c in missing]
 
-    recorded = _recorded(candidates, shipped)
+    recorded = {} if times_anew else _recorded(candidates, shipped)
     with ExitStack() as stack:
         if shipped and not recorded:
             where = shipped[0].call.device, shipped[0].stream

@@ -7,10 +7,12 @@ from contextlib import suppress
 from tilebuild.bundle.reader import Bundle
 from tilebuild.cutile import fingerprint, versions
 from tilebuild.cutile import kernels as cutile
-from tilebuild.runtime.live import identity, judge, matching, naming  # noqa: F401
+from tilebuild.errors import BundleError
+from tilebuild.runtime.dispatch import warn_once
+from tilebuild.runtime.live import drift, identity, judge, matching, naming  # noqa: F401
 
 
-def warm(bundle: Bundle) -> None:
+def warm(bundle: Bundle, arch: str) -> None:
     """For the kernels whose modules have been imported."""
     if versions.why_unreadable():
         return
@@ -25,3 +27,7 @@ def warm(bundle: Bundle) -> None:
         if found and listing.function and not listing.plain:
             with suppress(ImportError):  # then the judge cannot ask this cuda-tile either
                 from tilebuild.cutile.lifting import entry  # noqa: F401
+    if why := drift.why_drifted(bundle, arch):
+        if matching.no_jit():
+            raise BundleError(why)
+        warn_once(bundle.package, "drift", why)

@@ -120,13 +120,14 @@ static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *args, Py_s
         Py_DECREF(binding);
         if (!(binding = bind_anew(args[2]))) return NULL;
     }
+    bool is_slow = entry && entry->is_slow;
     if (entry && !entry->function)
         result = PyObject_CallMethod(PyTuple_GetItem(binding, 1), "jit", "KOOOO",
                                      (unsigned long long)(uintptr_t)target.stream, args[1], args[2],
                                      args[3], dependent ? Py_True : Py_False);
     else if (entry && !check_grid(grid, entry) &&
              !driver_launch(&target, grid, entry, &call, dependent))
-        result = Py_NewRef(Py_None);
+        result = (g.launches[is_slow]++, Py_NewRef(Py_None));
     target_leave(&target);
     call_free(&call);
     Py_DECREF(binding);
@@ -153,6 +154,11 @@ static PyObject *holds(PyObject *Py_UNUSED(module), PyObject *guards) {
     return PyBool_FromLong(guards_hold(guards));
 }
 
+static PyObject *launch_counts(PyObject *Py_UNUSED(module), PyObject *resets) {
+    if (resets == Py_True) g.launches[0] = g.launches[1] = 0;
+    return Py_BuildValue("KK", g.launches[0], g.launches[1]);
+}
+
 static PyObject *exchanges(PyObject *Py_UNUSED(module), PyObject *capsule) {
     return PyBool_FromLong(exchange_function(capsule) != NULL);
 }
@@ -169,6 +175,7 @@ static PyMethodDef functions[] = {
      "\n--\n\nQueue a prebuilt variant of `kernel` on `stream`, as cuda.tile.launch does."},
     {"read", read_only, METH_VARARGS, NULL},
     {"holds", holds, METH_O, NULL},
+    {"launch_counts", launch_counts, METH_O, NULL},
     {"exchanges", exchanges, METH_O, NULL},
     {"torch_exchange", torch_exchange, METH_VARARGS, NULL},
     {"set_hooks", set_hooks, METH_O, NULL},

@@ -87,6 +87,7 @@ typedef struct {
 typedef struct {
     uint64_t hash;
     void *function; /* a CUfunction of the context in the key; NULL hands the call to the JIT */
+    int is_slow;
     Word grid_limit[3];
     size_t key_size, param_count, step_count;
     /* The key; for each of its words, how to refit a FREE stride; the index among the call's values
@@ -172,6 +173,7 @@ typedef struct {
     STRINGS(DECLARE)
     PyObject *hooks, *table_type;
     Kinds arguments, streams;
+    unsigned long long launches[2]; /* by `is_slow`; the GIL guards them */
 } Globals;
 extern Globals g;
 

@@ -57,13 +57,13 @@ Entry *table_find(const Table *table, Call *call) {
     }
 }
 
-/* `choice` is (CUfunction, grid limits, fits, parameters, program); the last three are packed. */
+/* `choice` is the Choice of runtime/dispatch.py. */
 Entry *table_add(Table *table, Call *call, PyObject *choice) {
     Entry head = {.hash = hash_key(&call->key), .key_size = call->key.size};
     unsigned long long function;
     PyObject *fits, *params, *steps;
-    if (!PyArg_ParseTuple(choice, "K(LLL)SSS", &function, &head.grid_limit[0], &head.grid_limit[1],
-                          &head.grid_limit[2], &fits, &params, &steps))
+    if (!PyArg_ParseTuple(choice, "Kp(LLL)SSS", &function, &head.is_slow, &head.grid_limit[0],
+                          &head.grid_limit[1], &head.grid_limit[2], &fits, &params, &steps))
         return NULL;
     Entry *entry = table_find(table, call); /* another thread may have been first */
     if (entry) return entry;

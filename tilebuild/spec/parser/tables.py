@@ -1,9 +1,10 @@
 """Parses the `[kernel]` tables of a file, as far as they can be checked without the kernels."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from types import MappingProxyType
+from typing import NamedTuple, TypeVar
 
 from tilebuild.bundle.dtypes import ARRAY_DTYPES, SCALAR_DTYPES
 from tilebuild.bundle.hints import HINT_VALUES
@@ -31,21 +32,38 @@ RECORDED_BY = "# What `tilebuild record` saw launched."
 MOST_INCLUDED_BYTES = 256 << 20
 
 
-def read_included(path: Path) -> tuple[list[Table], Axis[str]]:
-    """The tables and the cards of a file that tile.toml includes."""
+class Listing(NamedTuple):
+    """What tile.toml and the files that it includes may each have."""
+
+    tables: Sequence[Table] = ()
+    cards: Axis[str] = Axis(())
+    versions: Mapping[str, str] = MappingProxyType({})
+
+
+def read_included(path: Path) -> Listing:
     place = Place(str(path))
     source = read_text(path, MOST_INCLUDED_BYTES)
-    document = table(parse_document(source, place), place, INCLUDED_KEYS)
-    tables = tables_of(document, place)
+    if RECORDED_BY in source and "\n<<<<<<< " in source:
+        raise place.error("has a conflict from a merge. Keep either side, and record again.")
+    found = listing_of(table(parse_document(source, place), place, INCLUDED_KEYS), place)
+    if RECORDED_BY not in source:
+        return found
     # Release 0.1 left a call with no `16n` without any mark, so the file's header has to tell.
-    if RECORDED_BY in source:
-        tables = [found._replace(base=found.base._replace(recorded=True)) for found in tables]
-    return tables, cards_of(document, place)
+    return found._replace(
+        tables=[t._replace(base=t.base._replace(recorded=True)) for t in found.tables]
+    )
 
 
-def cards_of(document: Mapping[str, object], place: Place) -> Axis[str]:
-    given = document.get("cards", [])
-    return Axis(axis(given, place / "cards", text) if given != [] else (), place / "cards")
+def listing_of(document: Mapping[str, object], place: Place) -> Listing:
+    cards, versions = (
+        document.get("cards", []),
+        table(document.get("versions", {}), place / "versions"),
+    )
+    return Listing(
+        tables_of(document, place),
+        Axis(axis(cards, place / "cards", text) if cards != [] else (), place / "cards"),
+        {name: text(version, place / "versions" / name) for name, version in versions.items()},
+    )
 
 
 def tables_of(document: Mapping[str, object], place: Place) -> list[Table]:
@@ -77,6 +95,7 @@ def _table(key: str, value: object, place: Place) -> Table:
         may_alias=tuple(axis(group, place / "may-alias", text) for group in groups),
         generalize=flag(data["generalize"], place / "generalize") if "generalize" in data else None,
         searches=searches(data.get("search", []), place / "search"),
+        swept=flag(data.get("swept", False), place / "swept"),
     )
 
 

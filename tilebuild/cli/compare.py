@@ -1,0 +1,114 @@
+"""Run a command on a bundle, and each new kind of launch under the JIT too, on copies.
+
+It needs a GPU, the compiler and NumPy. For each kernel it reports whether the results were equal,
+within rounding or different, and the ratio of kernel times. Exits with the command's status if that
+fails, and otherwise with 1 after a difference or a miss, or if nothing was compared.
+"""
+
+import argparse
+import importlib.util
+import statistics
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from tilebuild.builder.compile.toolchain import find_toolchain
+from tilebuild.cli import options
+from tilebuild.cli.coverage import miss_lines
+from tilebuild.cli.target import to_check
+from tilebuild.console import say
+from tilebuild.errors import ConfigError
+from tilebuild.record.coverage import coverage
+from tilebuild.record.events import Compared, Event
+from tilebuild.record.orders import Orders
+from tilebuild.record.watch import pretend_notes, watch
+from tilebuild.runtime import driver
+
+_VERDICTS = "equal", "within rounding", "different", "not compared"
+_MOST_SHOWN = 20
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_package(parser)
+    options.add_json(parser)
+    options.add_command(parser, pretends=False)
+
+
+def run(args: argparse.Namespace) -> int:
+    bundle, job = to_check(args.package)
+    driver.device(0), find_toolchain()
+    if not importlib.util.find_spec("numpy"):
+        raise ConfigError("`compare` needs NumPy; install it with `pip install numpy`")
+    stdout = sys.__stderr__.fileno() if args.json and sys.__stderr__ else None
+    status, events = watch(args.command, Orders(job._replace(compares=True)), stdout=stdout)
+    for note in pretend_notes(events, status):
+        say(note)
+    report = _report(coverage(bundle, events), events)
+    if args.json:
+        options.print_json({**report, "command_status": status})
+    else:
+        _print(report)
+    totals = report["launches"]
+    has_failed = (
+        totals["different"] or report["misses"] or any(s["failure"] for s in report["sweeps"])
+    )
+    return status or int(bool(has_failed or not (totals["equal"] or totals["within rounding"])))
+
+
+def _report(covered: dict[str, Any], events: list[Event]) -> dict[str, Any]:
+    launches = [event for event in events if isinstance(event, Compared)]
+
+    def counts(own: list[Compared]) -> dict[str, int]:
+        return {verdict: sum(x.verdict == verdict for x in own) for verdict in _VERDICTS}
+
+    kernels = {}
+    for name in sorted({launch.kernel for launch in launches}):
+        own = [launch for launch in launches if launch.kernel == name]
+        ratios = [launch.ratio for launch in own if launch.ratio]
+        kernels[name] = {
+            "verdict": next(v for v in (*_VERDICTS[2::-1], _VERDICTS[3]) if counts(own)[v]),
+            "launches": counts(own),
+            "time_ratio": statistics.geometric_mean(ratios) if ratios else None,
+            "time_ratios": ratios,
+        }
+    skipped = Counter((x.kernel, x.detail) for x in launches if x.verdict == _VERDICTS[3])
+    return {
+        "package": covered["package"],
+        "launches": counts(launches),
+        "kernels": kernels,
+        "differences": [
+            {"kernel": x.kernel, "variant": x.symbol, "detail": x.detail}
+            for x in launches
+            if x.verdict == _VERDICTS[2]
+        ],
+        "not_compared": [{"kernel": k, "why": why, "count": n} for (k, why), n in skipped.items()],
+        "misses": covered["misses"],
+        "sweeps": covered["sweeps"],
+        "unreached": covered["unused"],
+    }
+
+
+def _print(report: dict[str, Any]) -> None:
+    unreached = Counter(item["kernel"] for item in report["unreached"])
+
+    def rows() -> Iterator[tuple[Any, ...]]:
+        yield "kernel", "result", "launches", "time / the JIT's", "variants not reached"
+        for name, found in report["kernels"].items():
+            ratio = f"{found['time_ratio']:.2f}" if found["time_ratio"] else ""
+            yield name, found["verdict"], sum(found["launches"].values()), ratio, unreached[name]
+
+    options.print_table(rows())
+    for item in report["differences"][:_MOST_SHOWN]:
+        print(f"different: {item['kernel']}, variant {item['variant']}: {item['detail']}")
+    for item in report["not_compared"]:
+        print(f"not compared: {item['count']} of {item['kernel']}, since {item['why']}")
+    for line in (
+        *miss_lines(report),
+        *(f"error: {s['failure']}" for s in report["sweeps"] if s["failure"]),
+    ):
+        print(line)
+    print(
+        f"{report['package']}: {options.counts_text(report['launches'])}, {len(report['misses'])} "
+        f"misses; no launch reached {unreached.total():,} variants"
+    )

@@ -1,0 +1,181 @@
+"""The C source of one kernel: switches on its constants, then its variants in order of priority."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from textwrap import indent, shorten
+from typing import NamedTuple
+
+from tilebuild.bundle.checks import Path
+from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.model import KernelEntry, Variant, arch_number
+from tilebuild.export import names
+from tilebuild.export.conditions import Choice, Test, Wording
+from tilebuild.export.signatures import ARRAY, Enums, Parameter
+
+_LONGEST_MESSAGE = 300
+
+
+class Built(NamedTuple):
+    number: int  # among all the variants of the export
+    arch: str
+    variant: Variant
+
+
+class _Candidate(NamedTuple):
+    built: Built
+    choices: dict[str, Choice]  # by subject
+    tests: list[Test]
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        name: str,
+        entry: KernelEntry,
+        variants: Sequence[Built],
+        parameters: Mapping[Path, Parameter],
+        enums: Enums,
+    ) -> None:
+        self.name, self._entry, self.variants = name, entry, variants
+        self._parameters = [*parameters.values()]
+        self._constants = [parameter for parameter in self._parameters if parameter.is_constant]
+        self._wording = Wording([*entry.parameters], parameters, enums)
+        self._own = f"tb{variants[0].number}_{names.identifier(entry.name.name)}"
+        self._functions: dict[str, str] = {}  # the name of each helper, by its text
+        self.most_words = 1
+
+    def declarations(self) -> Iterator[str]:
+        yield names.comment(self._entry.name)
+        yield self._prototype(self._parameters) + ";"
+        if self._constants:
+            fields = " ".join(f"{parameter.declaration};" for parameter in self._constants)
+            yield f"typedef struct {{ {fields} }} {self.name}_config;"
+            yield self._configs_prototype() + ";"
+
+    def definitions(self) -> Iterator[str]:
+        own, by_arch = self._own, []
+        for arch, variants in self._by_arch().items():
+            ordered = sorted(variants, key=lambda built: built.variant.priority)
+            chain = self._chosen([*map(self._candidate, ordered)])
+            by_arch += [f"case {arch}:", *(indent(line, "    ") for line in chain)]
+        fields = [p._replace(name=p.field) for p in self._parameters]
+        members = (
+            f"tb_facts {p.name};" if p.type == ARRAY else f"{p.declaration};" for p in fields
+        )
+        yield names.comment(f"---- {self._entry.name} ----")
+        yield _block("typedef struct", ["tb_launch launch;", *members], f" {own}_call;")
+        yield from (text.replace("@", name, 1) for text, name in self._functions.items())
+        yield _block(
+            f"static tb_status {own}_choose({own}_call *c)",
+            ["switch (c->launch.context->gpu.arch) {", *by_arch, "}", _miss(None)],
+        )
+        yield _block(self._prototype(fields), self._entry_lines())
+        if self._constants:
+            yield _block(self._configs_prototype(), self._configs_lines())
+
+    def _prototype(self, parameters: Sequence[Parameter]) -> str:
+        listed = ", ".join(["void *stream", "tb_grid grid", *(p.declaration for p in parameters)])
+        return f"tb_status {self.name}({listed})"
+
+    def _entry_lines(self) -> Iterator[str]:
+        arrays = [parameter for parameter in self._parameters if parameter.type == ARRAY]
+        kernel, first = names.string(self._entry.name.name), arrays[0].field if arrays else "NULL"
+        yield f"{self._own}_call c;"
+        yield f"tb_status status = tb_begin(&c.launch, {kernel}, stream, grid, {first});"
+        yield "if (!grid.x || !grid.y || !grid.z) return tb_leave(&c.launch, status);"
+        for p in self._parameters:
+            if p.type != ARRAY:
+                yield f"c.{p.field} = {p.field};"
+                continue
+            optional = str(any(isinstance(value, Constant) for value in p.values)).lower()
+            arguments = f"&c.launch, {names.string(p.label)}, {p.field}, {optional}, &c.{p.field}"
+            yield f"if (!status) status = tb_read({arguments});"
+        yield f"return tb_leave(&c.launch, status ? status : {self._own}_choose(&c));"
+
+    def _by_arch(self) -> dict[int, list[Built]]:
+        found: dict[int, list[Built]] = {}
+        for built in self.variants:
+            found.setdefault(arch_number(built.arch), []).append(built)
+        return found
+
+    def _candidate(self, built: Built) -> _Candidate:
+        tests = [*dict.fromkeys(self._wording.tests(built.variant))]
+        ordered = sorted(tests, key=lambda test: test.is_about_array)
+        return _Candidate(built, {t.choice.subject: t.choice for t in ordered if t.choice}, tests)
+
+    def _chosen(
+        self, candidates: list[_Candidate], done: frozenset[str] = frozenset()
+    ) -> list[str]:
+        """A subject that every candidate fixes splits them into groups, of which a call can match
+        only one. So the order of priority matters only within a group."""
+        for subject, first in candidates[0].choices.items():
+            if subject in done or not all(subject in other.choices for other in candidates):
+                continue
+            groups: dict[Choice, list[_Candidate]] = {}
+            for candidate in candidates:
+                groups.setdefault(candidate.choices[subject], []).append(candidate)
+            miss = _miss(f"{first.label} is not {' or '.join(choice.shown for choice in groups)}")
+            rest = {c.value: self._chosen(group, done | {subject}) for c, group in groups.items()}
+            if len(groups) == 1:
+                return [f"if ({subject} != {first.value}) {miss}", *rest[first.value]]
+            cases = (
+                line
+                for value, lines in rest.items()
+                for line in (f"case {value}:", *(indent(line, "    ") for line in lines))
+            )
+            return [f"switch ({subject}) {{", *cases, "}", miss]
+        return [*(self._attempt(candidate, done) for candidate in candidates), _miss(None)]
+
+    def _attempt(self, candidate: _Candidate, done: frozenset[str]) -> str:
+        number, _, variant = candidate.built
+        left = [t for t in candidate.tests if not (t.choice and t.choice.subject in done)]
+        calls = []
+        for what, is_about_array in ("numbers", False), ("arrays", True):
+            own = [test for test in left if test.is_about_array == is_about_array]
+            if needs := [f"TB_NEED({test.text}, {_message(test.why)});" for test in own]:
+                calls.append(f"{self._helper('bool', what, '', [*needs, 'return true;'])}(c)")
+        words = [*self._wording.words(variant)]
+        self.most_words = max(self.most_words, len(words))
+        lines = [
+            *_block("int64_t words[] =", [f"{word}," for word in words or "0"], ";").splitlines(),
+            f"return tb_queue(&c->launch, variant, words, {len(words)});",
+        ]
+        launch = (
+            f"return {self._helper('tb_status', 'launch', ', int variant', lines)}(c, {number});"
+        )
+        note = names.comment(f"{variant.kind}, {variant.layout}")
+        return f"if ({' && '.join(calls) or 'true'}) {launch} {note}"
+
+    def _helper(self, result: str, what: str, more: str, lines: Sequence[str]) -> str:
+        """Variants that need the same text share one function."""
+        text = _block(f"TB_SHARED {result} @({self._own}_call *c{more})", lines)
+        return self._functions.setdefault(text, f"{self._own}_{what}_{len(self._functions)}")
+
+    def _configs_prototype(self) -> str:
+        return f"size_t {self.name}_configs(int device, const {self.name}_config **configs)"
+
+    def _configs_lines(self) -> Iterator[str]:
+        first, counts = self.variants[0].number, {}
+        for arch, variants in self._by_arch().items():
+            rows = {}
+            for built in sorted(variants, key=lambda built: built.variant.order):
+                values = (parameter.values[built.number - first] for parameter in self._constants)
+                texts = (self._wording.literal(v) for v in values if isinstance(v, Constant))
+                rows[f"{{{', '.join(texts)}}},"] = None
+            counts[arch] = len(rows)
+            yield _block(f"static const {self.name}_config sm_{arch}[] =", rows, ";")
+        yield "int arch;"
+        yield "tb_arch_of(device, &arch);"
+        yield from (f"if (arch == {a}) return *configs = sm_{a}, {n};" for a, n in counts.items())
+        yield "return *configs = NULL, 0;"
+
+
+def _block(head: str, lines: Iterable[str], end: str = "") -> str:
+    return "\n".join([f"{head} {{", *(indent(line, "    ") for line in lines), f"}}{end}"])
+
+
+def _message(text: str) -> str:
+    return names.string(shorten(text, _LONGEST_MESSAGE))
+
+
+def _miss(why: str | None) -> str:
+    return f"return tb_no_variant(&c->launch, {_message(why) if why else 'NULL'});"

@@ -1,0 +1,125 @@
+"""Makes the header, the source and the CMakeLists.txt of a bundle."""
+
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from string import Template
+from typing import NamedTuple
+
+from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.model import Array, arch_number, leaves
+from tilebuild.bundle.reader import Bundle
+from tilebuild.errors import ConfigError
+from tilebuild.export import names
+from tilebuild.export.dispatcher import Built, Dispatcher
+from tilebuild.export.signatures import Enums, NotExportable, parameters_of
+
+MARK = "Written by `tilebuild export`"
+_OWN = "available", "preload", "last_error"
+
+
+class Export(NamedTuple):
+    files: dict[str, str]  # by name; empty if no kernel can be exported
+    functions: dict[KernelId, str]
+    left_out: dict[KernelId, str]  # with the reason
+
+
+def export(bundle: Bundle, prefix: str) -> Export:
+    if names.identifier(prefix) != prefix or re.match("tb([0-9_]|$)", prefix, re.IGNORECASE):
+        raise ConfigError(
+            f"the prefix {prefix!r} cannot start a C name. Use letters, digits and single "
+            "underscores, with a letter first, as in `demo`. `tb` is taken."
+        )
+    functions, left_out = _function_names(sorted(bundle.kernels), prefix)
+    taken = {f"{prefix}_{own}" for own in _OWN}.union(*map(_claimed, functions.values()))
+    enums, kernels, variants = Enums(prefix, taken), list[Dispatcher](), list[Built]()
+    for name in [*functions]:
+        entry = bundle.entry(name)
+        found = [(a, v) for a in sorted(entry.shards) for v in bundle.variants(entry, a)]
+        own = [Built(number, *pair) for number, pair in enumerate(found, len(variants))]
+        try:
+            parameters = parameters_of([*entry.parameters], [v for _, v in found], enums)
+        except NotExportable as error:
+            left_out[name] = str(error)
+            del functions[name]
+            continue
+        kernels.append(Dispatcher(functions[name], entry, own, parameters, enums))
+        variants += own
+    if not kernels:
+        return Export({}, functions, left_out)
+
+    definitions = "\n\n".join(text for kernel in kernels for text in kernel.definitions())
+    arrays = (x for v in variants for x in leaves(v.variant.params) if isinstance(x, Array))
+    values = {
+        "origin": f"{MARK} from the bundle of {names.identifier(bundle.package)}. Do not edit it.",
+        "prefix": prefix,
+        "host": bundle.host,
+        "archs": ", ".join(sorted({built.arch for built in variants}, key=arch_number)),
+        "variant_count": len(variants),
+        "most_axes": max([1, *(len(array.shape) for array in arrays)]),
+        "most_words": max(kernel.most_words for kernel in kernels),
+        "needs_card": int(any(built.variant.card for built in variants)),
+        "types": _text("export/types.h"),
+        "support": "\n".join(
+            map(_text, ("bundle/arithmetic.h", "export/driver.c", "export/launch.c"))
+        ),
+        "declarations": "\n\n".join(
+            [*_enums(enums), *("\n".join(k.declarations()) for k in kernels)]
+        ),
+        "definitions": definitions,
+        "fatbins": "\n".join(_fatbins(bundle, variants)),
+    }
+    templates = {f"{prefix}.h": "header", f"{prefix}.c": "source", "CMakeLists.txt": "cmake"}
+    texts = {n: Template(_text(f"export/{t}.in")).substitute(values) for n, t in templates.items()}
+    return Export(texts, functions, left_out)
+
+
+def _function_names(
+    kernels: Sequence[KernelId], prefix: str
+) -> tuple[dict[KernelId, str], dict[KernelId, str]]:
+    """Of two kernels that clash neither gets the name, since a caller might mean the other."""
+    own, claims = {f"{prefix}_{name}" for name in _OWN}, dict[str, list[KernelId]]()
+    functions = {k: names.unreserved(f"{prefix}_{k.local_name}", {*own}) for k in kernels}
+    for kernel, function in functions.items():
+        for name in _claimed(function):
+            claims.setdefault(name, []).append(kernel)
+    clashes = {
+        kernel: f"its C name, {name}, clashes with that of "
+        f"{', '.join(other for other in claimants if other != kernel)}; rename one of them"
+        for name, claimants in reversed(claims.items())
+        for kernel in claimants
+        if len(claimants) > 1
+    }
+    return {k: name for k, name in functions.items() if k not in clashes}, clashes
+
+
+def _claimed(function: str) -> tuple[str, ...]:
+    return function, f"{function}_config", f"{function}_configs"
+
+
+def _text(path: str) -> str:
+    return files("tilebuild").joinpath(path).read_text("utf-8")
+
+
+def _enums(enums: Enums) -> Iterator[str]:
+    for cls, name in enums.types.items():
+        first, *rest = sorted(enums.members[cls].values())
+        members = ", ".join([f"{first} = 1", *rest])
+        yield f"{names.comment(cls)}\ntypedef enum {{ {members} }} {name};"
+
+
+def _fatbins(bundle: Bundle, variants: Sequence[Built]) -> Iterator[str]:
+    """As 64-bit words: C99 promises no string of over 4,095 bytes, and single bytes compile slowly."""
+    numbers = {ref: n for n, ref in enumerate(dict.fromkeys(v.variant.fatbin for v in variants))}
+    for ref, number in numbers.items():
+        data = bundle.read(ref)
+        words = [f"{w:#x}," for (w,) in struct.iter_unpack("<Q", data + bytes(-len(data) % 8))]
+        yield f"static const uint64_t tb_fatbin_{number}[] = {{"
+        yield from ("".join(words[start : start + 6]) for start in range(0, len(words), 6))
+        yield "};"
+    yield "\nstatic const tb_variant tb_variants[] = {"
+    for _, arch, variant in variants:
+        symbol, fatbin = names.string(variant.symbol), numbers[variant.fatbin]
+        yield f"    {{{arch_number(arch)}, {symbol}, tb_fatbin_{fatbin}}},"
+    yield "};"

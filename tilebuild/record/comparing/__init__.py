@@ -1,0 +1,1 @@
+"""`tilebuild compare`, inside the watched process."""

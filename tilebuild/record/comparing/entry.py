@@ -1,0 +1,189 @@
+"""Runs each new kind of launch under the JIT too, on copies, before it runs on the real arrays."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from tilebuild.bundle.facts import Call
+from tilebuild.bundle.model import Variant
+from tilebuild.cutile import hooks
+from tilebuild.cutile import kernels as cutile
+from tilebuild.cutile.model import Rejected, Signature, Target
+from tilebuild.errors import DriverError, Error
+from tilebuild.imports import after_import
+from tilebuild.record import hiding, loaded
+from tilebuild.record.comparing import verdicts
+from tilebuild.record.comparing.copies import Arguments, Copy
+from tilebuild.record.comparing.verdicts import DIFFERENT, NOT_COMPARED, Result, downloaded
+from tilebuild.record.events import Compared, Event, Swept
+from tilebuild.runtime import _native, driver, entry
+from tilebuild.runtime.choice import Shipped
+from tilebuild.runtime.explain import suggestions
+from tilebuild.runtime.live import timing
+from tilebuild.spec.writer import row_lines
+from tilebuild.sweeping.space import Space
+
+_MOST_BYTES = 4 << 30  # of one launch's arrays, which are also held three times on the host
+_POINTS = 64
+
+Launch = Callable[..., None]
+
+
+class Comparer:
+    def __init__(self, log: Callable[[Event], None]) -> None:
+        self._log, self._lock = log, threading.Lock()
+        self._seen: set[object] = set()
+        self._is_sweeping = False
+
+    def install(self) -> None:
+        vars(sys.modules["tilebuild"])["launch"] = self.launch
+        after_import("cuda.tile", lambda: hooks.set_public(self.launch))
+
+    def sweep(self, space: Space) -> None:
+        """A spread, and then likely points. Each variant is compared where it is first reached."""
+        self._is_sweeping = True
+        try:
+            likely = space.likely(Random(0))
+            for point in dict.fromkeys([*space.spread(_POINTS), *likely[:_POINTS]]):
+                space.run(point)
+        finally:
+            self._is_sweeping = False
+            self._log(Swept(f"{space.name}: {space.runs:,} points", space.failure()))
+
+    def launch(self, stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
+        with self._lock:
+            self._compare_if_new(stream, grid, kernel, args)
+        _native.launch(stream, grid, kernel, args, **options)
+
+    def _compare_if_new(self, stream: Any, grid: Any, kernel: Any, args: Any) -> None:
+        try:
+            table, dispatcher, *_ = entry.binding_of(kernel)
+            reading, handle = _native.read(table, stream, args)
+            call = dispatcher.decode(reading, kernel)
+        except (TypeError, ValueError, OverflowError, Error):  # the launch itself will say why
+            return
+        arch = driver.device(call.device).arch
+        if not (all(grid) and (best := dispatcher.best(call, arch))):
+            return
+        (source, variant), row = best, suggestions.recorded_row(dispatcher, call, arch)
+        text = "  ".join(row_lines(row))
+        with driver.context(call.device, handle):
+            is_capturing = bool(driver.call("cuStreamIsCapturing", handle))
+            key = variant.symbol, text, is_capturing
+            if (variant.symbol if self._is_sweeping else key) in self._seen:
+                return
+            self._seen |= {key, *[variant.symbol] * (not is_capturing)}
+            live = kernel if cutile.is_kernel(kernel) else _live_kernel(source, variant)
+            arguments, ratio = Arguments(dispatcher.names, call.args, args, handle), None
+            if is_capturing:
+                verdict, detail = NOT_COMPARED, "the stream was capturing a graph"
+            elif live is None:
+                verdict, detail = NOT_COMPARED, "its source cannot be found by its name"
+            elif sum(end - start for start, end in arguments.regions) > _MOST_BYTES:
+                verdict, detail = NOT_COMPARED, "its arrays are too large to copy"
+            else:
+                target = Target(arch, source.bundle.manifest.toolchain["bytecode"])
+                may_round = partial(_may_round, live, variant, target)
+                ours, jits = (
+                    partial(_native.launch, handle, grid, kernel),
+                    partial(_jit, handle, grid, live),
+                )
+                verdict, detail, ratio = _compared(arguments, ours, jits, may_round, call, handle)
+        if verdict == DIFFERENT:
+            detail += f"\n  in the call {text}, on the grid {grid}"
+        self._log(
+            Compared(source.entry.name, variant.symbol, verdict, detail, ratio, os.urandom(8))
+        )
+
+
+def _compared(
+    arguments: Arguments,
+    ours: Launch,
+    jits: Launch,
+    may_round: Callable[[], bool],
+    call: Call,
+    stream: int,
+) -> tuple[str, str, float | None]:
+    arrays = [array for array in arguments.arrays if array.size]
+
+    def run(launch: Launch, copy: Copy) -> None:
+        copy.refresh()
+        launch(copy.args)
+        driver.call("cuStreamSynchronize", stream)
+
+    def judged() -> tuple[str, str]:
+        both: Any = (
+            (a, *(downloaded(a, c.address_of(a.address)) for c in (first, second))) for a in arrays
+        )
+        unequal = [
+            Result(a, downloaded(a, a.address), x, y)
+            for a, x, y in both
+            if not np.array_equal(x, y)
+        ]
+        return verdicts.judged(unequal, arrays, bool(unequal) and may_round())
+
+    def timed(launch: Launch) -> float:
+        def queue(begin: Callable[[], None]) -> None:
+            first.refresh()  # a kernel may count on its flags being as they were
+            begin()
+            launch(first.args)
+
+        with timing.stopwatch(call.device, stream, True) as stopwatch:
+            return stopwatch(queue, None).mean_us
+
+    with ExitStack() as stack:
+        try:
+            first, second = (arguments.copy(stack, call.device) for _ in range(2))
+        except DriverError:
+            return NOT_COMPARED, "its arrays are too large to copy", None
+        try:
+            run(jits, second)
+        except DriverError:
+            raise
+        except Exception as error:
+            if "timeout" in type(error).__name__.lower():
+                return NOT_COMPARED, f"the JIT ran out of time: {error}", None
+            return DIFFERENT, f"the JIT refuses the call: {error}", None
+        run(ours, first)
+        verdict, detail = judged()
+        if verdict == DIFFERENT:
+            for _ in range(3):
+                run(jits, first)
+                if judged()[0] == DIFFERENT:
+                    return NOT_COMPARED, "the JIT's own results differ from run to run", None
+        return verdict, detail, timed(ours) / timed(jits)
+
+
+def _jit(stream: int, grid: Any, kernel: Any, args: Any) -> None:
+    with hiding.showing():
+        hooks.jit().launch(stream, grid, kernel, args)
+
+
+def _live_kernel(source: Shipped, variant: Variant) -> Any:
+    from tilebuild.record.listing import installed_kernel
+
+    name = source.entry.name
+    try:
+        found = installed_kernel(name.definition, loaded.factory_arguments(name))
+    except (Error, ImportError):
+        return None
+    return found.replace_hints(
+        **{**dict.fromkeys({*source.entry.hint_names} - {"opt_level"}), **dict(variant.hints)}
+    )
+
+
+def _may_round(kernel: Any, variant: Variant, target: Target) -> bool:
+    """Only the order of a sum may differ from the JIT's."""
+    from tilebuild.cutile.lowering import use_of
+
+    with suppress(Rejected):
+        use = use_of(kernel, Signature("use", variant.params, lifting=variant.lifting), target)
+        return use.float_sums or use.atomics
+    return True

@@ -1,0 +1,64 @@
+"""Gathers what the processes of one recording have reported."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+from tilebuild.pretend.cards import Card
+from tilebuild.record import saving
+from tilebuild.record.events import (
+    Event,
+    Launched,
+    NotRecorded,
+    RanOn,
+    Requires,
+    Searched,
+    Served,
+    Swept,
+    Unfit,
+)
+from tilebuild.record.file import Recorded
+
+
+class Run:
+    def __init__(self, other_archs: Sequence[str], package: str | None) -> None:
+        """`package` is the project's own, which it does not require."""
+        self._other_archs, self._own = other_archs, (package or "").partition(".")[0]
+        self.calls, self.launches, self.is_served = Recorded(), list[Launched](), False
+        self.requires, self.left_out = set[Requires](), set[NotRecorded]()
+        self.unfit, self.sweeps = set[Unfit](), list[Swept]()
+
+    @property
+    def has_failed(self) -> bool:
+        return any(sweep.failure for sweep in self.sweeps)
+
+    def add(self, events: Iterable[Event], card: Card | None) -> None:
+        for event in saving.screened(events):
+            if isinstance(event, Launched | Served):
+                self.calls.swept.update([event.kernel] * event.is_swept)
+                self.calls.cards.update([card.key] if card else [])
+            match event:
+                case Launched():
+                    self.calls.add(event.kernel, event.call, [event.arch, *self._other_archs])
+                    self.launches.append(event)
+                case Served():
+                    self.is_served = True
+                case Searched():
+                    self.calls.add_search(event.kernel, event.search)
+                case RanOn():
+                    self.calls.cards.add(event.card)
+                case Requires(name, version, module) if not module or module != self._own:
+                    self.requires.add(event)
+                    self.calls.versions.update({name: version} if version else {})
+                case NotRecorded():
+                    self.left_out.add(event)
+                case Unfit():
+                    self.unfit.add(event)
+                case Swept():
+                    self.sweeps.append(event)
+
+    def notes(self) -> Iterator[str]:
+        yield from (f"not recorded: {kernel}: {why}" for kernel, why in sorted(self.left_out))
+        for (kernel, why), count in sorted(Counter((x.kernel, x.why) for x in self.unfit).items()):
+            yield f"dropped {count} of the recorded calls of {kernel}, which no longer fit: {why}"
+        yield from (sweep.summary for sweep in self.sweeps)
+        yield from (f"error: {sweep.failure}" for sweep in self.sweeps if sweep.failure)

@@ -1,0 +1,93 @@
+"""Whether the installed library still has the kernels that a pack was built from."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from tilebuild.bundle.facts import Call
+from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.reader import Bundle
+from tilebuild.cutile import fingerprint
+from tilebuild.cutile import kernels as cutile
+from tilebuild.cutile.model import Target
+from tilebuild.runtime import packages
+from tilebuild.runtime.live import identity, judge
+
+
+def why_drifted(bundle: Bundle, arch: str) -> str | None:
+    """For the kernels outside the bundle's package whose modules have been imported."""
+    changed = [*dict.fromkeys(name.definition for name in _changed(bundle, arch))]
+    if not changed:
+        return None
+    more = f" and {len(changed) - 3} more" * (len(changed) > 3)
+    return (
+        f"{', '.join(changed[:3])}{more} changed since {bundle.package} was built, so launches "
+        f"will miss. {cure(bundle)}"
+    )
+
+
+def cure(bundle: Bundle) -> str:
+    pins = " ".join(f"{name}=={version}" for name, version in bundle.manifest.libraries.items())
+    return f"Install {pins or 'the library that it was built from'}, or record and build it again."
+
+
+def excuse(bundle: Bundle, arch: str) -> tuple[str, str] | None:
+    """For a pack that its wheel activated: its name, and why many of its kernels may miss here."""
+    if bundle.package not in packages.automatic:
+        return None
+    if arch not in bundle.archs:
+        return (
+            bundle.package,
+            f"{bundle.package} is built for {', '.join(bundle.archs)}, not {arch}",
+        )
+    from importlib import metadata
+
+    for name, version in bundle.manifest.libraries.items():
+        if (
+            here := next((d.version for d in metadata.distributions(name=name)), version)
+        ) != version:
+            return (
+                bundle.package,
+                f"{bundle.package} is not built for {name} {here}. {cure(bundle)}",
+            )
+    return None
+
+
+def outside(bundle: Bundle) -> list[KernelId]:
+    return [
+        name for name in bundle.kernels if not f"{name.module}.".startswith(f"{bundle.package}.")
+    ]
+
+
+def _changed(bundle: Bundle, arch: str) -> Iterator[KernelId]:
+    for name in outside(bundle):
+        listing, module = bundle.kernels[name], sys.modules.get(name.module)
+        if module is None or "." in name.name:
+            continue
+        found = getattr(module, name.name, None)
+        if found is None:
+            is_same = getattr(getattr(module, "__spec__", None), "_initializing", False)
+        elif name.arguments is not None:
+            is_same = listing.maker in (None, fingerprint.text_of(found))
+        else:
+            kernel = cutile.kernel_in(found)
+            is_same = kernel is None or _matches(bundle, name, kernel, arch)
+        if not is_same:
+            yield name
+
+
+def _matches(bundle: Bundle, name: KernelId, kernel: Any, arch: str) -> bool:
+    (own, verdicts), listing = identity.identity_of(kernel), bundle.kernels[name]
+    if own.digest == listing.fingerprint is not None:
+        return True
+    # One variant for each card. Those that release 0.2 lifted cannot be judged without a call.
+    variants = {
+        variant.card: variant
+        for variant in bundle.variants(bundle.entry(name), arch)
+        if variant.lifting or not any(getattr(param, "lifted", None) for param in variant.params)
+    }
+    target = Target(arch, bundle.manifest.toolchain["bytecode"])
+    call = Call(0, (), frozenset(), 0, 0, {}, kernel)
+    return not variants or any(
+        judge.confirms(v, call, target, verdicts, frozenset()) for v in variants.values()
+    )
