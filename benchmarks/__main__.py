@@ -14,8 +14,8 @@ from pathlib import Path
 from benchmarks.measure import Result
 
 DEFAULT = ("launch", "startup", "kernels", "standin", "size")
-ON_A_GPU = (*DEFAULT[:3], "traffic", "tuning", "layouts", "tilegym", "recorded", "tune")
-SECTIONS = (*ON_A_GPU, *DEFAULT[3:], "build", "scale", "cores", "pretend", "traffic_packs")
+ON_A_GPU = (*DEFAULT[:3], "library", "export", "tuning", "layouts", "tilegym", "recorded", "tune")
+SECTIONS = (*ON_A_GPU, *DEFAULT[3:], "build", "scale", "cores", "pretend", "ranges")
 
 
 def main() -> int:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+NO_PEER = "the limit"
+
 
 @dataclass(frozen=True)
 class Result:
@@ -22,6 +24,8 @@ class Result:
 
     def __str__(self) -> str:
         low, high = self.quartiles
+        if self.beside == NO_PEER and self.at_most is None:
+            return f"{self.what:58} {self.ours:9.4g} {self.unit}"
         text = (
             f"{self.what:58} {self.ours:9.4g} {self.unit:2} | {self.beside:24} {self.peer:9.4g} | "
             f"{self.ratio:.3f} ({low:.3f}-{high:.3f})"
@@ -49,6 +53,11 @@ def compare(
     )
     medians = statistics.median(ours), statistics.median(peer)
     return Result(what, beside, unit, *medians, ratio, (low, high), at_most)
+
+
+def figure(what: str, value: float, unit: str, limit: float | None = None) -> Result:
+    """One that has no peer."""
+    return compare(what, NO_PEER, unit, [value], [limit or 1], limit and 1)
 
 
 def interleave(

@@ -55,15 +55,18 @@ def environment(*folders: Path, compiler: bool = True, **variables: object) -> d
     return {**os.environ, **{name: str(value) for name, value in variables.items()}}
 
 
-def output(arguments: list[str], env: dict[str, str], cwd: Path | None = None) -> str:
+def output(
+    arguments: list[str], env: dict[str, str], cwd: Path | None = None, may_fail: bool = False
+) -> str:
+    """What it printed. With `may_fail`, a report counts even if the status says that it is bad."""
     result = subprocess.run(arguments, cwd=cwd, env=env, capture_output=True, text=True)
-    if result.returncode:
+    if result.returncode and not (may_fail and result.stdout):
         raise SystemExit(result.stderr)
     return result.stdout
 
 
-def command(root: Path, *args: str) -> str:
-    return output(module("tilebuild", *args), environment(), root)
+def command(root: Path, *args: str, may_fail: bool = False) -> str:
+    return output(module("tilebuild", *args), environment(), root, may_fail)
 
 
 def build(root: Path, *options: str) -> Path:

@@ -156,7 +156,7 @@ class Dispatcher:
     def _configs_lines(self) -> Iterator[str]:
         first, counts = self.variants[0].number, {}
         for arch, variants in self._by_arch().items():
-            rows = {}
+            rows: dict[str, None] = {}
             for built in sorted(variants, key=lambda built: built.variant.order):
                 values = (parameter.values[built.number - first] for parameter in self._constants)
                 texts = (self._wording.literal(v) for v in values if isinstance(v, Constant))

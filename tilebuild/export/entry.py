@@ -110,7 +110,7 @@ def _enums(enums: Enums) -> Iterator[str]:
 
 
 def _fatbins(bundle: Bundle, variants: Sequence[Built]) -> Iterator[str]:
-    """As 64-bit words: C99 promises no string of over 4,095 bytes, and single bytes compile slowly."""
+    """As 64-bit words. C99 promises no string of over 4,095 bytes, and bytes compile slowly."""
     numbers = {ref: n for n, ref in enumerate(dict.fromkeys(v.variant.fatbin for v in variants))}
     for ref, number in numbers.items():
         data = bundle.read(ref)
