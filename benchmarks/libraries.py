@@ -1,5 +1,6 @@
 """The libraries that get a pack. `python -m benchmarks.libraries NAME` runs one's sweep, and
 `python -m benchmarks.libraries NAME new` times its first step at sizes that the sweep did not name.
+One more word, `pack`, activates its pack first.
 """
 
 import importlib
@@ -118,7 +119,7 @@ def new_steps(name: str, count: int = 6) -> Sequence[Callable[[], object]]:
     if name == "rows":
         return [partial(rows, draw(2048), draw(32767), draw(40)) for _ in range(2 * count)]
     if name == "gemm":
-        return [partial(gemm, draw(4096)) for _ in range(count)]
+        return [partial(gemm, draw(4096)) for _ in range(2 * count)]
     loaded = own["load"]("gemma")
     return [partial(own["request"], loaded, draw(8), draw(2048)) for _ in range(count)]
 

@@ -88,3 +88,11 @@ def sample(scratch: Path) -> Path:
     root = build_for_gpu(shutil.copytree(REPOSITORY / "sample_pkg", scratch / "sample"))
     sys.path.insert(0, str(root / "src"))
     return root / "src"
+
+
+def export(root: Path, *arguments: str | Path) -> None:
+    """Exports its bundle as c/demo.c, and runs the C compiler with these arguments."""
+    command(root, "export", "--prefix=demo", "--output=c")
+    subprocess.run(
+        ["cc", "-O2", "-Ic", *arguments, "-ldl", "-lm", "-pthread"], cwd=root, check=True
+    )

@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import packs, workloads
-from benchmarks.measure import Result, compare
+from benchmarks import libraries, packs
+from benchmarks.measure import Result, figure
 
 EIGHT_BILLION = {
     "num_hidden_layers": 32,
@@ -29,21 +29,17 @@ def measure(scratch: Path) -> Iterator[Result]:
         return [*map(float, printed.splitlines()[-1].split())]
 
     seconds, *_ = recorded("small")
-    yield compare(
-        "a request of two layers: a prefill and two steps", "the limit", "s", [seconds], [0.5], 1
-    )
+    yield figure("a request of two layers: a prefill and two steps", seconds, "s", 0.5)
     _, billions, gigabytes = recorded("large")
-    yield compare(
-        f"peak memory, {billions:.1f} billion parameters", "the limit", "GB", [gigabytes], [4], 1
-    )
+    yield figure(f"peak memory, {billions:.1f} billion parameters", gigabytes, "GB", 4)
 
 
 if __name__ == "__main__":
-    is_large, times = sys.argv[1] == "large", []
-    model = workloads.models()["load"]("llama", **EIGHT_BILLION if is_large else {})
-    for shape in workloads.named("llama").new_shapes(3 if is_large else 20):
+    is_large, times, script = sys.argv[1] == "large", [], libraries.example("gemma")
+    model = script["load"]("llama", **EIGHT_BILLION if is_large else {})
+    for number in range(3 if is_large else 20):
         start = time.perf_counter()
-        workloads.models()["request"](model, *shape)
+        script["request"](model, 1 + number % 8, 1 + number * 397 % 2048)
         times.append(time.perf_counter() - start)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     print(statistics.median(times), model.num_parameters() / 1e9, peak / 1e9)

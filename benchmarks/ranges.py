@@ -47,6 +47,10 @@ def measure(scratch: Path) -> Iterator[Result]:
         yield figure(f"{name}: variants", listing["variants"], "", limits[1])
         size = sum(file.stat().st_size for file in root.glob("*/_tilebuild/*"))
         yield figure(f"{name}: bundle", size / 1e6, "MB", limits[3])
+        start = time.perf_counter()
+        packs.export(root, "-c", "c/demo.c", "-o", "c/demo.o")
+        yield figure(f"{name}: export and cc -O2", time.perf_counter() - start, "s", 15)
+        shutil.rmtree(root / "c")
         options = "--json", "--pretend=H100", f"--points={POINTS.get(name, 10_000)}"
         (root / "coverage.json").write_text(report := run(root, "coverage", name, *options))
         for sweep in json.loads(report)["sweeps"]:

@@ -1,69 +1,65 @@
-"""A tuning table's choice on new shapes, beside the best shipped candidate."""
+"""What a tuning table costs to record, and how well it chooses on new shapes."""
 
 import importlib
 import json
+import shutil
 import statistics
-import sys
-import threading
+import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import packs, traffic_packs, workloads
-from benchmarks.measure import Result, compare
+import tilebuild
+from benchmarks import libraries, packs, ranges
+from benchmarks.measure import Result, compare, gpu_time, interleave
+from tilebuild.cutile import hooks
 
-SEARCHING = ("llama", "flashinfer")
-RECORDED, NEW = 8, 30
+NAME = "gemm"
 
 
 def measure(scratch: Path) -> Iterator[Result]:
-    gpu = threading.Lock()  # two processes on one GPU would spoil each other's timings
+    def seconds_to_record(copy: str, *options: str) -> float:
+        root, start = shutil.copytree(ranges.pack_of(NAME), scratch / copy), time.perf_counter()
+        ranges.run(root, "record", NAME, *options, new=True)
+        return time.perf_counter() - start
 
-    def rows_of(name: str) -> Any:
-        with gpu:
-            traffic_packs.record(scratch / name, name, count=RECORDED)
-        # The rest of the sweep, which keeps those winners.
-        traffic_packs.record(scratch / name, name, "--pretend", "H100")
-        env = packs.environment(packs.build(scratch / name), compiler=False)
-        with gpu:
-            return json.loads(packs.output(packs.module(__name__, name), env).splitlines()[-1])
+    root = shutil.copytree(ranges.pack_of(NAME), scratch / "pack")
+    ranges.run(root, "record", NAME)
+    environment = packs.environment(packs.build(root), compiler=False)
+    rows = json.loads(packs.output(packs.module(__name__), environment).splitlines()[-1])
+    chosen, best, counts = zip(*rows, strict=True)
+    worst = max(a / b for a, b, _ in rows)
+    print(f"{len(rows)} searches of up to {max(counts)} candidates; worst {worst:.2f}")
+    means = [statistics.geometric_mean(chosen)], [statistics.geometric_mean(best)]
+    yield compare("the table's choice", "the best shipped", "us", *means, 1.1)
 
-    with ThreadPoolExecutor() as pool:
-        measured = [*pool.map(rows_of, SEARCHING)]
-    for name, rows in zip(SEARCHING, measured, strict=True):
-        chosen, best, counts = zip(*rows, strict=True)
-        worst = max(a / b for a, b, _ in rows)
-        print(f"{name}: {len(rows)} searches of up to {max(counts)} candidates; worst {worst:.2f}")
-        means = [statistics.geometric_mean(chosen)], [statistics.geometric_mean(best)]
-        yield compare(f"{name}: the table's choice", "the best shipped", "us", *means, 1.1)
+    # --fresh does not use the last build.
+    times = [seconds_to_record("built")], [seconds_to_record("jit", "--fresh")]
+    yield compare(f"recording the searches of {len(rows)} shapes", "the JIT", "s", *times, 1 / 20)
 
 
-def _child(name: str) -> list[tuple[float, float, int]]:
-    import tilebuild
-    from benchmarks.replay import Launch
-    from tilebuild.cutile import hooks
-
-    importlib.import_module(f"{name}_pack")
+def _child() -> list[tuple[float, float, int]]:
+    importlib.import_module(f"{NAME}_pack")
     (launch, search), rows = hooks.public(), []
 
     def checked(given: hooks.Search) -> Any:
-        def time_of(config: Any) -> float:
-            call = Launch(given.grid_fn(config), given.kernel_for(config), given.args_fn(config))
-            return call.times(tilebuild.launch)[0]
+        def run(config: Any) -> None:
+            stream = importlib.import_module("torch").cuda.current_stream()
+            call = given.grid_fn(config), given.kernel_for(config), given.args_fn(config)
+            tilebuild.launch(stream, *call)
 
         result = search(given)
-        times = {id(found): time_of(found.config) for found in result.successes}
+        timers = {id(x): gpu_time(partial(run, x.config)) for x in result.successes}
+        times = {key: min(samples) for key, samples in interleave(timers, 5).items()}
         rows.append((times[id(result.best)], min(times.values()), len(times)))
         return result
 
     hooks.set_public(launch, checked)
-    workload = workloads.named(name)
-    request = workload.load()
-    for shape in workload.new_shapes(NEW):
-        request(*shape)
+    for step in libraries.new_steps(NAME):
+        step()
     return rows
 
 
 if __name__ == "__main__":
-    print(json.dumps(_child(sys.argv[1])))
+    print(json.dumps(_child()))

@@ -1,0 +1,91 @@
+"""`tilebuild compare` finds a wrong result, and takes nothing else for one."""
+
+import json
+import shutil
+import sys
+
+import pytest
+
+from projects import TESTS, run
+from tilebuild.runtime import driver
+
+pytestmark = pytest.mark.gpu
+
+KERNELS = """
+import cuda.tile as ct
+
+@ct.kernel
+def add(a, out):
+    ct.store(out, (0,), ct.load(a, (0,), (16,)) + ct.load(out, (0,), (16,)))
+
+@ct.kernel
+def gather(parts, out):
+    ct.store(out, (0,), ct.load(parts[0], (0,), (16,)) + ct.load(parts[1], (0,), (16,)))
+
+@ct.kernel
+def centre(x, out):
+    row = ct.load(x, (ct.bid(0), 0), (1, 1024), padding_mode=ct.PaddingMode.ZERO)
+    ct.store(out, (ct.bid(0),), ct.sum(row - ct.sum(row) / 1024, 1))
+
+@ct.kernel
+def tally(x, out):
+    ct.atomic_add(out, 0, ct.sum(ct.load(x, (ct.bid(0),), (16,))))
+"""
+TABLES = """
+[kernel.add]
+args = { a = "float32[:]", out = "float32[:]" }
+[kernel.gather]
+args = { parts = "list[float32[:]]", out = "float32[:]" }
+[kernel.centre]
+args = { x = "float32[:, :]", out = "float32[:]" }
+[kernel.tally]
+args = { x = "float32[:]", out = "float32[:]" }
+"""
+PROGRAM = """
+import multiprocessing, cupy, torch, tilebuild, cuda.tile as ct
+from PKG import kernels as k
+
+def in_a_child():
+    a = cupy.ones(16, "float32")
+    tilebuild.launch(0, (1,), tilebuild.load("PKG").add, (a, a))
+    assert a.sum() == 32
+
+if __name__ == "__main__":
+    x = torch.arange(40.0, device="cuda")
+    ct.launch(0, (1,), k.add, (x[1:17], x[9:25]))
+    assert x[9:11].tolist() == [10, 12]
+    out = torch.full((40,), torch.nan, device="cuda")
+    ct.launch(0, (1,), k.gather, ([x[:16], x[24:]], out))
+    ct.launch(0, (32,), k.centre, (torch.randn(32, 1024, device="cuda"), out))
+    ct.launch(0, (4096,), k.tally, (torch.randn(65536, device="cuda"), out))
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        ct.launch(torch.cuda.current_stream(), (1,), k.add, (x, out))
+    (child := multiprocessing.get_context("spawn").Process(target=in_a_child)).start()
+    child.join()
+    assert child.exitcode == 0
+"""
+
+
+def test_views_lists_noise_atomics_and_children_are_no_difference(project, torch, cupy):
+    project.configure(TABLES, KERNELS, top='layouts = "strided"')
+    project.build("--archs", driver.device(0).arch)
+    command = "--", sys.executable, "-Wignore", project.write("program.py", PROGRAM)
+    report = json.loads(project.cli("compare", "--json", *command))
+    found = {name.rpartition(":")[2]: kernel for name, kernel in report["kernels"].items()}
+    assert found["add"]["launches"]["equal"] == 2 and found["gather"]["verdict"] == "equal"
+    assert {found[name]["verdict"] for name in ("centre", "tally")} <= {"equal", "within rounding"}
+    assert all(0.1 < kernel["time_ratio"] < 10 for kernel in found.values())
+    assert [item["why"] for item in report["not_compared"]] == ["the stream was capturing a graph"]
+
+
+def test_the_wrong_result_of_a_release_is_reported(tmp_path, torch):
+    if driver.device(0).arch != "sm_90":
+        pytest.skip("the bundle is for sm_90")
+    root = shutil.copytree(TESTS / "fixtures/format2/wrong", tmp_path / "wrong")
+    code = "import torch, cuda.tile as ct, narrow.kernels as k\n"
+    code += "ct.launch(0, (1,), k.narrow, (torch.zeros(16).cuda(), {}))"
+    command = sys.executable, "-m", "tilebuild", "compare", "--package=narrow", "--", sys.executable
+    assert "1 equal" in run(*command, "-c", code.format(20), cwd=root)
+    output = run(*command, "-c", code.format(77), cwd=root, status=1)
+    assert "16 of 16 elements of 'out': [0] is 177.0, and the JIT's is -79.0" in output
+    assert "narrow.kernels:narrow" in output and "N = 77" in output

@@ -1,0 +1,87 @@
+"""`activate = true`: an installed wheel serves a program that does not know of it."""
+
+import sys
+import sysconfig
+
+import pytest
+
+from projects import FILL, FILL_TABLE, TESTS, run
+
+PYPROJECT = """
+[build-system]
+requires = ["setuptools", "tilebuild"]
+build-backend = "setuptools.build_meta"
+[project]
+name = "PKG"
+version = "1"
+[tool.setuptools]
+packages = ["PKG"]
+"""
+PROGRAM = """
+import multiprocessing, sys, standin
+
+def work():
+    standin.attach()
+    from cuda.tile import launch
+    import library
+    launch(standin.STREAM0, (1,), library.fill, (standin.Array(64), 16))
+    print(sys.modules["tilebuild"].stats() if "tilebuild" in sys.modules else "alone", flush=True)
+
+if __name__ == "__main__":
+    (child := multiprocessing.get_context("spawn").Process(target=work)).start()
+    child.join(), work()
+"""
+PIP, UV = (sys.executable, "-m", "pip"), (sys.executable, "-m", "uv", "pip")
+INSTALLERS = {
+    "pip": lambda python, root: (*PIP, "--python", python, "install", *root.glob("dist/*.whl")),
+    "uv": lambda python, root: (*UV, "install", "--python", python, *root.glob("dist/*.whl")),
+    "editable": lambda python, root: (
+        *(*PIP, "--python", python, "install", "--no-build-isolation", "-e", root),
+    ),
+}
+SERVED = "{'hits': 1, 'slow': 0, 'jit': 0, 'misses': 0}\n"
+
+
+@pytest.fixture
+def installed(project, tmp_path):
+    """Gives a function that installs the pack in an environment which sees this one's packages."""
+    project.write("pyproject.toml", PYPROJECT)
+    table = FILL_TABLE.replace("fill", '"library:fill"')
+    project.configure(table, None, top='layouts = "packed"\nactivate = true')
+    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
+    python, [site] = tmp_path / "env/bin/python", tmp_path.glob("env/lib/*/site-packages")
+    (site / "0.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})")
+    (site / "library.py").write_text(FILL), (site / "program.py").write_text(PROGRAM)
+    (site / "tests.pth").write_text(str(TESTS))
+
+    def install(installer="pip"):
+        run(python, "-Pm", "build", "-wnx", cwd=project.root)
+        run(*INSTALLERS[installer](python, project.root))
+        return lambda *args, **options: run(python, *args, cwd=tmp_path, **options), site
+
+    return install
+
+
+@pytest.mark.parametrize(
+    "installer", ["pip", *(pytest.param(x, marks=pytest.mark.slow) for x in ("uv", "editable"))]
+)
+def test_an_unedited_program_uses_it_until_it_is_uninstalled(installed, project, installer):
+    python, site = installed(installer)
+    assert python("-m", "program", TILEBUILD_STRICT=1) == SERVED * 2
+    python("-c", "import sys; assert not [m for m in sys.modules if m.startswith('tilebuild')]")
+    python("-m", "pip", "uninstall", "-y", project.name)
+    assert not [*site.glob(f"*{project.name}*")]
+    assert python("-m", "program") == "alone\n" * 2
+
+
+def test_a_pack_that_cannot_serve_warns_once_and_leaves_the_jit(installed, project):
+    python, site = installed()
+    once = "-c", "import program; program.work(), program.work()"
+    assert "'hits': 0" in (output := python(*once, TILEBUILD_DISABLE=1)) and "Warn" not in output
+    (site / "library.py").write_text(FILL.replace(", 5,", ", 55,"))
+    output = python(*once)
+    assert output.count("RuntimeWarning") == 1 and "'jit': 2" in output
+    (site / project.name / "_tilebuild/manifest.json").write_text("{")
+    output = python(*once)
+    assert output.count("the JIT stays in use") == 1 and "'hits': 0" in output
+    assert "BundleError" in python(*once, status=1, TILEBUILD_STRICT=1)

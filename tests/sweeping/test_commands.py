@@ -1,0 +1,99 @@
+"""One script under `record` and `coverage`, on the pretend GPU."""
+
+import json
+import tomllib
+
+import pytest
+
+from projects import variants_of
+
+LIBRARY = """
+import cuda.tile as ct
+
+@ct.kernel
+def mean(x, N: ct.Constant[int], TILE: ct.Constant[int], MASKS: ct.Constant[bool]):
+    tile = ct.load(x, (ct.bid(0),), (TILE,)) * (1.0 / N)
+    if MASKS:
+        tile = ct.where(ct.arange(TILE, dtype=ct.int32) < N, tile, 0.0)
+    ct.store(x, (ct.bid(0),), tile)
+
+def run(x):
+    n = len(x)
+    tile = 8 if 3001 <= n < 3004 else 16 if n < 700 else 64
+    ct.launch(0, (ct.cdiv(n, tile),), mean, (x, n, tile, n % tile != 0))
+"""
+SWEEP = """
+import cupy, library, tilebuild
+def step(n):
+    {before}
+    library.run(cupy.zeros(n, "float32"))
+tilebuild.sweep(step, n={sizes})
+"""
+QUICK = "--pretend=H100", "--points=200"
+
+
+@pytest.fixture
+def pack(rows_pack):
+    rows_pack.write("library.py", LIBRARY)
+    rows_pack.file = rows_pack.root / "tile.recorded.toml"
+
+    def sweep(command, sizes, *options, before="pass", **expected):
+        script = SWEEP.format(sizes=sizes, before=before)
+        return rows_pack.under(command, script, *QUICK, *options, **expected)
+
+    rows_pack.sweep = sweep
+    return rows_pack
+
+
+def test_a_range_is_served_by_few_variants_and_recording_again_changes_nothing(pack):
+    everything = "range(1, 100_000)"
+    assert "200 random points in a row needed no new variant" in pack.sweep("record", everything)
+    text, variants = pack.file.read_text(), [v for *_, v in variants_of(pack.build())]
+    assert {v.params[2].text for v in variants} == {"8", "16", "64"} and len(variants) < 20
+    output = pack.sweep("coverage", everything, "--fail-on=unused")
+    assert "that `record` did not draw" in output and "0 missed" in output
+    assert "the longest stall" in output
+    assert "all 1,000 points" in pack.sweep("coverage", "range(2500, 3500)")
+    assert "this adds 0 variants" in pack.sweep("record", everything)
+    assert pack.file.read_text() == text
+
+
+def test_a_miss_is_shown_once_with_its_count_and_smallest_point(pack):
+    assert "it ran all 699 points" in pack.sweep("record", "range(1, 700)")
+    pack.build()
+    output = pack.sweep("coverage", "range(1, 3000)", status=1)
+    assert "as at n=700" in output and output.count("miss: ") <= 4 and len(output) < 3000
+    output = pack.sweep("coverage", "range(690, 710)", "--json", status=1)
+    report = json.loads(output[output.index("{") :])
+    assert report["launches"]["missed"] == 10 == sum(miss["count"] for miss in report["misses"])
+    assert "this adds 0 " not in pack.sweep("record", "range(1, 3000)")
+    pack.build()
+    pack.sweep("coverage", "range(1, 3000)")
+
+
+def test_a_step_that_raises_fails_the_command_and_keeps_the_rest(pack):
+    output = pack.sweep("record", [5, 6, 7, 800], before="1 / (n - 6)", status=1)
+    assert "raised at 1 of 4 points" in output and "n=6" in output and "ZeroDivision" in output
+    assert "800" in pack.file.read_text()
+
+
+def test_ctrl_c_keeps_what_was_found_and_claims_nothing(pack):
+    stop = "if n == 40: raise KeyboardInterrupt"
+    assert "claims nothing" in pack.sweep("record", "range(1, 99)", before=stop, status=130)
+    assert "library:mean" in tomllib.loads(pack.file.read_text())["kernel"]
+
+
+def test_a_call_that_the_jit_refuses_is_left_out(pack):
+    refused = "library.ct.launch(0, (1,), library.mean, (cupy.zeros(48, 'f'), 48, 48, False))"
+    assert "the JIT would refuse the call" in pack.sweep("record", [16], before=refused)
+    assert {v.params[2].text for *_, v in variants_of(pack.build())} == {"16"}
+
+
+def test_without_a_sweep_a_kept_size_and_a_hole_among_tiles_are_named(pack):
+    pack.write("library.py", LIBRARY.replace("(1.0 / N)", "ct.static_eval(N % 7)"))
+    code = """import cupy, library
+for n, tile in (7, 16), (100, 32), (1001, 256):
+    library.ct.launch(0, (1,), library.mean, (cupy.zeros(n, "f"), n, tile, False))"""
+    output = pack.under("record", code, *QUICK)
+    [size, hole] = [line for line in output.splitlines() if "warning" in line]
+    assert " N" in size and "sweep" in size and "TILE" in hole and "64, 128" in hole
