@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-pythons lint schema benchmarks clean
+.PHONY: demo test test-slow test-pythons lint internals schema benchmarks clean
 
 demo:
 	PYTHON=$(PYTHON) bash examples/demo.sh
@@ -25,6 +25,10 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/mypy examples/combine.py examples/*_pack/*.py examples/*_pack/*/__init__.py
+
+# The private names of cuda-tile that tilebuild uses, and that the installed release lacks.
+internals: .venv/ready
+	$(BIN)/python -m tilebuild.cutile.internals
 
 schema: .venv/ready
 	$(BIN)/python -m tilebuild.spec.keys >tilebuild/tile.schema.json

@@ -108,7 +108,7 @@ def test_a_project_is_not_told_to_require_itself(pack):
     pack.write("PKG/kernels.py", FILL)
     pack.write("PKG.egg-info/METADATA", "Name: PKG\nVersion: 1\n")
     pack.write("PKG.egg-info/top_level.txt", "PKG\n")
-    code = CALLS.format([ONE]).replace(", library", ", PKG.kernels as library")
+    code = CALLS.format([ONE]).replace(", library", ", PKG.kernels as library", 1)
     assert "==" not in pack.under("record", code, *H100)
 
 
@@ -118,7 +118,9 @@ def test_verify_asks_for_a_pin_and_the_checks_notice_drift(pack):
     pyproject += '[tool.setuptools]\npackages = ["PKG"]\n[project]\nname = "PKG"\nversion = "1"\n'
 
     def verified(*requirements):
-        pack.write("pyproject.toml", f"{pyproject}dependencies = {['tilebuild', *requirements]}")
+        pack.write(
+            "pyproject.toml", f"{pyproject}dependencies = {['tilebuild>=0.3', *requirements]}"
+        )
         pack.run(sys.executable, "-Pm", "build", "-wnx")
         return pack.cli("verify", *pack.root.glob("dist/*.whl"))
 

@@ -64,7 +64,7 @@ def test_a_miss_is_shown_once_with_its_count_and_smallest_point(pack):
     output = pack.sweep("coverage", "range(1, 3000)", status=1)
     assert "as at n=700" in output and output.count("miss: ") <= 4 and len(output) < 3000
     output = pack.sweep("coverage", "range(690, 710)", "--json", status=1)
-    report = json.loads(output[output.index("{") :])
+    report = json.loads(output[output.index("{\n") :])
     assert report["launches"]["missed"] == 10 == sum(miss["count"] for miss in report["misses"])
     assert "this adds 0 " not in pack.sweep("record", "range(1, 3000)")
     pack.build()
@@ -90,7 +90,7 @@ def test_a_call_that_the_jit_refuses_is_left_out(pack):
 
 
 def test_without_a_sweep_a_kept_size_and_a_hole_among_tiles_are_named(pack):
-    pack.write("library.py", LIBRARY.replace("(1.0 / N)", "ct.static_eval(N % 7)"))
+    pack.write("library.py", LIBRARY.replace("(1.0 / N)", "ct.static_eval(len(str(N)))"))
     code = """import cupy, library
 for n, tile in (7, 16), (100, 32), (1001, 256):
     library.ct.launch(0, (1,), library.mean, (cupy.zeros(n, "f"), n, tile, False))"""

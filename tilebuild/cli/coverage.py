@@ -96,7 +96,7 @@ def _summary(report: dict[str, Any], idle: list[Any]) -> Iterator[str]:
     yield (
         f"{report['package']}{where}: {hits} variants hit, "
         f"{slow} hit on a slow layout, {misses} misses, {unused} never used "
-        f"({unused - len(idle)} of those stand behind variants that were used)"
+        f"({unused - len(idle)} of those are for other layouts or points)"
     )
 
 

@@ -67,11 +67,15 @@ def _installed(pin: str) -> str:
         fits = requirements.admits(pin, version)
     except ImportError:
         raise Error("not installed; the extra tilebuild[build] brings it") from None
-    if not fits:
+    if fits:
+        return version
+    if requirements.name_of(pin) != "cuda-tile":
         raise Error(
             f"{version} does not meet {pin}; the extra tilebuild[build] brings one that does"
         )
-    return version
+    if problem := versions.why_cannot_build():
+        raise Error(problem)
+    return versions.why_cannot_lift() or " ".join(versions.untested())
 
 
 def _compiler() -> str:

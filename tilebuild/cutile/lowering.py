@@ -3,23 +3,26 @@
 import base64
 import hashlib
 import typing
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import cuda.tile as ct
 from cuda.tile import _compile
-from cuda.tile._passes import ast2hir, dataflow_analysis
+from cuda.tile._passes import ast2hir
 
 from tilebuild.bundle.expressions import Lifting
-from tilebuild.bundle.model import Hints, Param, ordered_pairs, runtime_names
-from tilebuild.cutile import kernels, loops, memory
-from tilebuild.cutile.lifting.folding import following_symbols
-from tilebuild.cutile.lifting.tracing import Tracer
+from tilebuild.bundle.model import Hints, Param, runtime_names
+from tilebuild.cutile import kernels, memory
 from tilebuild.cutile.model import Lowered, Rejected, Signature, Target, Use
-from tilebuild.cutile.patching import wrapped
-from tilebuild.cutile.signatures import assume_divisor, lifted_in_ir, signature_of
+from tilebuild.cutile.signatures import signature_of
+
+_FOREIGN = (
+    "it makes the foreign call {!r}, whose library tilebuild cannot link. Leave this kernel out, "
+    "and the JIT will compile it."
+)
 
 
 def lower(
@@ -69,42 +72,32 @@ def translate(
 ) -> tuple[Any, dict[str, Lifting]]:
     """cuda-tile's keeper of each signature's IR, as `export_kernel` would make it; and by symbol,
     what the code of those with lifted constants needs."""
-    tracers = [s.lifting and Tracer(s.params, dict(s.lifting.example)) for s in signatures]
-    keeper = keeper_of(kernel, signatures, tracers, target)
-    names, liftings = tuple(kernels.parameters_of(kernel)), dict[str, Lifting]()
+    keeper_with, liftings = partial(keeper_of, kernel, signatures, target), dict[str, Lifting]()
+    params = (param for signature in signatures for param in signature.params)
+    if any(s.lifting for s in signatures) or any(getattr(p, "lifted", None) for p in params):
+        from tilebuild.cutile.lifting import translating
 
-    def prepare(transform: Any, body: Any, version: Any, known: Any) -> Any:
-        if tracer and signature.lifting:
-            liftings[signature.symbol] = tracer.make_parameters(
-                body, known, signature.lifting.loops
-            )
-        elif pairs := ordered_pairs(signature.params):  # only a variant of release 0.2 has any
-            _compile.eliminate_assign_ops(body)
-            ordered = {(names[stop], names[step]) for stop, step in pairs}
-            loops.run_once(body, lifted_in_ir(body, names, signature.params), ordered)
-        return transform(body, version, known)
-
-    with (
-        wrapped(dataflow_analysis, "_register_leaf_param", assume_divisor),
-        wrapped(_compile, "_transform_ir", prepare),
-    ):
-        for index, signature in enumerate(signatures):  # noqa: B007
-            with following_symbols() if (tracer := tracers[index]) else nullcontext():
-                keeper.get_final_ir(index)
+        names = tuple(kernels.parameters_of(kernel))
+        keeper, liftings = translating.translate(keeper_with, names, signatures)
+    else:
+        keeper = keeper_with([{}] * len(signatures))
+    for index in range(len(signatures)):
+        for op in keeper.get_final_ir(index).traverse():
+            if op.op.endswith("foreign_call"):
+                raise ct.TileError(_FOREIGN.format(op.symbol_name), op.loc)
     return keeper, liftings
 
 
 def keeper_of(
-    kernel: Any, signatures: Sequence[Signature], tracers: Sequence[Tracer | None], target: Target
+    kernel: Any, signatures: Sequence[Signature], target: Target, given: Sequence[Mapping[int, Any]]
 ) -> Any:
-    """It makes a signature's IR when it is first asked for that."""
-    pairs = zip(signatures, tracers, strict=True)
+    """It makes a signature's IR when it is first asked for that. `given` has, for each, the
+    constraints that stand in for some of its params."""
+    pairs = zip(signatures, given, strict=True)
     return _compile._IrKeeper(
         ann_func=kernel._annotated_function,
         func_hir=ast2hir.get_function_hir(kernel._pyfunc, mode=ast2hir.HirMode.ENTRY_POINT),
-        signatures=[
-            signature_of(s.symbol, s.params, t.constraints() if t else None) for s, t in pairs
-        ],
+        signatures=[signature_of(s.symbol, s.params, own) for s, own in pairs],
         bytecode_version=_compile.parse_bytecode_version(target.bytecode_version),
         sm_arch=target.arch,
         log_cutile_ir=False,

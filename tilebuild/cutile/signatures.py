@@ -5,7 +5,6 @@ from typing import Any
 
 import cuda.tile as ct
 from cuda.tile import compilation as cc
-from cuda.tile._passes import dataflow_analysis
 
 from tilebuild.bundle.constants import Constant, import_name
 from tilebuild.bundle.dtypes import per_16_bytes
@@ -34,23 +33,13 @@ def constant_holding(value: Any) -> Any:
 
 def scalar(dtype: str, divisor: int = 1) -> Any:
     made = cc.ScalarConstraint(cutile.dtype(dtype))
-    object.__setattr__(made, "divisor", divisor)  # cuda-tile has no such field; see assume_divisor
+    object.__setattr__(made, "divisor", divisor)  # cuda-tile has no such field; lifting reads it
     return made
 
 
 def count_passed(params: Sequence[Param]) -> int:
     """How many scalars and arrays these hold."""
     return sum(not isinstance(leaf, Constant) for leaf in leaves(params))
-
-
-def assume_divisor(register: Any, state: Any, constraint: Any, values: Any, *rest: Any) -> None:
-    """Wraps the step that tells cuda-tile's dataflow analysis what holds for a parameter."""
-    if (divisor := getattr(constraint, "divisor", 1)) > 1:
-        known = dataflow_analysis.ALWAYS_TRUE_PREDICATE.replace(div_by=divisor)
-        state.tracker.update(values[0], known)
-        state.list_array_tracker.update(values[0], dataflow_analysis.ALWAYS_TRUE_AGG_PREDICATE)
-    else:
-        register(state, constraint, values, *rest)
 
 
 def indices_in_ir(params: Sequence[Param]) -> Iterator[tuple[ParamLeaf, int]]:

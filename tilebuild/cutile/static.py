@@ -4,10 +4,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from cuda.tile._ir import static_eval_ops
-from cuda.tile._ir.ir import Builder
-from cuda.tile._passes import hir2ir
-
 from tilebuild.cutile.lowering import front_end, translate
 from tilebuild.cutile.model import Rejected, Signature, Target
 from tilebuild.cutile.patching import wrapped
@@ -20,6 +16,9 @@ _Results = dict[tuple[tuple[str, int, int], ...], set[str | None]]
 @contextmanager
 def watching(note: Callable[[Any, list[Any], Any], None]) -> Iterator[None]:
     """`note` gets the location, the inputs and the result of each compile-time expression."""
+    from cuda.tile._ir import static_eval_ops
+    from cuda.tile._ir.ir import Builder
+    from cuda.tile._passes import hir2ir
 
     def evaluate(original: Any, what: Any, inputs: Sequence[Any], *keywords: Any) -> Any:
         result = original(what, inputs, *keywords)

@@ -84,4 +84,4 @@ def _check(orders: Orders, job: Checking, log: Log) -> None:
         from tilebuild.record.comparing.entry import Comparer
 
         (comparer := Comparer(log)).install()
-        sweeping.guide = comparer.sweep
+        sweeping.guide = lambda space: comparer.sweep(space, gate.literals())

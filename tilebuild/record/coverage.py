@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Kind
 from tilebuild.bundle.reader import Bundle
 from tilebuild.record.events import Counts, Event, Narrowed, Swept, Tally, miss_key
@@ -50,6 +51,10 @@ def coverage(bundle: Bundle, events: Sequence[Event]) -> dict[str, Any]:
                     report["unused"].append({**item, "row_used": rows[variant.symbol] in rows_used})
     report |= _counts(events)
     reached = {event.kernel for event in events if isinstance(event, Chosen | Missed)}
+    if any(event.is_sample for event in events if isinstance(event, Swept)):
+        definitions = {name.definition for name in map(KernelId, reached)}
+        for item in report["unused"]:  # other points may need the row
+            item["row_used"] |= item["kernel"].definition in definitions
     report["unreached"] = [
         name
         for name in bundle.kernels

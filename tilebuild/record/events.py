@@ -55,6 +55,7 @@ class Swept(NamedTuple):
     summary: str
     failure: str
     points: Counts | None = None  # under `coverage`
+    is_sample: bool = False  # it left some points untried
 
 
 class Tally(NamedTuple):

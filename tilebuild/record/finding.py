@@ -29,7 +29,7 @@ def find(
             listing.findings = None
         for module in sorted({str(kernel).partition(":")[0] for kernel, _ in found} - read):
             read.add(module)
-            literals.update(sorted({*_numbers_in(module)})[-_MOST_LITERALS:])
+            literals.update(literals_of([module]))
         return frozenset(found)
 
     explorer, claim = Explorer(space, observe, literals), "it was stopped, so it claims nothing"
@@ -57,6 +57,10 @@ def find(
 def _visit(explorer: Explorer, points: Iterable[Point]) -> None:
     for point in points:
         explorer.visit(point)
+
+
+def literals_of(modules: Iterable[str]) -> set[int]:
+    return {n for module in modules for n in sorted({*_numbers_in(module)})[-_MOST_LITERALS:]}
 
 
 def _numbers_in(module: str) -> Iterator[int]:

@@ -6,13 +6,14 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import islice
 from random import Random
 from typing import Any
 
 from tilebuild.errors import BundleError
 from tilebuild.record.events import Counts, Event, Narrowed, Notice, Swept, Tally, miss_key
-from tilebuild.record.finding import WHOLE
+from tilebuild.record.finding import WHOLE, literals_of
 from tilebuild.runtime import counts, dispatch, entry, packages
 from tilebuild.runtime.outcomes import Chosen, Missed, RanJit
 from tilebuild.sweeping.space import Point, Space
@@ -53,13 +54,19 @@ class Gate:
         self._counted = now
         self._misses.clear()
 
+    def literals(self) -> set[int]:
+        """Of the bundle's modules that are imported. A sweep looks for thresholds among them."""
+        with suppress(BundleError):
+            return literals_of({name.module for name in packages.require(self._package).kernels})
+        return set()
+
     def sweep(self, space: Space, points: int) -> None:
         """All points, or the likely ones and random ones that `record` did not draw."""
         chosen: Iterable[Point] = space.whole()
         claim = f"all {space.size:,} points"
-        if space.size > WHOLE * points:
+        if is_sample := space.size > WHOLE * points:
             drawn = [*islice(space.drawn(1), points)]
-            chosen = [*dict.fromkeys([*space.likely(Random(1)), *drawn])]
+            chosen = [*dict.fromkeys([*space.likely(Random(1), self.literals()), *drawn])]
             claim = f"likely points, and {len(drawn):,} random ones that `record` did not draw"
         verdicts, firsts = [0, 0, 0], dict[object, Point]()
         space.status = lambda: f", {verdicts[2]:,} missed"
@@ -76,7 +83,9 @@ class Gate:
                 verdicts[max(grown, default=0)] += bool(grown)
         finally:
             self.tally()
-            self._log(Swept(f"{space.name}: {claim}", space.failure(), Counts(*verdicts)))
+            self._log(
+                Swept(f"{space.name}: {claim}", space.failure(), Counts(*verdicts), is_sample)
+            )
         for index, (miss, point) in enumerate(firsts.items()):
             small = self._narrowed(space, miss, point) if index < _MOST_NARROWED else point
             self._log(Narrowed(miss, space.text(small)))

@@ -9,7 +9,7 @@ from tilebuild.cutile import versions
 from tilebuild.cutile.model import Rejected
 from tilebuild.errors import ConfigError
 from tilebuild.record import importable
-from tilebuild.record.events import Event, Launched, NotRecorded, Served, Unfit
+from tilebuild.record.events import Event, Launched, Notice, NotRecorded, Served, Unfit
 from tilebuild.record.needs import Needs
 from tilebuild.record.orders import Recording
 
@@ -33,6 +33,8 @@ class Listing:
 
     def add(self, kernel: Any, launch: Launched) -> None:
         name, call, is_swept = launch.kernel, launch.call, self.findings is not None
+        if self._generalizes(name) and (problem := versions.why_cannot_lift()):
+            self._log(Notice(f"warning: every distinct call is recorded. {problem}"))
         self._read_earlier(kernel, launch)
         try:
             need = self._needs.of(kernel, name, call, launch.arch)

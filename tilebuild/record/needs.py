@@ -48,7 +48,7 @@ class Needs:
         if given.keys() != parameters.keys():
             raise Rejected(f"its parameters are now {', '.join(parameters)}")
         specs = tuple(given[parameter] for parameter in parameters)
-        if versions.why_cannot_build():  # its front end cannot be asked
+        if versions.why_cannot_lift():  # its front end cannot be asked
             return Need((name, call), ())
         notes = parameters.values()
         numbers = [_number(spec, note) for spec, note in zip(specs, notes, strict=True)]

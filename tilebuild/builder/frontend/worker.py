@@ -57,7 +57,7 @@ class Worker:
         files = {str(space.get("__file__")) for space in spaces}
         return Survey(
             kernels=self._catalog.names(),
-            notes=self._notes,
+            notes=[*versions.untested(), *self._notes],
             failed=self._failed,
             stamps=stamps(file for file in files if file.endswith(".py")),
             cuda_tile_version=cuda.tile.__version__,
@@ -96,6 +96,8 @@ class Worker:
             return Probe(lowering.use_of(kernel, signature, target), flipped)
 
     def lift(self, batch: Batch, wanted: list[int], target: Target) -> Trace:
+        if problem := versions.why_cannot_lift():
+            raise CompileError(problem)
         from tilebuild.cutile.lifting.entry import lift
 
         with self._catalog.unchanged(batch.kernel, batch.fingerprint) as kernel:

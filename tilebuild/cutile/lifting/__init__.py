@@ -13,5 +13,6 @@ So for every call that meets the conditions, the JIT would take the same steps a
 IR, but for the values of its constants. No value is sampled, and an unforeseen use is a kept one.
 
 `symbols` has the symbols, `folding` puts them through the front end, `holes` turns them into
-parameters, `intervals` shortens the conditions, and `entry` decides what to lift.
+parameters, `intervals` shortens the conditions, `entry` decides what to lift, and `translating`
+makes a lifted variant's IR. A build with no lifted constant imports none of this package.
 """

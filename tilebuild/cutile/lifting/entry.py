@@ -10,8 +10,8 @@ from cuda.tile import _compile
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.expressions import positions_in
 from tilebuild.bundle.model import Param, Scalar
-from tilebuild.cutile import kernels, loops
-from tilebuild.cutile.lifting import flow, holes, likeness
+from tilebuild.cutile import kernels
+from tilebuild.cutile.lifting import flow, holes, likeness, loops
 from tilebuild.cutile.lifting.folding import following_symbols
 from tilebuild.cutile.lifting.intervals import INT32
 from tilebuild.cutile.lifting.tracing import Tracer
@@ -94,10 +94,10 @@ def _unoptimized(
         raise Made(body)
 
     with front_end(kernel, params) as made, wrapped(_compile, "_transform_ir", stop):
-        signature = Signature("trace", tuple(params))
+        signature, given = Signature("trace", tuple(params)), tracer.constraints() if tracer else {}
         try:
             with following_symbols() if tracer else nullcontext():
-                keeper_of(made, [signature], [tracer], target).get_final_ir(0)
+                keeper_of(made, [signature], target, [given]).get_final_ir(0)
         except Made as found:
             [body] = found.args
         if not tracer:

@@ -40,8 +40,6 @@ _USES = {
     "_call_static_def_function": "a compile-time function",
     "getitem_tuple_item_impl": "an index into a tuple",
 }
-_BINARY = ("_binary_arithmetic", "_comparison", "_binary_bitwise", "_bitwise_shift")
-_OTHERS = ("_binary_wrapping_arithmetic_tensorlike", "_divmod_tensorlike", "_tile_reshape")
 _FUNCTIONS = {"sqrt": "fsqrt", "exp": "fexp", "log": "flog", "log2": "flog2"}
 
 
@@ -84,8 +82,13 @@ def following_symbols() -> Iterator[None]:
         (arithmetic_ops, "_tensorlike_negative", partial(_unary, lambda x: -x)),
         (arithmetic_ops, "_tensorlike_positive", partial(_unary, lambda x: +x)),
         (arithmetic_ops, "_tensorlike_invert", partial(_unary, lambda x: ~x)),
-        *((arithmetic_ops, f"{name}_tensorlike", _binary) for name in _BINARY),
-        *((arithmetic_ops, name, lambda own, *args: own(*map(_read, args))) for name in _OTHERS),
+        (arithmetic_ops, "_binary_arithmetic_tensorlike", _binary),
+        (arithmetic_ops, "_comparison_tensorlike", _binary),
+        (arithmetic_ops, "_binary_bitwise_tensorlike", _binary),
+        (arithmetic_ops, "_bitwise_shift_tensorlike", _binary),
+        (arithmetic_ops, "_binary_wrapping_arithmetic_tensorlike", _reading),
+        (arithmetic_ops, "_divmod_tensorlike", _reading),
+        (arithmetic_ops, "_tile_reshape", _reading),
     ]
     with ExitStack() as stack:
         for patch in patches:
@@ -137,6 +140,10 @@ def _run_time(var: Any) -> Any:
 def _read(value: Any) -> Any:
     """What the native code would have got. This keeps the constants in a symbol."""
     return types.var2sym(value) if type(value) is Var else value
+
+
+def _reading(own: Any, *args: Any) -> Any:
+    return own(*map(_read, args))
 
 
 def _real(value: Any) -> Any:

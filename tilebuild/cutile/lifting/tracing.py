@@ -6,8 +6,8 @@ from typing import Any
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.expressions import Argument, Computed, Condition, Lifting
 from tilebuild.bundle.model import Lifted, Param, Scalar
-from tilebuild.cutile import loops, signatures
-from tilebuild.cutile.lifting import flow, folding, holes, intervals
+from tilebuild.cutile import signatures
+from tilebuild.cutile.lifting import flow, folding, holes, intervals, loops
 from tilebuild.cutile.lifting.symbols import Path
 
 _MOST_COMPUTED = 64

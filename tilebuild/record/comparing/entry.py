@@ -40,19 +40,27 @@ class Comparer:
     def __init__(self, log: Callable[[Event], None]) -> None:
         self._log, self._lock = log, threading.Lock()
         self._seen: set[object] = set()
-        self._is_sweeping = False
+        self._is_sweeping, self._count = False, 0
 
     def install(self) -> None:
         vars(sys.modules["tilebuild"])["launch"] = self.launch
         after_import("cuda.tile", lambda: hooks.set_public(self.launch))
 
-    def sweep(self, space: Space) -> None:
-        """A spread, and then likely points. Each variant is compared where it is first reached."""
-        self._is_sweeping = True
+    def sweep(self, space: Space, literals: set[int]) -> None:
+        """A spread, the likely points, and random ones for as long as they reach new variants. Each
+        variant is compared only where it is first reached."""
+        self._is_sweeping, idle = True, 0
+        space.status = lambda: f", {self._count:,} launches compared"
         try:
-            likely = space.likely(Random(0))
-            for point in dict.fromkeys([*space.spread(_POINTS), *likely[:_POINTS]]):
+            first = dict.fromkeys([*space.spread(_POINTS), *space.likely(Random(0), literals)])
+            for point in first:
                 space.run(point)
+            others = space.whole() if space.size <= 4 * _POINTS else space.drawn(0)
+            for point in (point for point in others if point not in first):
+                before = self._count
+                space.run(point)
+                if (idle := idle + 1 if self._count == before else 0) == _POINTS:
+                    break
         finally:
             self._is_sweeping = False
             self._log(Swept(f"{space.name}: {space.runs:,} points", space.failure()))
@@ -96,6 +104,7 @@ class Comparer:
                     partial(_jit, handle, grid, live),
                 )
                 verdict, detail, ratio = _compared(arguments, ours, jits, may_round, call, handle)
+        self._count += 1
         if verdict == DIFFERENT:
             detail += f"\n  in the call {text}, on the grid {grid}"
         self._log(

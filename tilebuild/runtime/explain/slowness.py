@@ -17,7 +17,7 @@ _UNUSED = {
     "base": "the aligned address of '{name}'",
     "distinct": "the distinct elements of '{name}'",
 }
-_CURE_OF_EXTENT = "Pad that axis, build more `layouts`"
+_CURE_OF_EXTENT = "Pad that axis"
 _CURE = (
     "Pass a contiguous, 16-byte aligned array, give the array's own contiguous axis as `::1` in "
     "tile.toml"
@@ -42,10 +42,7 @@ def why_slow(
     if shortfall:
         name = argument_name(shortfall, kernel.names, call)
         unused = _UNUSED[shortfall.about].format(name=name, axis=shortfall.axis)
-        return (
-            f"{head} the JIT's code, which would make use of {unused}. Build more `layouts`, "
-            "remove the array's pinned `layout`, or record this call."
-        )
+        return f"{head} the JIT's code, which would make use of {unused}. Record this call."
     return None
 
 
