@@ -13,6 +13,7 @@ def measure(scratch: Path) -> Iterator[Result]:
     for name, count in ("one", 1), ("many", 1000):
         root = packs.build_for_gpu(packs.write(scratch, name, packs.numbered_table(count)))
         packs.export(root, Path(__file__).with_name("export.c"), "-o", "timer")
+        subprocess.run([root / "timer", "1"], capture_output=True)  # it reads the driver's files
         first, ours, bare = json.loads(subprocess.check_output([root / "timer", str(count)]))
         yield compare(
             f"a launch among {count:,} variants", "cuLaunchKernel", "us", ours, bare, 1.05

@@ -70,7 +70,8 @@ def test_views_lists_noise_atomics_and_children_are_no_difference(project, torch
     project.configure(TABLES, KERNELS, top='layouts = "strided"')
     project.build("--archs", driver.device(0).arch)
     command = "--", sys.executable, "-Wignore", project.write("program.py", PROGRAM)
-    report = json.loads(project.cli("compare", "--json", *command))
+    output = project.cli("compare", "--json", *command)
+    report = json.loads(output[output.index("{\n") :])
     found = {name.rpartition(":")[2]: kernel for name, kernel in report["kernels"].items()}
     assert found["add"]["launches"]["equal"] == 2 and found["gather"]["verdict"] == "equal"
     assert {found[name]["verdict"] for name in ("centre", "tally")} <= {"equal", "within rounding"}

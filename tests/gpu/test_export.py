@@ -9,12 +9,15 @@ from projects import run
 pytestmark = pytest.mark.gpu
 
 IN_PYTHON = """
-import sys, torch, sample_pkg
+import sys, torch, sample_pkg, tilebuild
 a, b = (
     ((torch.arange(m * n) * step % 17) / 8 - 1).view(m, n).cuda()
     for m, n, step in ((300, 72, 3), (72, 1000, 5))
 )
-result = sample_pkg.softmax(sample_pkg.matmul(a, b)).cpu()
+scores = sample_pkg.matmul(a, b)
+result, softmax = torch.empty_like(scores), tilebuild.load("sample_pkg").softmax
+tilebuild.launch(0, (300,), softmax, (scores, result, 1024))
+result = result.cpu()
 assert result.numpy().tobytes() == open(sys.argv[1], "rb").read()
 torch.testing.assert_close(result, (a @ b).softmax(-1).cpu(), atol=1e-3, rtol=1e-2)
 """

@@ -1,6 +1,7 @@
 """The C source of one kernel: switches on its constants, then its variants in order of priority."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from textwrap import indent, shorten
 from typing import NamedTuple
 
@@ -34,13 +35,16 @@ class Dispatcher:
         variants: Sequence[Built],
         parameters: Mapping[Path, Parameter],
         enums: Enums,
+        shared: dict[str, str],
     ) -> None:
+        """`shared` has the name of each type and helper of the export so far, by its text."""
         self.name, self._entry, self.variants = name, entry, variants
         self._parameters = [*parameters.values()]
         self._constants = [parameter for parameter in self._parameters if parameter.is_constant]
         self._wording = Wording([*entry.parameters], parameters, enums)
         self._own = f"tb{variants[0].number}_{names.identifier(entry.name.name)}"
-        self._functions: dict[str, str] = {}  # the name of each helper, by its text
+        self._fields = [p._replace(name=p.field) for p in self._parameters]
+        self._shared, self._new, self._call = shared, list[str](), ""
         self.most_words = 1
 
     def declarations(self) -> Iterator[str]:
@@ -52,23 +56,24 @@ class Dispatcher:
             yield self._configs_prototype() + ";"
 
     def definitions(self) -> Iterator[str]:
+        members = (
+            f"tb_facts {p.name};" if p.type == ARRAY else f"{p.declaration};" for p in self._fields
+        )
+        self._call = self._named(
+            "call", _block("typedef struct", ["tb_launch launch;", *members], " @;")
+        )
         own, by_arch = self._own, []
         for arch, variants in self._by_arch().items():
             ordered = sorted(variants, key=lambda built: built.variant.priority)
             chain = self._chosen([*map(self._candidate, ordered)])
             by_arch += [f"case {arch}:", *(indent(line, "    ") for line in chain)]
-        fields = [p._replace(name=p.field) for p in self._parameters]
-        members = (
-            f"tb_facts {p.name};" if p.type == ARRAY else f"{p.declaration};" for p in fields
-        )
         yield names.comment(f"---- {self._entry.name} ----")
-        yield _block("typedef struct", ["tb_launch launch;", *members], f" {own}_call;")
-        yield from (text.replace("@", name, 1) for text, name in self._functions.items())
+        yield from self._new
         yield _block(
-            f"static tb_status {own}_choose({own}_call *c)",
+            f"static tb_status {own}_choose({self._call} *c)",
             ["switch (c->launch.context->gpu.arch) {", *by_arch, "}", _miss(None)],
         )
-        yield _block(self._prototype(fields), self._entry_lines())
+        yield _block(self._prototype(self._fields), self._entry_lines())
         if self._constants:
             yield _block(self._configs_prototype(), self._configs_lines())
 
@@ -79,7 +84,7 @@ class Dispatcher:
     def _entry_lines(self) -> Iterator[str]:
         arrays = [parameter for parameter in self._parameters if parameter.type == ARRAY]
         kernel, first = names.string(self._entry.name.name), arrays[0].field if arrays else "NULL"
-        yield f"{self._own}_call c;"
+        yield f"{self._call} c;"
         yield f"tb_status status = tb_begin(&c.launch, {kernel}, stream, grid, {first});"
         yield "if (!grid.x || !grid.y || !grid.z) return tb_leave(&c.launch, status);"
         for p in self._parameters:
@@ -107,9 +112,11 @@ class Dispatcher:
     ) -> list[str]:
         """A subject that every candidate fixes splits them into groups, of which a call can match
         only one. So the order of priority matters only within a group."""
-        for subject, first in candidates[0].choices.items():
-            if subject in done or not all(subject in other.choices for other in candidates):
-                continue
+        fixed = [s for s in candidates[0].choices if all(s in c.choices for c in candidates)]
+        # What all agree on comes first, so that no case repeats it.
+        fixed.sort(key=lambda s: any(c.choices[s] != candidates[0].choices[s] for c in candidates))
+        for subject in (subject for subject in fixed if subject not in done):
+            first = candidates[0].choices[subject]
             groups: dict[Choice, list[_Candidate]] = {}
             for candidate in candidates:
                 groups.setdefault(candidate.choices[subject], []).append(candidate)
@@ -132,7 +139,12 @@ class Dispatcher:
         for what, is_about_array in ("numbers", False), ("arrays", True):
             own = [test for test in left if test.is_about_array == is_about_array]
             if needs := [f"TB_NEED({test.text}, {_message(test.why)});" for test in own]:
-                calls.append(f"{self._helper('bool', what, '', [*needs, 'return true;'])}(c)")
+                lines = [
+                    "int passed = c->launch.passed;",
+                    *needs,
+                    "return c->launch.passed = passed, true;",
+                ]
+                calls.append(f"{self._helper('bool', what, '', lines)}(c)")
         words = [*self._wording.words(variant)]
         self.most_words = max(self.most_words, len(words))
         lines = [
@@ -146,9 +158,14 @@ class Dispatcher:
         return f"if ({' && '.join(calls) or 'true'}) {launch} {note}"
 
     def _helper(self, result: str, what: str, more: str, lines: Sequence[str]) -> str:
-        """Variants that need the same text share one function."""
-        text = _block(f"TB_SHARED {result} @({self._own}_call *c{more})", lines)
-        return self._functions.setdefault(text, f"{self._own}_{what}_{len(self._functions)}")
+        return self._named(what, _block(f"TB_SHARED {result} @({self._call} *c{more})", lines))
+
+    def _named(self, what: str, text: str) -> str:
+        """Variants and kernels that need the same text share it. `@` stands for its name."""
+        if text not in self._shared:
+            self._shared[text] = name = f"{self._own}_{what}_{len(self._new)}"
+            self._new.append(text.replace("@", name, 1))
+        return self._shared[text]
 
     def _configs_prototype(self) -> str:
         return f"size_t {self.name}_configs(int device, const {self.name}_config **configs)"
@@ -173,6 +190,7 @@ def _block(head: str, lines: Iterable[str], end: str = "") -> str:
     return "\n".join([f"{head} {{", *(indent(line, "    ") for line in lines), f"}}{end}"])
 
 
+@cache
 def _message(text: str) -> str:
     return names.string(shorten(text, _LONGEST_MESSAGE))
 

@@ -144,7 +144,15 @@ static tb_status tb_load(tb_context *context, int index) {
     const tb_variant *variant = tb_variant_at(index);
     void *library, *kernel, *function;
     if (!tb_kernels[index]) {
-        TB_CUDA(cuLibraryLoadData, &library, variant->fatbin, NULL, NULL, 0, NULL, NULL, 0);
+        char *image = (char *)malloc(variant->size);
+        if (!image) return tb_fail(TB_DRIVER_ERROR, "out of memory");
+        for (size_t at = 0, left; at < variant->size; at += TB_PIECE) {
+            left = variant->size - at;
+            memcpy(image + at, variant->fatbin[at / TB_PIECE], left < TB_PIECE ? left : TB_PIECE);
+        }
+        int result = tb_cuda.cuLibraryLoadData(&library, image, NULL, NULL, 0, NULL, NULL, 0);
+        free(image); /* the driver has made a copy */
+        if (result) return tb_driver_failed("cuLibraryLoadData", result);
         TB_CUDA(cuLibraryGetKernel, &kernel, library, variant->symbol);
         tb_kernels[index] = kernel;
     }

@@ -1,7 +1,6 @@
 """Makes the header, the source and the CMakeLists.txt of a bundle."""
 
 import re
-import struct
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from string import Template
@@ -16,6 +15,7 @@ from tilebuild.export.dispatcher import Built, Dispatcher
 from tilebuild.export.signatures import Enums, NotExportable, parameters_of
 
 MARK = "Written by `tilebuild export`"
+_PIECE = 1000
 _OWN = "available", "preload", "last_error"
 
 
@@ -34,6 +34,7 @@ def export(bundle: Bundle, prefix: str) -> Export:
     functions, left_out = _function_names(sorted(bundle.kernels), prefix)
     taken = {f"{prefix}_{own}" for own in _OWN}.union(*map(_claimed, functions.values()))
     enums, kernels, variants = Enums(prefix, taken), list[Dispatcher](), list[Built]()
+    shared: dict[str, str] = {}
     for name in [*functions]:
         entry = bundle.entry(name)
         found = [(a, v) for a in sorted(entry.shards) for v in bundle.variants(entry, a)]
@@ -44,7 +45,7 @@ def export(bundle: Bundle, prefix: str) -> Export:
             left_out[name] = str(error)
             del functions[name]
             continue
-        kernels.append(Dispatcher(functions[name], entry, own, parameters, enums))
+        kernels.append(Dispatcher(functions[name], entry, own, parameters, enums, shared))
         variants += own
     if not kernels:
         return Export({}, functions, left_out)
@@ -57,6 +58,7 @@ def export(bundle: Bundle, prefix: str) -> Export:
         "host": bundle.host,
         "archs": ", ".join(sorted({built.arch for built in variants}, key=arch_number)),
         "variant_count": len(variants),
+        "piece": _PIECE,
         "most_axes": max([1, *(len(array.shape) for array in arrays)]),
         "most_words": max(kernel.most_words for kernel in kernels),
         "needs_card": int(any(built.variant.card for built in variants)),
@@ -110,16 +112,16 @@ def _enums(enums: Enums) -> Iterator[str]:
 
 
 def _fatbins(bundle: Bundle, variants: Sequence[Built]) -> Iterator[str]:
-    """As 64-bit words. C99 promises no string of over 4,095 bytes, and bytes compile slowly."""
+    """As pieces of text, since C99 promises no long string, and numbers compile slowly."""
     numbers = {ref: n for n, ref in enumerate(dict.fromkeys(v.variant.fatbin for v in variants))}
+    sizes = {}
     for ref, number in numbers.items():
-        data = bundle.read(ref)
-        words = [f"{w:#x}," for (w,) in struct.iter_unpack("<Q", data + bytes(-len(data) % 8))]
-        yield f"static const uint64_t tb_fatbin_{number}[] = {{"
-        yield from ("".join(words[start : start + 6]) for start in range(0, len(words), 6))
+        sizes[ref] = len(data := bundle.read(ref))
+        yield f"static const char *const tb_fatbin_{number}[] = {{"
+        yield from (f"{names.string(data[i : i + _PIECE])}," for i in range(0, len(data), _PIECE))
         yield "};"
     yield "\nstatic const tb_variant tb_variants[] = {"
     for _, arch, variant in variants:
         symbol, fatbin = names.string(variant.symbol), numbers[variant.fatbin]
-        yield f"    {{{arch_number(arch)}, {symbol}, tb_fatbin_{fatbin}}},"
+        yield f"    {{{arch_number(arch)}, {symbol}, tb_fatbin_{fatbin}, {sizes[variant.fatbin]}}},"
     yield "};"

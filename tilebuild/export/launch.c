@@ -117,13 +117,13 @@ TB_HELPER int64_t tb_stride(const tb_facts *a, int axis, int64_t divisor) {
 }
 
 /* Keeps the reason of the variant that passed the most checks. */
-TB_HELPER bool tb_missed(tb_launch *launch, const char *why) {
-    if (launch->passed > launch->most_passed) launch->most_passed = launch->passed, launch->why = why;
+TB_SHARED bool tb_missed(tb_launch *launch, int passed, const char *why) {
+    if (passed > launch->most_passed) launch->most_passed = passed, launch->why = why;
     launch->passed = 0;
     return false;
 }
 
-#define TB_NEED(test, why) if (test) c->launch.passed++; else return tb_missed(&c->launch, why)
+#define TB_NEED(test, why) if (test) passed++; else return tb_missed(&c->launch, passed, why)
 
 /* `why` may be NULL, for the reason of the nearest variant. */
 TB_SHARED tb_status tb_no_variant(const tb_launch *launch, const char *why) {

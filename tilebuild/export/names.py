@@ -40,15 +40,14 @@ def unreserved(text: str, taken: set[str]) -> str:
     return name
 
 
-def string(text: str) -> str:
-    """A question mark is escaped, since two of them may start a trigraph."""
+# A question mark is escaped, since two of them may start a trigraph.
+_SPELLINGS = [chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}" for byte in range(256)]
+_SPELLINGS = ["\\" + text if text in '"\\?' else text for text in _SPELLINGS]
 
-    def spelt(byte: int) -> str:
-        if chr(byte) in '"\\?':
-            return "\\" + chr(byte)
-        return chr(byte) if 32 <= byte < 127 else f"\\{byte:03o}"
 
-    return '"' + "".join(map(spelt, text.encode(errors="surrogatepass"))) + '"'
+def string(text: str | bytes) -> str:
+    data = text.encode(errors="surrogatepass") if isinstance(text, str) else text
+    return '"' + data.decode("latin-1").translate(_SPELLINGS) + '"'
 
 
 def comment(text: str) -> str:
