@@ -38,3 +38,7 @@ def choices(given: object, valid: Iterable[str], most: int = 20) -> str:
     names = sorted(valid, key=distance)
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return "choose from: " + ", ".join(names[:most]) + rest if names else "there are none"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

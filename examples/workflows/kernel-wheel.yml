@@ -1,7 +1,6 @@
 # For a kernel library: records, builds, caches and gates its wheels on runners with no GPU.
-# Copy it to .github/workflows/, and set the repository variable TILEBUILD_URL to tilebuild's
-# git URL, such as git+https://example.com/tilebuild.git@v0.3.0. It expects a sweep.py to
-# record, and a traffic.py that makes other requests.
+# Copy it to .github/workflows/, and put tilebuild's git URL below. It expects a sweep.py.
+# It reads no `vars` and no secrets, since a pull request from a fork gets neither.
 name: kernel wheel
 
 on:
@@ -10,6 +9,9 @@ on:
 
 permissions:
   contents: read
+
+env:
+  TILEBUILD_URL: git+https://example.com/tilebuild.git@v0.3.0
 
 jobs:
   wheel:
@@ -26,9 +28,7 @@ jobs:
         with:
           python-version: "3.12"
       - name: Install tilebuild and the compiler
-        env:
-          TILEBUILD_URL: ${{ vars.TILEBUILD_URL }}
-        # Add whatever else build-system.requires and the two scripts need. A CPU torch will do.
+        # Add whatever else build-system.requires and the sweep need. A CPU torch will do.
         run: pip install "tilebuild[build] @ $TILEBUILD_URL"
       - name: Record
         run: tilebuild record --pretend A100 --pretend H100 -- python sweep.py
@@ -59,8 +59,27 @@ jobs:
           tilebuild verify dist/*.whl
       - name: Gate
         if: matrix.host == 'x86_64' # the runtime opens only a bundle for its own CPU
-        run: tilebuild coverage --pretend A100 --pretend H100 --fail-on slow -- python traffic.py
+        run: tilebuild coverage --pretend A100 --pretend H100 --fail-on slow -- python sweep.py
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.host }}
           path: dist/*.whl
+
+  # Remove this job if you have no runner with a GPU. A fork's code does not get to run on it.
+  compare:
+    needs: wheel
+    if: ${{ !github.event.pull_request.head.repo.fork }}
+    runs-on: [self-hosted, linux, x64] # add the label of your A100 or H100 runner
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - uses: actions/download-artifact@v4
+        with:
+          name: wheel-x86_64
+          path: dist
+      - name: Install the wheel and the compiler
+        run: pip install "tilebuild[build] @ $TILEBUILD_URL" dist/*.whl
+      - name: Compare with the JIT
+        run: tilebuild compare --package dist/*.whl -- python sweep.py

@@ -298,7 +298,7 @@ outside.launch(0, (1,), outside.fill, (Array(3), 0, 16))
 resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
 outside.launch(0, (1,), outside.fill, (Array(4), 0, 16))  # the same code, and another row
 """
-    assert "2 calls of 1 kernels" in pack.under("record", code)
+    assert "2 calls of 1 kernel," in pack.under("record", code)
 
 
 def test_a_file_past_the_limit_of_tile_toml_is_read_again(tmp_path):

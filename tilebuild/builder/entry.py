@@ -21,7 +21,7 @@ from tilebuild.builder.project import Project, open_project
 from tilebuild.builder.reporter import Reporter
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.origin import digest
-from tilebuild.errors import CompileError, ConfigError
+from tilebuild.errors import CompileError, ConfigError, counted
 from tilebuild.files import size_text
 from tilebuild.spec.rungs import rung_named
 
@@ -47,7 +47,7 @@ class Built:
 
     def summary(self, location: Path) -> str:
         return (
-            f"{self.variants:,} variants of {self.kernels} kernel{'s' * (self.kernels != 1)}: "
+            f"{counted(self.variants, 'variant')} of {counted(self.kernels, 'kernel')}: "
             f"{self.cached:,} from the cache, {self.variants - self.cached:,} compiled by "
             f"{self.compiler}; {self.seconds:.1f} s, {size_text(self.size)} in {location}"
         )

@@ -1,6 +1,9 @@
 """Compile the kernels into PACKAGE/_tilebuild/, in place.
 
 A wheel build does the same by itself; this is for working in a checkout.
+
+Example:
+  tilebuild build --archs sm_90 --jobs 4
 """
 
 import argparse

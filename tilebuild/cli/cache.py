@@ -1,6 +1,9 @@
 """Show the cache of compiled kernels, or make it smaller.
 
 `prune` removes the entries that were used longest ago, until its limits hold.
+
+Example:
+  tilebuild cache prune --max-size 2GB --max-age 30
 """
 
 import argparse

@@ -3,6 +3,9 @@
 It needs a GPU, the compiler and NumPy. For each kernel it reports whether the results were equal,
 within rounding or different, and the ratio of kernel times. Exits with the command's status if that
 fails, and otherwise with 1 after a difference or a miss, or if nothing was compared.
+
+Example:
+  tilebuild compare -- python sweep.py
 """
 
 import argparse

@@ -2,6 +2,9 @@
 
 Exits with the command's status if it fails, and otherwise with 1 after a miss, or if nothing
 of the bundle was launched on some card. The command does not see the compiler.
+
+Example:
+  tilebuild coverage --pretend H100 -- python sweep.py
 """
 
 import argparse

@@ -1,6 +1,9 @@
 """Say whether this machine can build kernels and run them, and what is missing.
 
 Exits with 0 if it can run PACKAGE; without a PACKAGE, if it can build or run.
+
+Example:
+  tilebuild doctor my_pack
 """
 
 import argparse

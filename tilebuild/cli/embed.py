@@ -1,6 +1,9 @@
 """Add the kernels of ./tile.toml to a wheel that any backend made, and retag it.
 
 They are built from the source in the wheel. The new wheel replaces the old, unless -w is given.
+
+Example:
+  tilebuild embed dist/my_pkg-1.0-py3-none-any.whl
 """
 
 import argparse

@@ -2,6 +2,9 @@
 
 Building the result needs a C99 compiler, and no Python or CUDA toolkit. A kernel that cannot be
 exported is named with the reason. Exits with 1 if none can be.
+
+Example:
+  tilebuild export my_pkg --prefix demo -o kernels
 """
 
 import argparse
@@ -9,7 +12,7 @@ from pathlib import Path
 
 from tilebuild.cli.target import newest_build, open_target
 from tilebuild.console import say
-from tilebuild.errors import ConfigError
+from tilebuild.errors import ConfigError, counted
 from tilebuild.export.entry import MARK, export
 from tilebuild.files import write_whole
 
@@ -41,5 +44,5 @@ def run(args: argparse.Namespace) -> int:
         path = args.output / name
         if not path.exists() or path.read_bytes() != text.encode():  # or make would compile again
             write_whole(path, text.encode())
-    say(f"{args.output / args.prefix}.h: {len(functions)} kernels of {bundle.package}")
+    say(f"{args.output / args.prefix}.h: {counted(len(functions), 'kernel')} of {bundle.package}")
     return 0

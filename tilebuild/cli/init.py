@@ -1,6 +1,10 @@
 """Find a package's kernels, and write a first tile.toml for them.
 
 It never overwrites a tile.toml.
+
+Examples:
+  tilebuild init
+  tilebuild init --new my_pack
 """
 
 import argparse
@@ -32,11 +36,11 @@ _NOT_PACKAGES = {
     "tests",
 }
 _NEXT = """
-Next, with scripts that call the library, and with the card that it will run on:
+Next, write a sweep.py that calls the library through tilebuild.sweep. Then, for your users' card:
 
 tilebuild record --pretend H100 -- python sweep.py
 python -m pip wheel --no-deps --no-build-isolation .
-tilebuild coverage --pretend H100 -- python traffic.py"""
+tilebuild coverage --pretend H100 -- python sweep.py"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

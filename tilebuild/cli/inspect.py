@@ -1,6 +1,9 @@
 """Show the kernels, variants, archs and sizes in a bundle.
 
 Registers are a thread's, shared memory is a block's, and spills are the bytes of a thread's stack.
+
+Example:
+  tilebuild inspect -v my_pkg
 """
 
 import argparse
@@ -10,6 +13,7 @@ from typing import Any
 from tilebuild.bundle.reader import Bundle
 from tilebuild.cli import options
 from tilebuild.cli.target import add_target, open_target
+from tilebuild.errors import counted
 from tilebuild.files import size_text
 from tilebuild.spec.writer import variant_text
 
@@ -33,7 +37,8 @@ def run(args: argparse.Namespace) -> int:
         options.print_json({**head, "variants": count, "bytes": size, "kernels": kernels})
         return 0
 
-    print(f"{bundle.package}: {count:,} variants of {len(kernels)} kernels, {size_text(size)}")
+    contents = f"{counted(count, 'variant')} of {counted(len(kernels), 'kernel')}"
+    print(f"{bundle.package}: {contents}, {size_text(size)}")
     where = f"for {', '.join(bundle.archs)} on {bundle.host} hosts"
     print(f"{where}; bundle format {bundle.manifest.format}")
     print("built with " + ", ".join(map(" ".join, bundle.manifest.toolchain.items())), end="\n\n")

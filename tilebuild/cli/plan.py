@@ -1,6 +1,9 @@
 """Show what a build would make, and how much of it is cached.
 
 It runs cuda-tile's front end, not the compiler. Exits with 1 if the front end refuses a variant.
+
+Example:
+  tilebuild plan --archs sm_90
 """
 
 import argparse

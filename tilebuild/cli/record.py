@@ -4,6 +4,10 @@ Its Python child processes are recorded too, and so is a command that fails. Wit
 needs no GPU and no compiler. On a real GPU it uses the last build wherever that hits, and keeps
 the timings of each search.
 Exits with the command's status, or with 1 if nothing that it launched can be recorded.
+
+Examples:
+  tilebuild record --pretend H100 -- python sweep.py
+  tilebuild record --from misses
 """
 
 import argparse
@@ -19,7 +23,7 @@ from tilebuild.bundle.codec import OFF_VARIABLE
 from tilebuild.cli import options
 from tilebuild.cli.target import newest_build, open_target
 from tilebuild.console import Console, say
-from tilebuild.errors import ConfigError, Error
+from tilebuild.errors import ConfigError, Error, counted
 from tilebuild.pretend.cards import usual_card
 from tilebuild.record import offers, saving
 from tilebuild.record.advice import advice, gaps, settings_beside
@@ -79,7 +83,8 @@ def run(args: argparse.Namespace) -> int:
         if args.fresh and not is_whole and path.exists():
             say("the run did not end well, so it is added to the file and does not replace it")
         recorded, new = saving.save(path, result.calls, result.unfit, args.fresh and is_whole)
-    say(f"{path}: {recorded.count()} calls of {len(recorded.kernels)} kernels, {new} new")
+    kernels = counted(len(recorded.kernels), "kernel")
+    say(f"{path}: {counted(recorded.count(), 'call')} of {kernels}, {new} new")
     after = settings_beside(path)
     for line in *gaps(result.launches), *advice(recorded, path, after, result.requires):
         say(line)
@@ -153,5 +158,4 @@ def _say_growth(before: Settings, after: Settings, earlier: Recorded, now: Recor
     except Error as error:
         say(f"the variants that this adds cannot be counted here: {error}")
     else:
-        verb, count = "removes" if new < old else "adds", abs(new - old)
-        say(f"this {verb} {count:,} variant{'s' * (count != 1)}")
+        say(f"this {'removes' if new < old else 'adds'} {counted(abs(new - old), 'variant')}")

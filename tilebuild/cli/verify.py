@@ -5,6 +5,9 @@ source is what the kernels were built from, the platform tag, and the dependenci
 library of a pack is installed, it imports that and checks that its kernels have not changed.
 With a GPU it also loads each variant built for that GPU.
 Exits with 1 if any check fails.
+
+Example:
+  tilebuild verify dist/*.whl
 """
 
 import argparse

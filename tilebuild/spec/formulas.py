@@ -21,7 +21,7 @@ def condition_text(condition: Condition, names: Sequence[str]) -> str:
             first, second = (_text(x, names, inner=True) for x in expression.operands)
             return text if low else f"{first} {_OPPOSITES[sign]} {second}"
     if low is None:
-        return f"{text} has a value" if high is None else f"{text} <= {high}"
+        return f"{text} is defined" if high is None else f"{text} <= {high}"
     if high is None:
         return f"{text} >= {low}"
     return f"{text} == {low}" if low == high else f"{low} <= {text} <= {high}"
