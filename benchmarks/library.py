@@ -38,6 +38,7 @@ def compared(name: str, report: dict[str, Any]) -> Iterator[Result]:
         raise SystemExit(f"{name} failed: {report['differences'] or report['misses']}")
     ratios = [(r, kernel) for kernel, x in report["kernels"].items() for r in x["time_ratios"]]
     mean, (worst, kernel) = statistics.geometric_mean(r for r, _ in ratios), max(ratios)
+    print(f"  the worst: {report['kernels'][kernel]['slowest']}")
     yield figure(f"{name}: kernel time over the JIT's, geometric mean", mean, "", 1.03)
     yield figure(f"{name}: the worst, {kernel.rpartition(':')[2]}", worst, "", 1.15)
     rounded = counts["within rounding"] / (counts["equal"] + counts["within rounding"])

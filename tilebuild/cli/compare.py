@@ -69,11 +69,13 @@ def _report(covered: dict[str, Any], events: list[Event]) -> dict[str, Any]:
     for name in sorted({launch.kernel for launch in launches}):
         own = [launch for launch in launches if launch.kernel == name]
         ratios = [launch.ratio for launch in own if launch.ratio]
+        slowest = max(own, key=lambda launch: launch.ratio or 0)
         kernels[name] = {
             "verdict": next(v for v in (*_VERDICTS[2::-1], _VERDICTS[3]) if counts(own)[v]),
             "launches": counts(own),
             "time_ratio": statistics.geometric_mean(ratios) if ratios else None,
             "time_ratios": ratios,
+            "slowest": {"call": slowest.call, "variant": slowest.symbol, "ratio": slowest.ratio},
         }
     skipped = Counter((x.kernel, x.detail) for x in launches if x.verdict == _VERDICTS[3])
     return {
@@ -81,7 +83,7 @@ def _report(covered: dict[str, Any], events: list[Event]) -> dict[str, Any]:
         "launches": counts(launches),
         "kernels": kernels,
         "differences": [
-            {"kernel": x.kernel, "variant": x.symbol, "detail": x.detail}
+            {"kernel": x.kernel, "variant": x.symbol, "call": x.call, "detail": x.detail}
             for x in launches
             if x.verdict == _VERDICTS[2]
         ],
@@ -104,6 +106,7 @@ def _print(report: dict[str, Any]) -> None:
     options.print_table(rows())
     for item in report["differences"][:_MOST_SHOWN]:
         print(f"different: {item['kernel']}, variant {item['variant']}: {item['detail']}")
+        print(f"  in the call {item['call']}")
     for item in report["not_compared"]:
         print(f"not compared: {item['count']} of {item['kernel']}, since {item['why']}")
     for line in (

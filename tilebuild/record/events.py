@@ -76,6 +76,7 @@ class Compared(NamedTuple):
     kernel: str
     symbol: str
     verdict: str  # equal, within rounding, different or not compared
+    call: str
     detail: str = ""
     ratio: float | None = None  # of our kernel's time to the JIT's
     serial: bytes = b""

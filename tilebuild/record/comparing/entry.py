@@ -32,6 +32,7 @@ from tilebuild.sweeping.space import Space
 
 _MOST_BYTES = 4 << 30  # of one launch's arrays, which are also held three times on the host
 _POINTS = 64
+_ROUNDS = 3
 
 Launch = Callable[..., None]
 
@@ -105,11 +106,8 @@ class Comparer:
                 )
                 verdict, detail, ratio = _compared(arguments, ours, jits, may_round, call, handle)
         self._count += 1
-        if verdict == DIFFERENT:
-            detail += f"\n  in the call {text}, on the grid {grid}"
-        self._log(
-            Compared(source.entry.name, variant.symbol, verdict, detail, ratio, os.urandom(8))
-        )
+        found = verdict, f"{text}, on the grid {grid}", detail, ratio
+        self._log(Compared(source.entry.name, variant.symbol, *found, os.urandom(8)))
 
 
 def _compared(
@@ -167,7 +165,9 @@ def _compared(
                 run(jits, first)
                 if judged()[0] == DIFFERENT:
                     return NOT_COMPARED, "the JIT's own results differ from run to run", None
-        return verdict, detail, timed(ours) / timed(jits)
+        # In turns, since the GPU has idled while the host compared, and may have slowed its clock.
+        mine, theirs = zip(*((timed(ours), timed(jits)) for _ in range(_ROUNDS)), strict=True)
+        return verdict, detail, min(mine) / min(theirs)
 
 
 def _jit(stream: int, grid: Any, kernel: Any, args: Any) -> None:
