@@ -75,13 +75,19 @@ def test_what_is_stored_is_encoded_as_it_was(package):
         assert symbol_of(name, variant.params, variant.hints, variant.jit_padding) == variant.symbol
 
 
+def rewritten(project):
+    """Writes the recorded file as `record` now would, and gives the count of its calls."""
+    old, new = Recorded(), Recorded()
+    old.read(path := project.root / "tile.recorded.toml")
+    path.write_text(old.text())
+    new.read(path)
+    assert vars(new) == vars(old)
+    return old.count()
+
+
 def test_its_recorded_file_opens_whole_and_builds(project):
     shutil.copytree(FORMAT_1 / "live", project.root, dirs_exist_ok=True)
-    recorded = Recorded()
-    recorded.read(path := project.root / "tile.recorded.toml")
-    unmarked = 'args = { out = "T[:]", x = "T[:]" }'
-    marked = 'args = { out = { type = "T[:]", seen = {} }, x = "T[:]" }'
-    assert (recorded.count(), recorded.text()) == (7, path.read_text().replace(unmarked, marked))
+    assert rewritten(project) == 7
     project.cli("build")
     old, new = (Bundle(f"{root}/pack/_tilebuild") for root in (FORMAT_1 / "live", project.root))
     assert old.by_fingerprint == new.by_fingerprint
@@ -136,9 +142,7 @@ def test_format_2_serves_its_ranges_loaded_and_live(project):
 
 def test_the_recorded_file_of_format_2_opens_whole_and_builds(project):
     shutil.copytree(FORMAT_2, project.root, dirs_exist_ok=True)
-    recorded = Recorded()
-    recorded.read(path := project.root / "tile.recorded.toml")
-    assert (recorded.count(), recorded.text()) == (11, path.read_text())
+    assert rewritten(project) == 11
     project.cli("build")
     old, new = (Bundle(f"{root}/pack/_tilebuild") for root in (FORMAT_2, project.root))
     assert old.entry("library:fill").searches == new.entry("library:fill").searches != ()

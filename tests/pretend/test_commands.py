@@ -165,7 +165,9 @@ args = lambda tile: (cupy.zeros(64), tile)
 ct.tune.exhaustive_search([16, 24, 32], 0, lambda tile: (1,), outside.fill, args)
 """
     rows_pack.under("record", code, *H100)
-    assert recorded(rows_pack)["outside:fill"]["constants"]["TILE"] == [16, 24, 32]
+    file = rows_pack.root / "tile.recorded.toml"
+    assert recorded(rows_pack)["outside:fill"]["constants"]["TILE"] == [16, 32]
+    file.write_text(file.read_text().replace("[16, 32]", "[16, 24, 32]"))  # as 0.2 recorded it
     assert "left out" in rows_pack.cli("build")
     assert {v.params[1].text for *_, v in variants_of(rows_pack.build())} == {"16", "32"}
 

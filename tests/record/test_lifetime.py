@@ -91,6 +91,7 @@ def test_a_signal_while_it_saves_loses_nothing(pack, stop):
         import signal, sys
         from tilebuild.cli.main import main
         from tilebuild.record import saving
+        signal.signal({int(stop)}, signal.SIG_DFL)  # a job in the background ignores SIGINT
         save = saving.save
         saving.save = lambda *args: signal.raise_signal({int(stop)}) or save(*args)
         sys.exit(main(["record", *{H100}, "--", sys.executable, "{script}"]))
@@ -102,6 +103,13 @@ def test_a_signal_while_it_saves_loses_nothing(pack, stop):
 def test_it_fails_if_every_kernel_is_left_out(pack):
     code = FILL + "import cupy\nct.launch(0, (1,), fill, (cupy.zeros(16), 16))"
     assert "not recorded" in pack.under("record", code, *H100, status=1)
+
+
+def test_a_mistake_in_tile_toml_is_named_and_the_run_is_kept(pack):
+    (file := pack.root / "tile.toml").write_text("generalise = true\n" + file.read_text())
+    output = pack.record(ONE)
+    assert "generalise" in output and "needs the line" not in output
+    assert len(calls_in(pack.file)) == 1
 
 
 def test_a_project_is_not_told_to_require_itself(pack):
@@ -131,6 +139,7 @@ def test_verify_asks_for_a_pin_and_the_checks_notice_drift(pack):
     ready = "import library, PKG; tilebuild.preload('PKG')"
     pack.python(ready), pack.cli("doctor", pack.name)
     pack.install("2.0", FILL.replace(", 5,", ", 6,"))
-    assert "library==1.0" in pack.python(ready, status=1)
+    assert "library==1.0" in pack.python(ready, status=1, TILEBUILD_STRICT=1)
+    assert "library==1.0" in pack.python(ready)  # a warning, since the JIT can step in
     for command in "verify", "doctor":
         assert "library==1.0" in pack.cli(command, pack.name, status=1)

@@ -137,6 +137,7 @@ except Exception:
     pass
 """
     command = "--", sys.executable, built.write("s.py", PRELUDE + code)
+    built.configure(top='layouts = "packed"\nactivate = true').build()
     [miss] = json.loads(built.cli("coverage", "--json", *command, status=1))["misses"]
     assert "compiles outside the pack" in miss["why"]
     assert "compiles outside the pack" in built.cli("record", *command)
@@ -180,8 +181,11 @@ def test_a_package_in_a_zip(built, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_pyinstaller_build(built, tmp_path):
+def test_a_pyinstaller_build_with_a_helper_from_another_package(project, tmp_path):
     pytest.importorskip("PyInstaller")
+    project.write("helpers/__init__.py", "def five():\n    return 5\n")
+    kernels = "from helpers import five\n" + FILL.replace(", 5,", ", five(),")
+    (built := project.configure(kernels=kernels)).cli("build")
     left_out = [
         f"--exclude-module={name}" for name in ("torch", "jax", "scipy", "setuptools", "pytest")
     ]

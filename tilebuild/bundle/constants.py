@@ -25,12 +25,12 @@ class Constant(NamedTuple):
     def word(self) -> int | None:
         """The 64 bits by which the C extension knows a number."""
         if self.kind == "float":
-            return _bits(float(self.text))
+            return _bits(_float(self.text))
         return int(self.text) % 2**64 if self.kind == "int" else None
 
     def number(self) -> int | float | None:
         if self.kind == "float":
-            return float(self.text.partition("(")[0])  # a NaN may have a payload
+            return _float(self.text)
         return int(self.text) if self.kind == "int" else None
 
     def value(self) -> Any:
@@ -40,7 +40,7 @@ class Constant(NamedTuple):
             case "int":
                 return int(self.text)
             case "float":
-                return float(self.text)
+                return _float(self.text)
             case "dtype":
                 return DType(self.text)
             case "function":
@@ -93,6 +93,12 @@ def field_names(cls: type) -> tuple[str, ...]:
 def import_name(name: str) -> Any:
     module, _, path = name.partition(":")
     return reduce(getattr, path.split("."), importlib.import_module(module))
+
+
+def _float(text: str) -> float:
+    if text.startswith("nan("):  # with a payload
+        return float(struct.unpack("<d", struct.pack("<Q", int(text[4:-1], 16)))[0])
+    return float(text)
 
 
 def _bits(value: float) -> int:

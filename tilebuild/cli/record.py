@@ -57,7 +57,8 @@ def run(args: argparse.Namespace) -> int:
     path, others = args.output, args.archs or ()
     if others:
         others = (ALL_ARCHS,) if others == ALL_ARCHS else names.archs(others, Place("--archs"))
-    earlier, before = saving.open_file(path, args.fresh), settings_beside(path)
+    earlier = saving.open_file(path, args.fresh)
+    before = settings_beside(path, is_empty=not earlier.kernels)
     bare = before and replace(
         before, tables=tuple(t for t in before.tables if t.generalize is not None)
     )

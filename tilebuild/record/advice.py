@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 
 from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
 from tilebuild.bundle.constants import Constant
+from tilebuild.console import say
 from tilebuild.errors import ConfigError
 from tilebuild.record.events import Launched, Requires
 from tilebuild.record.file import ALL_ARCHS, Recorded
@@ -15,10 +15,14 @@ from tilebuild.spec.toml import toml_value
 _MANY = 4
 
 
-def settings_beside(path: Path) -> Settings | None:
-    with suppress(ConfigError):
-        return load_settings(path.with_name(FILE_NAME))
-    return None
+def settings_beside(path: Path, is_empty: bool = False) -> Settings | None:
+    """Those of the project that the recorded file at `path` belongs to, if any."""
+    file = path.with_name(FILE_NAME)
+    try:
+        return load_settings(file, unread=path if is_empty else None) if file.exists() else None
+    except ConfigError as error:
+        say(f"warning: {FILE_NAME} plays no part in this recording, and will not build: {error}")
+        return None
 
 
 def gaps(launches: Iterable[Launched]) -> Iterator[str]:
@@ -48,13 +52,15 @@ def gaps(launches: Iterable[Launched]) -> Iterator[str]:
 def advice(
     recorded: Recorded, path: Path, settings: Settings | None, requires: Iterable[Requires]
 ) -> Iterator[str]:
-    if not settings or path not in settings.includes:
+    is_broken = not settings and path.with_name(FILE_NAME).exists()
+    if not (is_broken or settings and path in settings.includes):
         line = f"include = {toml_value([path.name])}"
         yield f"to build them, the top of {FILE_NAME} needs the line: {line}"
     archs = {a for calls in recorded.kernels.values() for archs in calls.values() for a in archs}
     if settings and (absent := sorted(archs - {ALL_ARCHS, *settings.archs})):
         yield f"to build the rows for {', '.join(absent)}, add that to `archs` in {FILE_NAME}"
-    if not (settings and settings.generalize) and (varied := _most_varied(recorded, settings)):
+    is_decided = is_broken or settings and settings.generalize
+    if not is_decided and (varied := _most_varied(recorded, settings)):
         yield (
             f"{varied}, and other values would miss. To serve them too, put this at the top of "
             f"{FILE_NAME}:\ngeneralize = true"

@@ -53,7 +53,7 @@ def preload(package: str, device: int = 0) -> None:
         return
     # Otherwise a launch would import these when it first needs them.
     from tilebuild.runtime import torch_getters  # noqa: F401
-    from tilebuild.runtime.explain import misses, slowness  # noqa: F401
+    from tilebuild.runtime.explain import miss_file, misses, slowness  # noqa: F401
 
     bundle, arch = packages.require(package), driver.device(device).arch
     if arch not in bundle.archs:

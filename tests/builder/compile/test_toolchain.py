@@ -91,16 +91,16 @@ def test_the_default_job_count_respects_a_container(project, monkeypatch, cgroup
     assert default_jobs(project.root) == jobs
 
 
-def test_a_bar_on_a_terminal_and_lines_in_a_log(fresh, capfd, monkeypatch):
-    monkeypatch.setattr(console, "_SECONDS_A_LINE", 0)
+def test_progress_is_one_line_on_a_terminal_and_many_in_a_log(fresh, capfd, monkeypatch):
+    monkeypatch.setattr(console, "_SECONDS_A_LINE", 0.005)
     fresh.build()
     log = capfd.readouterr().err
-    assert "tilebuild: 1 of 1 variants\n" in log and "\r" not in log
+    assert f"0 of 1 variants; {fresh.name}.kernels:fill has taken" in log and "\r" not in log
     ours, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
     subprocess.run(
         [sys.executable, "-m", "tilebuild", "build", fresh.root], stderr=terminal, check=True
     )
-    assert b"0%|" in os.read(ours, 10_000)
+    assert b"\r\x1b[K" in os.read(ours, 10_000)
     os.close(ours)
     os.close(terminal)

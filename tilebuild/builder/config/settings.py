@@ -51,8 +51,13 @@ class Settings:
         return f"manylinux_2_17_{self.host}"
 
 
-def load_settings(path: Path, overrides: Mapping[str, str | None] | None = None) -> Settings:
-    """`overrides` has command-line values by key. They come first, then the environment."""
+def load_settings(
+    path: Path, overrides: Mapping[str, str | None] | None = None, unread: Path | None = None
+) -> Settings:
+    """`overrides` has command-line values by key. They come first, then the environment.
+
+    `unread` is an included file that counts as empty, since `record` is about to write it.
+    """
     place = Place(str(path))
     top = table(read_document(path), place, TOP_KEYS)
 
@@ -75,7 +80,7 @@ def load_settings(path: Path, overrides: Mapping[str, str | None] | None = None)
             )
     included = get("include", lambda value, where: axis(value, where, text) if value != [] else ())
     includes = tuple(path.parent / name for name in included or ())
-    files = [listing_of(top, place), *map(read_included, includes)]
+    files = [listing_of(top, place), *(read_included(f) for f in includes if f != unread)]
     cards = (card_named(name, file.cards.place) for file in files for name in file.cards.values)
     return Settings(
         path=path,
