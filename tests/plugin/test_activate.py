@@ -14,6 +14,7 @@ build-backend = "setuptools.build_meta"
 [project]
 name = "PKG"
 version = "1"
+scripts = { program = "program:work" }
 [tool.setuptools]
 packages = ["PKG"]
 """
@@ -55,19 +56,27 @@ def installed(project, tmp_path):
     (site / "tests.pth").write_text(str(TESTS))
 
     def install(installer="pip"):
+        if installer == "embed":  # as after a backend that has no plugin
+            (config := project.root / "tile.toml").rename(aside := tmp_path / "aside")
+            project.write("pyproject.toml", PYPROJECT.replace(', "tilebuild"', ""))
         run(python, "-Pm", "build", "-wnx", cwd=project.root)
-        run(*INSTALLERS[installer](python, project.root))
+        if installer == "embed":
+            aside.rename(config)
+            run(python, "-m", "tilebuild", "embed", *project.root.glob("dist/*"), cwd=project.root)
+        run(*INSTALLERS.get(installer, INSTALLERS["pip"])(python, project.root))
         return lambda *args, **options: run(python, *args, cwd=tmp_path, **options), site
 
     return install
 
 
 @pytest.mark.parametrize(
-    "installer", ["pip", *(pytest.param(x, marks=pytest.mark.slow) for x in ("uv", "editable"))]
+    "installer",
+    ["pip", *(pytest.param(x, marks=pytest.mark.slow) for x in ("uv", "editable", "embed"))],
 )
 def test_an_unedited_program_uses_it_until_it_is_uninstalled(installed, project, installer):
     python, site = installed(installer)
     assert python("-m", "program", TILEBUILD_STRICT=1) == SERVED * 2
+    assert run(site.parents[2] / "bin/program", TILEBUILD_STRICT=1) == SERVED
     python("-c", "import sys; assert not [m for m in sys.modules if m.startswith('tilebuild')]")
     python("-m", "pip", "uninstall", "-y", project.name)
     assert not [*site.glob(f"*{project.name}*")]

@@ -89,7 +89,9 @@ def run(args: argparse.Namespace) -> int:
     after = settings_beside(path)
     for line in *gaps(result.launches), *advice(recorded, path, after, result.requires):
         say(line)
-    if before and after and earlier.kernels and not (status or stops or result.unfit):
+    # Counting variants can take as long as the timing did.
+    only_timed = result.calls.searches and all(launch.is_known for launch in result.launches)
+    if before and after and earlier.kernels and not (status or stops or result.unfit or only_timed):
         _say_growth(before, after, earlier, recorded)
     return status or (128 + stops[0] if stops else int(result.has_failed))
 

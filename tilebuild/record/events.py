@@ -32,6 +32,7 @@ class Launched(NamedTuple):
     sizes: tuple[str, ...] = ()  # its constants that equal an extent of one of its arrays
     kept: tuple[str, ...] = ()  # and those that cannot be lifted
     is_swept: bool = False
+    is_known: bool = False  # the file has a row, tried or not, that needs the same variant
 
 
 class Served(NamedTuple):

@@ -43,12 +43,13 @@ class Listing:
             return None if call.candidate else self._log(refused if self._validates else launch)
         key = need.key if self._generalizes(name) else (name, call)
         is_new = (key, False) not in self._listed and (key, call.candidate) not in self._listed
+        is_known = (key, False) in self._listed or (key, True) in self._listed
         if self.findings is not None:
             self.findings.add((name, key))
             self._listed.add((key, call.candidate))
         rows = len(self._orders.earlier.kernels.get(name, ()))
         if is_new or not (is_swept or rows >= _ENOUGH or name in self._orders.earlier.swept):
-            self._log(launch._replace(is_swept=is_swept, kept=need.kept))
+            self._log(launch._replace(is_swept=is_swept, kept=need.kept, is_known=is_known))
         else:
             self._log(Served(name, is_swept))
 

@@ -46,6 +46,19 @@ def test_the_nearest_recorded_search_answers_and_nothing_is_launched(project):
     """)
 
 
+def test_a_real_recording_times_the_last_build_and_compiles_nothing(rows_pack):
+    rows_pack.write("outside.py", LIBRARY)
+    cupy = "import cupy, outside\noutside.Array = lambda n: cupy.zeros(n, 'f')\noutside.search(64)"
+    rows_pack.under("record", cupy, "--pretend", "H100")
+    assert "no timings" in rows_pack.cli("build")
+    code = f"""{PRELUDE}import outside
+[*map(outside.search, (128, 8192))]
+assert tilebuild.stats()["hits"] == driver.launches > 0"""
+    assert "variant" not in rows_pack.under("record", code)
+    assert "no timings" not in rows_pack.cli("build")
+    assert len(rows_pack.build().entry("outside:fill").searches) == 2
+
+
 PERSISTENT = """
 import cuda.tile as ct, rows
 from standin import Array
