@@ -1,5 +1,6 @@
 """`embed` for other backends' wheels, and bundles that their source has moved on from."""
 
+import shutil
 import sys
 import zipfile
 
@@ -92,6 +93,13 @@ def test_an_edit_makes_a_bundle_in_place_stale(project, file):
         assert f"{path.name} changed" in project.cli(command, project.name, status=1)
     project.build()
     assert "stale" not in project.python(LAUNCH)
+
+
+def test_an_edit_is_noticed_after_pycache_was_removed(project):
+    project.configure().build()
+    shutil.rmtree(project.directory / "__pycache__")
+    (file := project.directory / "kernels.py").write_text(file.read_text().replace("5", "6"))
+    assert "stale: kernels.py changed" in project.python(LAUNCH)
 
 
 def test_a_renamed_module_makes_it_stale(project):
