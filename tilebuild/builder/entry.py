@@ -157,9 +157,8 @@ def _compile_all(
 
         return closing(run_tasks(project.children, tasks, named, count))
 
-    reporter.note(
-        f"building {total:,} variants for {', '.join(project.archs)}, {project.jobs} at a time"
-    )
+    archs = ", ".join(project.archs)
+    reporter.note(f"building {counted(total, 'variant')} for {archs}, {project.jobs} at a time")
     with (
         reporter.progress(total, "variants lowered") as advance,
         each(compiler.refused, project.jobs) as verdicts,
