@@ -43,6 +43,8 @@ STEPS = [
     "t = t + ct.extract(t, (? % 8,), (4,)).reshape((1, 4)).broadcast_to((4, 4)).reshape((16,))",
     "t = t + ct.static_eval(isinstance(N, int)) + ct.static_eval(N * 2 + M)",
     "t = t + ct.gather(x, ct.arange(16, dtype=ct.int32) + ? % 16)",
+    "t = t + ct.gather(x, ct.arange(16, dtype=ct.int32), mask=? > 5)",
+    "ct.store(out, (16 * b,), ?)\n    t = t + ct.load(out, (16 * b,), (1,))",
 ]
 INTEGERS = [
     *("(? + ?)", "(? - ?)", "(? * ?)", "(? // 7 + ?)", "(? % 5 - ?)", "(ct.cdiv(?, 8) + ?)"),

@@ -39,6 +39,7 @@ def admits(trace, row, values):
     ("dtype", "body", "kept"),
     [
         ("int8", "t = t + N", ""),
+        ("int8", "ct.store(x, (0,), N + 1), ct.scatter(x, 1, 0, mask=M > 1)", ""),
         ("float16", "t = t * (S * 1.4427) + 1.0 / N", ""),
         ("float64", "t = t * S + ct.cdiv(N, M)", ""),
         ("int32", "t = t + (0 if N == 1 else b)", ""),
@@ -67,6 +68,7 @@ def test_a_range_ends_where_the_jit_would_choose_another_dtype(project):
         ("int8", "t = t + either(b == 0, N, M)", (9, 8, 0.1), (9, 9, 0.1)),
         ("int32", "t = ct.load(x.slice(0, N, 32), (0,), (16,))", (0, 2, 0.1), (-4, 2, 0.1)),
         ("int32", "t = t + ct.sum(ct.extract(t, (N,), (4,)))", (0, 2, 0.1), (4, 2, 0.1)),
+        ("int8", "ct.store(x, (0,), N)", (127, 2, 0.1), (128, 2, 0.1)),
         ("float32", "t = t / (1 / (N - 5))", (6, 2, 0.1), (5, 2, 0.1)),
     ],
 )

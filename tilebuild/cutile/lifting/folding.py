@@ -15,7 +15,7 @@ from functools import partial
 from typing import Any
 
 import cuda.tile as ct
-from cuda.tile._ir import arithmetic_ops, core_ops, ops_utils, static_eval_ops, typing_support
+from cuda.tile._ir import arithmetic_ops, core_ops, ops, ops_utils, static_eval_ops, typing_support
 from cuda.tile._ir import type as types
 from cuda.tile._ir.ir import Builder, Var
 from cuda.tile._passes import hir2ir
@@ -29,7 +29,7 @@ _READERS = {
     *("bool_constructor_impl", "logical_not_impl", "is_contained_in_tuple_impl", "unary"),
     *("build_tuple", "build_dict", "build_dataclass_instance", "full", "arange_impl"),
     *("array_slice_impl", "set_array_value", "_parse_array_shape_or_strides", "assume_div_by"),
-    *("_resolve_subtile_index", "raw_array_memory_load_offset_impl"),
+    *("_resolve_subtile_index", "raw_array_memory_load_offset_impl", "_process_custom_mask"),
 }
 # What a constant was needed for, by a function on the stack.
 _USES = {
@@ -89,6 +89,7 @@ def following_symbols() -> Iterator[None]:
         (arithmetic_ops, "_binary_wrapping_arithmetic_tensorlike", _reading),
         (arithmetic_ops, "_divmod_tensorlike", _reading),
         (arithmetic_ops, "_tile_reshape", _reading),
+        (ops, "_tile_store_impl_inner", _store),
     ]
     with ExitStack() as stack:
         for patch in patches:
@@ -249,6 +250,14 @@ def _binary(own: Any, name: str, x: Any, y: Any, *options: Any) -> Any:
     if not (is_symbol(first) or is_symbol(second)):  # their conversion has kept them
         return real
     return _like(real, symbols.binary(name_in_python, first, second), a, b)
+
+
+def _store(own: Any, array: Any, index: Any, tile: Any, *options: Any, **named: Any) -> Any:
+    """A scalar is stored as a tile of one element. It has the array's dtype by now."""
+    if _is_symbolic(tile) and not tile.get_type().shape:
+        scalar = core_ops.strictly_typed_const(tile._constant, tile.get_type())
+        tile = arithmetic_ops.reshape_raw(scalar, (1,) * array.get_type().ndim)
+    return own(array, index, tile, *options, **named)
 
 
 async def _call_builtin(own: Any, callee: Any, impl: Any, args: Any, *rest: Any) -> Any:
