@@ -5,7 +5,7 @@ import sysconfig
 
 import pytest
 
-from projects import FILL, FILL_TABLE, TESTS, run
+from projects import FILL, FILL_TABLE, TESTS, Project, run
 
 PYPROJECT = """
 [build-system]
@@ -94,3 +94,17 @@ def test_a_pack_that_cannot_serve_warns_once_and_leaves_the_jit(installed, proje
     output = python(*once)
     assert output.count("the JIT stays in use") == 1 and "'hits': 0" in output
     assert "BundleError" in python(*once, status=1, TILEBUILD_STRICT=1)
+
+
+def test_the_gate_runs_an_installed_pack_and_another_beside_it(installed, project, tmp_path):
+    python, site = installed()
+    code = "import cupy, library as l\nl.ct.launch(0, (1,), l.fill, (cupy.zeros(64, 'f'), 16))"
+    other = Project(tmp_path / "other").configure(
+        FILL_TABLE.replace("fill", '"library:fill"'), None
+    )
+    python("-m", "tilebuild", "build", other.root)
+    for package in project.name, other.root:
+        gate = "-m", "tilebuild", "coverage", "--package", package, "--pretend", "H100"
+        assert "1 launches served" in python(
+            *gate, "--", site.parents[2] / "bin/python", "-c", code
+        )

@@ -268,3 +268,10 @@ def test_the_gate_hides_the_compiler_and_the_cure_in_the_docs_works(rows_pack):
     [cure] = [block for block in page.split("```text\n") if "mock.patch" in block]
     rows_pack.write("PKG/__init__.py", cure.partition("```")[0])
     rows_pack.under("coverage", code, *H100, **path)
+
+
+def test_a_context_has_the_cards_sms(rows_pack):
+    code = """from cuda.bindings import driver as d
+kind = d.CUdevResourceType.CU_DEV_RESOURCE_TYPE_SM
+assert d.cuCtxGetDevResource(d.cuCtxGetCurrent()[1], kind)[1].sm.smCount == 114"""
+    rows_pack.under("record", code, "--pretend", "H100:114")

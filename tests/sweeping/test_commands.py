@@ -5,6 +5,7 @@ import tomllib
 
 import pytest
 
+import tilebuild
 from projects import variants_of
 
 LIBRARY = """
@@ -97,3 +98,21 @@ for n, tile in (7, 16), (100, 32), (1001, 256):
     output = pack.under("record", code, *QUICK)
     [size, hole] = [line for line in output.splitlines() if "warning" in line]
     assert " N" in size and "sweep" in size and "TILE" in hole and "64, 128" in hole
+
+
+def test_a_misspelled_domain_is_named_before_any_point_runs():
+    with pytest.raises(TypeError, match="cannot take lenght"):
+        tilebuild.sweep(lambda length: 1 / 0, lenght=range(9))
+
+
+def test_a_stopped_gate_claims_nothing(pack):
+    pack.sweep("record", "range(1, 50)"), pack.build()
+    stop = "if n == 9: raise KeyboardInterrupt"
+    output = pack.sweep("coverage", "range(1, 50)", before=stop, status=130)
+    assert "stopped after 9 points" in output and "all 49" not in output
+
+
+def test_forgetting_pretend_gives_a_hint(pack):
+    assert "--pretend H100" in pack.under(
+        "record", "pass", LD_LIBRARY_PATH="", CUDA_VISIBLE_DEVICES=""
+    )

@@ -148,10 +148,10 @@ def _plan(
     version = _bytecode_version(survey, toolchain) if toolchain else survey.bytecode_versions[-1]
     if not settings.tables:
         first = survey.kernels[0].name if survey.kernels else "NAME"
-        raise ConfigError(
-            f"{settings.path}: no kernel is listed; add a [kernel.{first}] table, or run "
-            "`tilebuild record`"
-        )
+        cure = f"add a [kernel.{first}] table, or run `tilebuild record`"
+        if not settings.includes and settings.path.with_name("tile.recorded.toml").exists():
+            cure = 'put this line at its top: include = ["tile.recorded.toml"]'
+        raise ConfigError(f"{settings.path}: no kernel is listed; {cure}")
     kernels = listed_kernels(settings, survey.kernels, partial(frontend.call, gpu))
     prober = Prober(frontend, children, jobs, version, settings.timeout, reporter)
     return survey, make_plan(settings, kernels, toolchain.archs if toolchain else None, prober)

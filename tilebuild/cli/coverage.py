@@ -50,6 +50,8 @@ def run(args: argparse.Namespace) -> int:
         status, events = status or ended, events + seen
         if ended > 128:  # stopped by a signal
             break
+    if not any(isinstance(event, Chosen | Missed) for event in events):
+        options.hint_at_pretending(args)
     report = coverage(bundle, events)
     report["silent_cards"] = silent
     idle = [item for item in report["unused"] if not item["row_used"]]
@@ -59,7 +61,8 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         options.print_json({**report, "command_status": status})
     else:
-        is_shown = not status and ("unused" in args.fail_on or not report["sweeps"])
+        is_crowded = report["sweeps"] or report["misses"]
+        is_shown = not status and ("unused" in args.fail_on or not is_crowded)
         print(
             *_summary(report, idle),
             *miss_lines(report),
@@ -82,7 +85,10 @@ def miss_lines(report: dict[str, Any]) -> Iterator[str]:
     if len(misses) > _MOST_SHOWN:
         yield f"and {len(misses) - _MOST_SHOWN:,} more misses, which --json lists"
     if any(miss["point"] for miss in misses):
-        yield "To serve them, record the sweep again with more --points, and build."
+        yield (
+            "To serve them, record this command on the same cards, and build again. If they still "
+            "miss, give `record` more --points."
+        )
 
 
 def _summary(report: dict[str, Any], idle: list[Any]) -> Iterator[str]:

@@ -8,6 +8,7 @@ Example:
 
 import argparse
 import importlib.metadata
+import importlib.util
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -67,10 +68,9 @@ def _build_pins() -> list[str]:
 def _installed(pin: str) -> str:
     try:
         version = importlib.metadata.version(requirements.name_of(pin))
-        fits = requirements.admits(pin, version)
     except ImportError:
         raise Error("not installed; the extra tilebuild[build] brings it") from None
-    if fits:
+    if not importlib.util.find_spec("packaging") or requirements.admits(pin, version):
         return version
     if requirements.name_of(pin) != "cuda-tile":
         raise Error(

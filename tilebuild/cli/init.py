@@ -8,6 +8,7 @@ Examples:
 """
 
 import argparse
+import importlib.util
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -90,6 +91,8 @@ def _new(root: Path, package: str, archs: Sequence[str]) -> int:
     files = {root / name: text for name, text in new_pack(package, archs).items()}
     if taken := [str(path) for path in files if path.exists()]:
         raise ConfigError(f"{taken[0]} exists already; run this in a directory of its own")
+    if (other := importlib.util.find_spec(package)) and other.origin:
+        say(f"warning: the pack will hide {other.origin}. A pack needs a name of its own.")
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         write_whole(path, text.encode())

@@ -9,7 +9,9 @@ from typing import Any
 from tilebuild.builder.config.location import package_directory
 from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
 from tilebuild.console import say
+from tilebuild.errors import DriverError
 from tilebuild.pretend.cards import Card, card_named
+from tilebuild.runtime import driver
 from tilebuild.spec.place import Place
 
 
@@ -59,6 +61,15 @@ def add_command(
         "%(prog)s [options] -- COMMAND" + "\n       %(prog)s [options] --from DIR" * is_optional
     )
     parser.set_defaults(usage_error=parser.error)
+
+
+def hint_at_pretending(args: argparse.Namespace) -> None:
+    """For a command that launched nothing."""
+    if args.command and not args.pretend:
+        try:
+            driver.device(0)
+        except DriverError:
+            say("this machine has no GPU to use; put `--pretend H100`, or another card, before --")
 
 
 def cards_of(args: argparse.Namespace) -> Sequence[Card | None]:

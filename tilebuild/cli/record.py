@@ -77,6 +77,7 @@ def run(args: argparse.Namespace) -> int:
         if not (result.calls.kernels or result.is_served or result.unfit):
             source = "those files have" if args.misses else "the command launched"
             say(f"{source} no kernel that can be recorded")
+            options.hint_at_pretending(args)
             return status or int(
                 result.has_failed or any(x.why != saving.LISTED for x in result.left_out)
             )

@@ -52,7 +52,8 @@ def open_target(name: str) -> Target:
     if all(part.isidentifier() for part in (top, *rest)) and importlib.util.find_spec(top):
         locations += [Path(folder, *rest, DIRECTORY) for folder in packages.directories(top)]
     elif not os.path.isdir(name):
-        raise BundleError(f"{name!r} is not an installed package, a wheel or a directory")
+        cure = ". A package goes by the name that Python imports." * ("-" in name)
+        raise BundleError(f"{name!r} is not an installed package, a wheel or a directory{cure}")
     if not _first_bundle(locations) and Path(name, FILE_NAME).is_file():
         package = load_settings(Path(name, FILE_NAME)).package
         locations = [package_directory(Path(name), package) / DIRECTORY]
@@ -129,7 +130,11 @@ def _platforms(tags: list[str]) -> set[str]:
 def newest_build(settings: Settings | None = None) -> str:
     """The project's bundle in place, or its wheel there or in dist/, whichever was built last."""
     if not (settings or Path(FILE_NAME).is_file()):
-        return "."
+        if _first_bundle([Path(), Path(DIRECTORY)]):
+            return "."
+        raise BundleError(
+            f"there is no {FILE_NAME} here; run this in the project's directory, or give --package"
+        )
     settings = settings or load_settings(Path(FILE_NAME))
     package, root = settings.package, settings.path.parent
     manifest = package_directory(root, package) / DIRECTORY / MANIFEST

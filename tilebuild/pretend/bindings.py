@@ -12,7 +12,7 @@ from tilebuild.imports import after_import
 from tilebuild.pretend import memory, properties
 from tilebuild.pretend.cards import DRIVER_VERSION
 from tilebuild.pretend.driver import CONTEXT
-from tilebuild.pretend.machine import Machine, cards_for_ranks
+from tilebuild.pretend.machine import Machine, StandIn, cards_for_ranks
 
 # By a function's name after `cu` or `cuda`. Like a kernel, a memset does not run.
 _NOTHING = re.compile(
@@ -108,7 +108,17 @@ def _common(api: Any, machine: Machine) -> Answers:
     }
 
 
+class CUdevResource(StandIn):
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update(fields)
+
+
 def _driver(api: Any, machine: Machine) -> Answers:
+    def resource(owner: Any, kind: Any) -> tuple[CUdevResource]:
+        if kind != api.CUdevResourceType.CU_DEV_RESOURCE_TYPE_SM:
+            machine.refuse(f"a query of {kind!r}")
+        return (CUdevResource(type=kind, sm=CUdevResource(smCount=machine.multiprocessors())),)
+
     contexts = (
         "CtxCreate",
         "CtxGetCurrent",
@@ -120,6 +130,7 @@ def _driver(api: Any, machine: Machine) -> Answers:
         **_common(api, machine),
         **dict.fromkeys(contexts, lambda *_: (api.CUcontext(CONTEXT),)),
         **dict.fromkeys(("DeviceGet", "CtxGetDevice"), lambda *_: (api.CUdevice(0),)),
+        **dict.fromkeys(("DeviceGetDevResource", "CtxGetDevResource"), resource),
         "DeviceComputeCapability": lambda _: machine.card.capability,
         "DeviceGetCount": lambda: (cards_for_ranks(),),
         "DeviceGetName": lambda length, _: (machine.name().encode().ljust(length, b"\0"),),

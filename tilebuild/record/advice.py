@@ -55,7 +55,8 @@ def advice(
     is_broken = not settings and path.with_name(FILE_NAME).exists()
     if not (is_broken or settings and path in settings.includes):
         line = f"include = {toml_value([path.name])}"
-        yield f"to build them, the top of {FILE_NAME} needs the line: {line}"
+        where = "" if settings else f"\nThere is no {FILE_NAME} in {path.resolve().parent} yet."
+        yield f"to build them, the top of {FILE_NAME} needs the line: {line}{where}"
     archs = {a for calls in recorded.kernels.values() for archs in calls.values() for a in archs}
     if settings and (absent := sorted(archs - {ALL_ARCHS, *settings.archs})):
         yield f"to build the rows for {', '.join(absent)}, add that to `archs` in {FILE_NAME}"

@@ -81,6 +81,9 @@ class Gate:
                     if pair[0] != pair[1]
                 ]
                 verdicts[max(grown, default=0)] += bool(grown)
+        except BaseException:
+            claim = f"stopped after {space.runs:,} points"
+            raise
         finally:
             self.tally()
             self._log(

@@ -26,6 +26,8 @@ COMMAND = "-c", f"import {__name__} as offers; offers.add()"
 def read(folder: Path, known: Recorded, say: Callable[[str], None]) -> tuple[Recorded, bool]:
     """The calls, and whether every file was whole. `known` has what the project builds already."""
     files = sorted(folder.rglob(f"*{miss_file.SUFFIX}")) if folder.is_dir() else [folder]
+    if not files:
+        say(f"{folder} has no file named *{miss_file.SUFFIX}")
     calls, is_whole, rows = Recorded(), True, set[str]()
     for file in files:
         try:

@@ -85,7 +85,8 @@ def _run(command: Sequence[str], environment: Mapping[str, str], stdout: int | N
     try:
         child = subprocess.Popen(command, env=environment, stdout=stdout)
     except OSError as error:
-        raise ConfigError(f"cannot run {command[0]}: {error.strerror}") from None
+        cure = f"; for a script, write `-- python {command[0]}`" * command[0].endswith(".py")
+        raise ConfigError(f"cannot run {command[0]}: {error.strerror}{cure}") from None
     # A server's warm-up ends with a signal, and what it launched must still be kept. The
     # terminal sends Ctrl-C to the command itself.
     before = {signal.SIGINT: signal.signal(signal.SIGINT, signal.SIG_IGN)}

@@ -17,8 +17,8 @@ class Axis:
         is_sequence = hasattr(domain, "__getitem__") and not hasattr(domain, "keys")
         if not is_sequence or isinstance(domain, str | bytes):
             raise TypeError(
-                f"sweep: {name} must be a range or a list, not {domain!r}. For one value, put it "
-                "in a list."
+                f"sweep: {name} must be a range or a list, not {domain!r}. Put the value, or the "
+                "values, in a list."
             )
         if not len(domain):
             raise ValueError(f"sweep: {name} has no values")

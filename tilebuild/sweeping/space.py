@@ -1,5 +1,6 @@
 """The points of one sweep, and what became of the step at those that were run."""
 
+import inspect
 import itertools
 import math
 import sys
@@ -7,6 +8,7 @@ import time
 import traceback
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from random import Random
 from typing import Any
 
@@ -25,6 +27,12 @@ class Space:
             raise TypeError(f"sweep: the first argument must be a function, not {step!r}")
         self._step, self.name = step, getattr(step, "__name__", "the step")
         self.axes = [Axis(name, domain) for name, domain in domains.items()]
+        try:
+            with suppress(ValueError):  # it has no signature
+                inspect.signature(step, follow_wrapped=False).bind(**domains)
+        except TypeError as error:
+            given = ", ".join(domains)
+            raise TypeError(f"sweep: {self.name} cannot take {given}: {error}") from None
         self.size = math.prod(axis.size for axis in self.axes)
         self.runs = self.failures = 0
         self.status: Callable[[], str] = str  # for the line of progress
@@ -54,9 +62,10 @@ class Space:
     def failure(self) -> str:
         if not self.failures:
             return ""
+        cure = " Let it return early where the library does not take a point."
         return (
-            f"{self.name} raised at {self.failures:,} of {self.runs:,} points. Let it return early "
-            f"where the library does not take a point. The first was {self._first_failure}"
+            f"{self.name} raised at {self.failures:,} of {self.runs:,} points."
+            f"{cure * (self.failures < self.runs)} The first was {self._first_failure}"
         )
 
     def warm_up(self) -> None:

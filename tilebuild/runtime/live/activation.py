@@ -14,7 +14,7 @@ from tilebuild.runtime.dispatch import warn_once
 from tilebuild.runtime.live import matching, search
 
 # For each activated package, the top-level packages whose kernels it takes; None for all.
-_scopes: dict[str, set[str] | None] = {}
+scopes: dict[str, set[str] | None] = {}
 
 
 def activate(package: str, scoped: bool) -> None:
@@ -30,13 +30,13 @@ def activate(package: str, scoped: bool) -> None:
     if problem:
         packages.declined.add(package)
         return warn_once("", "version", f"the JIT stays in use, since {problem}")
-    _scopes[package] = _roots(package) if scoped else None
+    scopes[package] = _roots(package) if scoped else None
     _install()
     if late := late_warning(package, hooks.jit().launch):
         warn_once(package, "late", late)
     # A library may have wrapped ct.launch since the first time, and its wrapper must stay.
     if hooks.public().launch in (_native.launch, _scoped_launch):
-        hooks.set_public(_native.launch if None in _scopes.values() else _scoped_launch)
+        hooks.set_public(_native.launch if None in scopes.values() else _scoped_launch)
 
 
 def late_warning(package: str, launch: object) -> str | None:
@@ -65,7 +65,7 @@ def is_in_scope(kernel: Any) -> bool:
         cutile.function_of(kernel) if cutile.is_kernel(kernel) else getattr(kernel, "func", kernel)
     )
     root = str(getattr(maker, "__module__", "")).partition(".")[0]
-    return root == "tilebuild" or any(roots is None or root in roots for roots in _scopes.values())
+    return root == "tilebuild" or any(roots is None or root in roots for roots in scopes.values())
 
 
 def _roots(package: str) -> set[str]:

@@ -11,13 +11,16 @@ def on_import(package: str) -> None:
     """Installed wheels call this by name, so it must stay."""
 
     def activate() -> None:
+        from tilebuild.runtime.live import activation
+
         if package in packages.locations:  # `coverage` has another build of it to try
             return
         packages.automatic.add(package)
         try:
             if not (packages.bundles_are_off() or is_set("TILEBUILD_DISABLE")):
                 packages.require(package)
-            entry.activate(package, scoped=True)
+            if package not in activation.scopes:
+                entry.activate(package, scoped=True)
         except Error as error:
             if is_set("TILEBUILD_STRICT"):
                 raise

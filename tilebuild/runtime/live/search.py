@@ -9,7 +9,7 @@ from tilebuild.bundle.facts import Call, integers_among
 from tilebuild.bundle.model import Timing, Variant, ordered_pairs
 from tilebuild.cutile import hooks
 from tilebuild.errors import BundleError, NoVariantError
-from tilebuild.runtime import _native, driver
+from tilebuild.runtime import _native, dispatch, driver
 from tilebuild.runtime.dispatch import Dispatcher
 from tilebuild.runtime.live import matching, timing, tuning
 from tilebuild.runtime.live.configs import text_of
@@ -117,7 +117,8 @@ def over_bundles(search: hooks.Search, times_anew: bool = False) -> Any:
             stopwatch = stack.enter_context(timing.stopwatch(*where, flush_l2))
         timings = [found for c in shipped if (found := attempt(c.config, measure, c))]
     result = search.result(timings, failures)
-    if not search.options["quiet"] and len(timings) > 1 and not recorded:
+    # Under `coverage`, thousands of searches would bury the report.
+    if not (search.options["quiet"] or recorded or dispatch.listener) and len(timings) > 1:
         print(result)
     return result
 
