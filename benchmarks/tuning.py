@@ -24,6 +24,10 @@ def measure(scratch: Path) -> Iterator[Result]:
         ranges.run(root, "record", NAME, *options, new=True)
         return time.perf_counter() - start
 
+    # --fresh does not use the last build.
+    times = [seconds_to_record("built")], [seconds_to_record("jit", "--fresh")]
+    yield compare("recording the searches of new shapes", "the JIT", "s", *times, 1 / 20)
+
     root = shutil.copytree(ranges.pack_of(NAME), scratch / "pack")
     ranges.run(root, "record", NAME)
     environment = packs.environment(packs.build(root), compiler=False)
@@ -33,10 +37,6 @@ def measure(scratch: Path) -> Iterator[Result]:
     print(f"{len(rows)} searches of up to {max(counts)} candidates; worst {worst:.2f}")
     means = [statistics.geometric_mean(chosen)], [statistics.geometric_mean(best)]
     yield compare("the table's choice", "the best shipped", "us", *means, 1.1)
-
-    # --fresh does not use the last build.
-    times = [seconds_to_record("built")], [seconds_to_record("jit", "--fresh")]
-    yield compare(f"recording the searches of {len(rows)} shapes", "the JIT", "s", *times, 1 / 20)
 
 
 def _child() -> list[tuple[float, float, int]]:
