@@ -24,7 +24,8 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy examples/combine.py examples/*_pack/*.py examples/*_pack/*/__init__.py
+	$(BIN)/mypy examples/combine.py
+	for pack in examples/*_pack; do $(BIN)/mypy $$pack/*.py $$pack/*_pack/*.py || exit; done
 
 # The private names of cuda-tile that tilebuild uses, and that the installed release lacks.
 internals: .venv/ready
