@@ -37,7 +37,7 @@ def test_it_finds_what_other_points_need(choice):
 
 def test_record_and_coverage_draw_other_points_and_the_same_in_each_run():
     def drawn(half):
-        return [p for p, _ in zip(Space(print, SIZES).drawn(half), range(500), strict=False)]
+        return [p for p, _ in zip(Space(dict, SIZES).drawn(half), range(500), strict=False)]
 
     assert drawn(0) == drawn(0) and not {*drawn(0)} & {*drawn(1)}
     assert 100 < sum(m < 1000 for m, _ in drawn(1)) < 250  # half of them are log-uniform

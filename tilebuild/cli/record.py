@@ -17,7 +17,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tilebuild.builder.config.location import package_directory
-from tilebuild.builder.config.settings import Settings
+from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
 from tilebuild.builder.project import count_variants
 from tilebuild.bundle.codec import OFF_VARIABLE
 from tilebuild.cli import options
@@ -26,7 +26,7 @@ from tilebuild.console import Console, say
 from tilebuild.errors import ConfigError, Error, counted
 from tilebuild.pretend.cards import usual_card
 from tilebuild.record import offers, saving
-from tilebuild.record.advice import advice, gaps, settings_beside
+from tilebuild.record.advice import advice, gaps
 from tilebuild.record.file import ALL_ARCHS, Recorded
 from tilebuild.record.orders import Orders, Recording
 from tilebuild.record.run import Run
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     if others:
         others = (ALL_ARCHS,) if others == ALL_ARCHS else names.archs(others, Place("--archs"))
     earlier = saving.open_file(path, args.fresh)
-    before = settings_beside(path, is_empty=not earlier.kernels)
+    before = _settings_beside(path, is_empty=not earlier.kernels)
     bare = before and replace(
         before, tables=tuple(t for t in before.tables if t.generalize is not None)
     )
@@ -87,7 +87,7 @@ def run(args: argparse.Namespace) -> int:
         recorded, new = saving.save(path, result.calls, result.unfit, args.fresh and is_whole)
     kernels = counted(len(recorded.kernels), "kernel")
     say(f"{path}: {counted(recorded.count(), 'call')} of {kernels}, {new} new")
-    after = settings_beside(path)
+    after = _settings_beside(path)
     for line in *gaps(result.launches), *advice(recorded, path, after, result.requires):
         say(line)
     # Counting variants can take as long as the timing did.
@@ -146,6 +146,16 @@ def _last_build(settings: Settings | None) -> str | None:
             else None
         )
     return None
+
+
+def _settings_beside(path: Path, is_empty: bool = False) -> Settings | None:
+    """Those of the project that the recorded file at `path` belongs to, if any."""
+    file = path.with_name(FILE_NAME)
+    try:
+        return load_settings(file, unread=path if is_empty else None) if file.exists() else None
+    except ConfigError as error:
+        say(f"warning: {FILE_NAME} plays no part in this recording, and will not build: {error}")
+        return None
 
 
 def _say_growth(before: Settings, after: Settings, earlier: Recorded, now: Recorded) -> None:

@@ -4,25 +4,13 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
+from tilebuild.builder.config.settings import FILE_NAME, Settings
 from tilebuild.bundle.constants import Constant
-from tilebuild.console import say
-from tilebuild.errors import ConfigError
 from tilebuild.record.events import Launched, Requires
 from tilebuild.record.file import ALL_ARCHS, Recorded
 from tilebuild.spec.toml import toml_value
 
 _MANY = 4
-
-
-def settings_beside(path: Path, is_empty: bool = False) -> Settings | None:
-    """Those of the project that the recorded file at `path` belongs to, if any."""
-    file = path.with_name(FILE_NAME)
-    try:
-        return load_settings(file, unread=path if is_empty else None) if file.exists() else None
-    except ConfigError as error:
-        say(f"warning: {FILE_NAME} plays no part in this recording, and will not build: {error}")
-        return None
 
 
 def gaps(launches: Iterable[Launched]) -> Iterator[str]:
