@@ -1,5 +1,6 @@
 """A process has one libcuda: the stand-in, or with --gpu the real one."""
 
+import compileall
 import os
 import re
 import shutil
@@ -22,6 +23,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # The tests start thousands of processes, which write no bytecode of their own.
+    compileall.compile_dir(Path(tilebuild.__file__).parent, quiet=2)
     scratch = Path(tempfile.mkdtemp(prefix="tilebuild-tests-"))
     config.add_cleanup(lambda: shutil.rmtree(scratch))
     for name in [name for name in os.environ if name.startswith("TILEBUILD_")]:

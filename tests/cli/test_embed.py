@@ -32,6 +32,7 @@ def hatch(project):
     return project.configure()
 
 
+@pytest.mark.slow
 def test_hatchling(hatch, tmp_path):
     plain = make_wheel(hatch)
     before = plain.read_bytes()

@@ -4,6 +4,8 @@ import subprocess
 import sys
 import tomllib
 
+import pytest
+
 from projects import FILL
 
 KERNELS = """
@@ -40,6 +42,7 @@ def hopeless(out):
 """
 
 
+@pytest.mark.slow
 def test_guesses_are_corrected_until_they_build(project):
     project.write("PKG/kernels.py", "import numpy\n" + FILL + KERNELS)
     output = project.cli("init", "--archs", "90")

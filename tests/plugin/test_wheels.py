@@ -80,6 +80,7 @@ def test_tilebuild_is_one_abi3_wheel(links):
     assert {f"tilebuild/{name}" for name in [*shipped, "record/site/sitecustomize.py"]} <= names
 
 
+@pytest.mark.slow
 def test_pip_wheel_in_isolation_then_a_run_with_no_compiler(package, links, tmp_path):
     run(*PIP, "wheel", "--no-deps", "-w", tmp_path / "out", "-f", links, package.root)
     [wheel] = (tmp_path / "out").iterdir()
@@ -225,6 +226,7 @@ def test_without_tile_toml_nothing_is_done_or_imported(package):
     assert wheel.name.endswith("py3-none-any.whl") and not bundle_files(wheel)
 
 
+@pytest.mark.slow
 def test_wheels_are_reproducible(package, tmp_path):
     package.configure(FILL_TABLE.replace("16", "[16, 32, 64]"), archs="80, 90", top="")
     elsewhere = shutil.copytree(package.root, tmp_path / "another place")

@@ -40,6 +40,7 @@ if __name__ == "__main__":
     assert '"int32"' in text  # only the backward pass has it
 
 
+@pytest.mark.slow
 def test_each_card_is_asked_and_the_gate_runs_the_real_dispatch(rows_pack):
     cards = *H100, "--pretend", "sm_80"
     code = (
@@ -89,6 +90,7 @@ rt.cudaGraphicsUnregisterResource(0)
     assert "had computed, at workload.py:15" in output
 
 
+@pytest.mark.slow
 def test_the_advice_on_a_packs_miss_builds_only_its_archs(rows_pack):
     code = TORCH + "rows.scaled(torch.empty(4, 256, device='cuda', dtype=torch.{}), 1.0)"
     rows_pack.under("record", code.format("half"), *H100)
@@ -144,6 +146,7 @@ cp.RawKernel("", "k")((1,), (1,), ())
     assert recorded(rows_pack)["rows:shift"]["args"]["x"]["seen"]["base"] == 1
 
 
+@pytest.mark.slow
 def test_jax(rows_pack):
     pytest.importorskip("jax")
     code = "import jax, rows\nfor n in {}: jax.jit(rows.for_jax)(jax.numpy.ones((n, 64), '{}'))"
@@ -254,6 +257,7 @@ USABLE = bool(
 """
 
 
+@pytest.mark.slow
 def test_the_gate_hides_the_compiler_and_the_cure_in_the_docs_works(rows_pack):
     rows_pack.write("library.py", CHECKS)
     rows_pack.write("bin/tileiras", "#!/bin/sh\n").chmod(0o755)

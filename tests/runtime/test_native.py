@@ -65,6 +65,7 @@ def test_types_that_come_and_go(driver, zoo):
     assert driver.launches == before + 5000
 
 
+@pytest.mark.slow
 def test_a_million_launches_leave_memory_and_reference_counts_flat(driver, zoo):
     from zoo.values import Affine
 

@@ -28,6 +28,7 @@ def pack(rows_pack):
     return rows_pack
 
 
+@pytest.mark.slow
 def test_each_recorded_card_gets_its_own_code(pack):
     pack.under("record", LIVE, "--pretend", "H100-PCIe", "--pretend", "sm_90:100")
     assert 'cards = ["H100-PCIe", "H100:100"]' in (pack.root / "tile.recorded.toml").read_text()

@@ -128,6 +128,7 @@ def test_a_kernel_opts_out_and_the_bundle_stays_in_the_first_format(project):
     assert json.loads((project.place / "manifest.json").read_text())["format"] == 1
 
 
+@pytest.mark.slow
 def test_a_long_sweep_gives_a_short_file_and_few_variants(project):
     project.write("outside.py", KERNELS)
     project.configure("", None, top='generalize = true\ninclude = "tile.recorded.toml"')

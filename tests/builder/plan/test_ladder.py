@@ -46,6 +46,7 @@ CALLS = [
 ]
 
 
+@pytest.mark.slow
 def test_odd_pitches_and_transposes_take_the_registers_and_shared_memory_of_the_jit(
     project, driver
 ):
