@@ -31,7 +31,8 @@ def test_each_answer_is_that_of_a_real_gpu(tmp_path):
     ("job", "launcher", "rows"),
     [("generate", "", "[3, 6, 15, 30]"), ("train", "", "192"), ("parallel", TWO_RANKS, "[7, 14]")],
 )
-def test_a_job_is_recorded_and_then_served(rows_pack, job, launcher, rows):
+def test_a_job_is_recorded_and_then_served(rows_pack, job, launcher, rows, monkeypatch):
+    monkeypatch.setenv("USE_HUB_KERNELS", "0")  # or transformers downloads native kernels
     shutil.copy(TESTS / "fixtures/library/jobs.py", rows_pack.root)
     command = *RECORD[1:], *launcher.split(), "jobs.py", job
     rows_pack.cli("record", *command)

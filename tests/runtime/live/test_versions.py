@@ -7,14 +7,13 @@ import pytest
 
 from projects import FILL, FILL_TABLE, run
 
-ENUM = """
-import enum
-class Mode(enum.Enum):
-    A = 1
+# It has no fingerprint, so only the front end of the build's own release can match it.
+OPAQUE = """
+import os
 
 @ct.kernel
 def opaque(out):
-    ct.store(out, (0,), ct.full((16,), 1 if Mode.A == Mode.A else 2, out.dtype))
+    ct.store(out, (0,), ct.full((16,), ct.static_eval(len(os.environ.get('UNSET', ''))), out.dtype))
 """
 SCRIPT = """
 import logging, warnings, cuda.tile as ct, cuda.tile._cext as jit
@@ -28,7 +27,7 @@ import PKG.kernels as own
 @pytest.fixture
 def built(project):
     table = '[kernel.opaque]\nargs = { out = "float32[:]" }'
-    project.configure(FILL_TABLE + table, FILL + ENUM).build()
+    project.configure(FILL_TABLE + table, FILL + OPAQUE).build()
     return project
 
 
