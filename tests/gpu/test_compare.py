@@ -42,7 +42,7 @@ args = { x = "float32[:, :]", out = "float32[:]" }
 args = { x = "float32[:]", out = "float32[:]" }
 """
 PROGRAM = """
-import multiprocessing, cupy, torch, tilebuild, cuda.tile as ct
+import multiprocessing, cupy, pytest, torch, tilebuild, cuda.tile as ct
 from PKG import kernels as k
 
 def in_a_child():
@@ -58,6 +58,8 @@ if __name__ == "__main__":
     ct.launch(0, (1,), k.gather, ([x[:16], x[24:]], out))
     ct.launch(0, (32,), k.centre, (torch.randn(32, 1024, device="cuda"), out))
     ct.launch(0, (4096,), k.tally, (torch.randn(65536, device="cuda"), out))
+    with pytest.raises(ValueError, match="axis 1 of the grid"):
+        ct.launch(0, (1, 65536), k.tally, (x[:19], out[:19]))
     with torch.cuda.graph(torch.cuda.CUDAGraph()):
         ct.launch(torch.cuda.current_stream(), (1,), k.add, (x, out))
     (child := multiprocessing.get_context("spawn").Process(target=in_a_child)).start()
@@ -76,7 +78,10 @@ def test_views_lists_noise_atomics_and_children_are_no_difference(project, torch
     assert found["add"]["launches"]["equal"] == 2 and found["gather"]["verdict"] == "equal"
     assert {found[name]["verdict"] for name in ("centre", "tally")} <= {"equal", "within rounding"}
     assert all(0.1 < kernel["time_ratio"] < 10 for kernel in found.values())
-    assert [item["why"] for item in report["not_compared"]] == ["the stream was capturing a graph"]
+    assert {item["why"].partition(":")[0] for item in report["not_compared"]} == {
+        "the stream was capturing a graph",
+        "tilebuild and the JIT both refuse it",
+    }
 
 
 def test_the_wrong_result_of_a_release_is_reported(tmp_path, torch):

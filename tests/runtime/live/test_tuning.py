@@ -110,3 +110,11 @@ def test_a_search_fails_an_empty_grid_and_a_run_past_the_limit(project):
         [empty, late] = [text for *_, text in result.failures]
         assert "empty" in empty and "timeout" in late
     """)
+
+
+def test_the_process_for_trials_starts_in_any_directory(project):
+    code = """
+from tilebuild.runtime.live import trial
+print("answered", trial._ask(trial._Job(99, b"", "none", (1,), [], {}), 60))
+"""
+    assert "answered" in project.python(code)

@@ -157,6 +157,10 @@ def _compared(
         except Exception as error:
             if "timeout" in type(error).__name__.lower():
                 return NOT_COMPARED, f"the JIT ran out of time: {error}", None
+            try:
+                run(ours, first)
+            except ValueError:
+                return NOT_COMPARED, f"tilebuild and the JIT both refuse it: {error}", None
             return DIFFERENT, f"the JIT refuses the call: {error}", None
         run(ours, first)
         verdict, detail = judged()

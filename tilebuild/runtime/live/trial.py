@@ -13,12 +13,14 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from tilebuild.bundle.facts import Call
 from tilebuild.bundle.model import Array, Scalar, Variant, leaves
 from tilebuild.errors import DriverError
 from tilebuild.runtime import driver, programs
+from tilebuild.runtime.dispatch import warn_once
 from tilebuild.runtime.live.timing import timeout
 from tilebuild.runtime.reading import Reading
 
@@ -55,10 +57,16 @@ def run(
         driver.call("cuStreamSynchronize", stream)
     with _lock:
         try:
-            if _ask(_Job(call.device, image, variant.symbol, grid, *found), _START_SECONDS):
-                return  # it could not load the kernel or reach the memory
+            failure = _ask(_Job(call.device, image, variant.symbol, grid, *found), _START_SECONDS)
         except (OSError, EOFError):
-            return _stop()
+            _stop()
+            failure = "it did not start"
+        if failure:
+            message = (
+                "single_run_timeout_sec cannot stop a candidate that never ends, since no second "
+                f"process could run it: {failure}. Take such candidates out of the search."
+            )
+            return warn_once("", "trial", message)
         try:
             failure = _ask(None, limit)
         except (OSError, EOFError) as error:
@@ -97,7 +105,9 @@ def _arguments(
 def _ask(message: _Job | None, seconds: float) -> str:
     global _child
     if _child is None:
-        command = [sys.executable, "-S", "-c", _START, *map(os.path.abspath, sys.path)]
+        # -S keeps out the hooks that run at startup. One of them finds an editable tilebuild.
+        path = *map(os.path.abspath, sys.path), str(Path(__file__).parents[3])
+        command = [sys.executable, "-S", "-c", _START, *path]
         _child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     assert _child.stdin and _child.stdout
     pickle.dump(message, _child.stdin)
