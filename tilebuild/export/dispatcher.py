@@ -130,7 +130,11 @@ class Dispatcher:
                 for line in (f"case {value}:", *(indent(line, "    ") for line in lines))
             )
             return [f"switch ({subject}) {{", *cases, "}", miss]
-        return [*(self._attempt(candidate, done) for candidate in candidates), _miss(None)]
+        # Of variants that differ in their hints alone, a call reaches only the first.
+        reached: dict[tuple[Test, ...], _Candidate] = {}
+        for candidate in candidates:
+            reached.setdefault(tuple(candidate.tests), candidate)
+        return [*(self._attempt(candidate, done) for candidate in reached.values()), _miss(None)]
 
     def _attempt(self, candidate: _Candidate, done: frozenset[str]) -> str:
         number, _, variant = candidate.built
