@@ -23,7 +23,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    # The tests start thousands of processes, which write no bytecode of their own.
+    # The tests' child processes write no .pyc files, so each would compile tilebuild again.
     compileall.compile_dir(Path(tilebuild.__file__).parent, quiet=2)
     scratch = Path(tempfile.mkdtemp(prefix="tilebuild-tests-"))
     config.add_cleanup(lambda: shutil.rmtree(scratch))

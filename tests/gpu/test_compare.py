@@ -78,10 +78,10 @@ def test_views_lists_noise_atomics_and_children_are_no_difference(project, torch
     assert found["add"]["launches"]["equal"] == 2 and found["gather"]["verdict"] == "equal"
     assert {found[name]["verdict"] for name in ("centre", "tally")} <= {"equal", "within rounding"}
     assert all(0.1 < kernel["time_ratio"] < 10 for kernel in found.values())
-    assert {item["why"].partition(":")[0] for item in report["not_compared"]} == {
+    assert sorted(item["why"].partition(":")[0] for item in report["not_compared"]) == [
         "the stream was capturing a graph",
         "tilebuild and the JIT both refuse it",
-    }
+    ]
 
 
 def test_the_wrong_result_of_a_release_is_reported(tmp_path, torch):

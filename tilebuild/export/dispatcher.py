@@ -130,7 +130,7 @@ class Dispatcher:
                 for line in (f"case {value}:", *(indent(line, "    ") for line in lines))
             )
             return [f"switch ({subject}) {{", *cases, "}", miss]
-        # Of variants that differ in their hints alone, a call reaches only the first.
+        # Variants that differ only in their hints have the same tests, so the first always wins.
         reached: dict[tuple[Test, ...], _Candidate] = {}
         for candidate in candidates:
             reached.setdefault(tuple(candidate.tests), candidate)

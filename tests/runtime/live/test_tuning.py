@@ -118,3 +118,21 @@ from tilebuild.runtime.live import trial
 print("answered", trial._ask(trial._Job(99, b"", "none", (1,), [], {}), 60))
 """
     assert "answered" in project.python(code)
+
+
+def test_a_search_warns_if_the_process_for_trials_does_not_start(project):
+    project.write("outside.py", LIBRARY)
+    table = '[kernel."outside:fill"]\nargs.out = "float32[:]"\nconstants = { N = 1, TILE = 16 }'
+    project.configure(table, None).build()
+    output = project.python("""
+        import cuda.tile as ct, outside
+        from tilebuild.runtime.live import trial
+        tilebuild.activate("PKG")
+        trial._START, trial._arguments = "pass", lambda *_: ([], {})  # the stand-in has no IPC
+        args = lambda tile: (Array(128), 1, tile)
+        result = ct.tune.exhaustive_search(
+            [16], 0, lambda _: (8,), outside.fill, args, single_run_timeout_sec=5
+        )
+        assert result.best.config == 16
+    """)
+    assert "no second process could run it: it did not start" in output

@@ -7,7 +7,8 @@ import pytest
 
 from projects import FILL, FILL_TABLE, run
 
-# It has no fingerprint, so only the front end of the build's own release can match it.
+# A kernel that reads the environment has no fingerprint. It matches only under the release of
+# cuda-tile that built it.
 OPAQUE = """
 import os
 

@@ -105,7 +105,8 @@ def _arguments(
 def _ask(message: _Job | None, seconds: float) -> str:
     global _child
     if _child is None:
-        # -S keeps out the hooks that run at startup. One of them finds an editable tilebuild.
+        # -S skips .pth files and sitecustomize, so the child activates and records nothing. An
+        # editable install relies on a .pth file, so the child is also told where tilebuild is.
         path = *map(os.path.abspath, sys.path), str(Path(__file__).parents[3])
         command = [sys.executable, "-S", "-c", _START, *path]
         _child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
