@@ -83,12 +83,14 @@ def test_a_wheel_with_a_c_extension_keeps_its_tag(project):
     project.cli("verify", wheel)
 
 
-@pytest.mark.parametrize("file", ["PKG/kernels.py", "tile.toml"])
-def test_an_edit_makes_a_bundle_in_place_stale(project, file):
+@pytest.mark.parametrize(
+    ("file", "old", "new"), [("PKG/kernels.py", "5", "6"), ("tile.toml", "= 16", "= [16, 32]")]
+)
+def test_an_edit_makes_a_bundle_in_place_stale(project, file, old, new):
     project.configure().build()
     assert "stale" not in project.python(LAUNCH)
     path = project.root / file.replace("PKG", project.name)
-    path.write_text(path.read_text().replace("5", "6").replace("= 16", "= [16, 32]"))
+    path.write_text(path.read_text().replace(old, new))
     assert project.python(f"{LAUNCH}\n{LAUNCH}").count(f"`tilebuild build {project.root}`") == 1
     for command in "verify", "doctor":
         assert f"{path.name} changed" in project.cli(command, project.name, status=1)
