@@ -40,5 +40,6 @@ def choices(given: object, valid: Iterable[str], most: int = 20) -> str:
     return "choose from: " + ", ".join(names[:most]) + rest if names else "there are none"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """As in `1 variant` or `2,000 variants`. Give `plural` if adding an s does not make it."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

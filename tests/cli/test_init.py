@@ -110,7 +110,7 @@ def test_a_new_pack_in_four_commands(project):
     project.cli("init", "--new", "my_pack")
     project.cli("record", *pretend, 1, 2)
     project.run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", ".")
-    assert "1 variants hit, 0 hit on a slow layout, 0 misses" in project.cli(
+    assert "1 variant hit, 0 hit on a slow layout, 0 misses" in project.cli(
         "coverage", *pretend, 99
     )
     project.cli("verify", "--no-gpu", next(project.root.glob("*.whl")))

@@ -84,10 +84,37 @@ def test_views_lists_noise_atomics_and_children_are_no_difference(project, torch
     ]
 
 
-def test_the_wrong_result_of_a_release_is_reported(tmp_path, torch):
+@pytest.fixture
+def released(tmp_path):
+    """Copies a project that an earlier release built."""
     if driver.device(0).arch != "sm_90":
-        pytest.skip("the bundle is for sm_90")
-    root = shutil.copytree(TESTS / "fixtures/format2/wrong", tmp_path / "wrong")
+        pytest.skip("the bundles are for sm_90")
+    return lambda name: shutil.copytree(TESTS / "fixtures" / name, tmp_path / "released")
+
+
+RELEASED_CALLS = """
+import torch, cuda.tile as ct, library
+
+def array(shape, offset=0):
+    return torch.randn(shape + offset if offset else shape, device="cuda")[offset:]
+
+for kernel, args in library.{}(array):
+    ct.launch(0, (1,), kernel, args)
+"""
+
+
+@pytest.mark.parametrize(
+    "name, calls, count", [("format1/live", "calls", 7), ("format2", "recorded", 9)]
+)
+def test_a_pack_of_an_earlier_release_gives_the_jits_results(released, torch, name, calls, count):
+    command = sys.executable, "-m", "tilebuild", "compare", "--package=pack", "--", sys.executable
+    (root := released(name)).joinpath("program.py").write_text(RELEASED_CALLS.format(calls))
+    output = run(*command, "program.py", cwd=root)
+    assert f"pack: {count} equal, 0 within rounding, 0 different, 0 not compared" in output
+
+
+def test_the_wrong_result_of_a_release_is_reported(released, torch):
+    root = released("format2/wrong")
     code = "import torch, cuda.tile as ct, narrow.kernels as k\n"
     code += "ct.launch(0, (1,), k.narrow, (torch.zeros(16).cuda(), {}))"
     command = sys.executable, "-m", "tilebuild", "compare", "--package=narrow", "--", sys.executable

@@ -105,6 +105,4 @@ def test_the_gate_runs_an_installed_pack_and_another_beside_it(installed, projec
     python("-m", "tilebuild", "build", other.root)
     for package in project.name, other.root:
         gate = "-m", "tilebuild", "coverage", "--package", package, "--pretend", "H100"
-        assert "1 launches served" in python(
-            *gate, "--", site.parents[2] / "bin/python", "-c", code
-        )
+        assert "1 launch served" in python(*gate, "--", site.parents[2] / "bin/python", "-c", code)

@@ -95,7 +95,7 @@ def test_pip_wheel_in_isolation_then_a_run_with_no_compiler(package, links, tmp_
     script = python.with_name("tilebuild")
     for target in wheel, package.name:
         assert run(script, "verify", target, cwd=tmp_path).endswith(
-            "ok: 1 variants, 1 loaded on a GPU\n"
+            "ok: 1 variant, 1 loaded on a GPU\n"
         )
     assert "fill" in run(script, "inspect", wheel)
     assert "cannot build kernels" in run(script, "doctor", package.name, cwd=tmp_path)

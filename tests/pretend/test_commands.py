@@ -51,7 +51,7 @@ def test_each_card_is_asked_and_the_gate_runs_the_real_dispatch(rows_pack):
     assert tiles == {("sm_90", "128"), ("sm_80", "64")}
     output = rows_pack.under("coverage", code.format((77, 10**5), "half"), *cards)
     assert "on sm_80, sm_90" in output and "0 hit on a slow layout, 0 misses" in output
-    assert "1 misses" in rows_pack.under("coverage", code.format([7], "float"), *H100, status=1)
+    assert " 1 miss, " in rows_pack.under("coverage", code.format([7], "float"), *H100, status=1)
 
 
 def test_a_failure_after_reading_a_result_names_the_line_and_keeps_the_rows(rows_pack):

@@ -251,7 +251,7 @@ def test_a_call_with_no_round_extent_is_marked_and_built(pack):
     pack.under("record", code)
     assert pack.recorded()["outside:copy"]["args"]["a"] == {"type": "T[:, :]", "seen": {}}
     pack.build()
-    assert "1 variants hit, 0 hit on a slow layout" in pack.under("coverage", code)
+    assert "1 variant hit, 0 hit on a slow layout" in pack.under("coverage", code)
 
 
 def test_what_no_file_can_hold_is_named_and_the_rest_builds(pack, tmp_path_factory):

@@ -10,7 +10,7 @@ import argparse
 
 from tilebuild.builder.cache import Cache
 from tilebuild.cli import options
-from tilebuild.errors import ConfigError
+from tilebuild.errors import ConfigError, counted
 from tilebuild.files import size_text
 from tilebuild.spec.parser import names
 from tilebuild.spec.place import Place
@@ -43,6 +43,6 @@ def run(args: argparse.Namespace) -> int:
         options.print_json({**now, "removed_entries": len(removed), "removed_bytes": freed})
         return 0
     if args.action != "show":
-        print(f"removed {len(removed):,} entries, {size_text(freed)}")
-    print(f"{cache.directory}: {len(items):,} entries, {size_text(size)}")
+        print(f"removed {counted(len(removed), 'entry', 'entries')}, {size_text(freed)}")
+    print(f"{cache.directory}: {counted(len(items), 'entry', 'entries')}, {size_text(size)}")
     return 0

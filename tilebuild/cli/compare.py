@@ -21,7 +21,7 @@ from tilebuild.cli import options
 from tilebuild.cli.coverage import miss_lines
 from tilebuild.cli.target import to_check
 from tilebuild.console import say
-from tilebuild.errors import ConfigError
+from tilebuild.errors import ConfigError, counted
 from tilebuild.record.coverage import coverage
 from tilebuild.record.events import Compared, Event
 from tilebuild.record.orders import Orders
@@ -114,7 +114,8 @@ def _print(report: dict[str, Any]) -> None:
         *(f"error: {s['failure']}" for s in report["sweeps"] if s["failure"]),
     ):
         print(line)
+    misses = counted(len(report["misses"]), "miss", "misses")
     print(
-        f"{report['package']}: {options.counts_text(report['launches'])}, {len(report['misses'])} "
-        f"misses; no launch reached {unreached.total():,} variants"
+        f"{report['package']}: {options.counts_text(report['launches'])}, {misses}; "
+        f"no launch reached {counted(unreached.total(), 'variant')}"
     )

@@ -17,6 +17,7 @@ from typing import Any
 from tilebuild.cli import options
 from tilebuild.cli.target import to_check
 from tilebuild.console import say
+from tilebuild.errors import counted
 from tilebuild.record.coverage import coverage
 from tilebuild.record.events import Event
 from tilebuild.record.orders import Orders
@@ -92,19 +93,20 @@ def miss_lines(report: dict[str, Any]) -> Iterator[str]:
 
 
 def _summary(report: dict[str, Any], idle: list[Any]) -> Iterator[str]:
-    def counted(counts: dict[str, int], what: str) -> str:
-        return "{served:,} {} served, {slow:,} slow, {missed:,} missed".format(what, **counts)
+    def tally(counts: dict[str, int], *noun: str) -> str:
+        served = counted(counts["served"], *noun)
+        return f"{served} served, {counts['slow']:,} slow, {counts['missed']:,} missed"
 
-    yield from (f"{s['summary']}: {counted(s['points'], 'points')}" for s in report["sweeps"])
-    yield counted(report["launches"], "launches")
+    yield from (f"{s['summary']}: {tally(s['points'], 'point')}" for s in report["sweeps"])
+    yield tally(report["launches"], "launch", "launches")
     if stall := report["longest_stall"]:
         milliseconds = 1000 * stall["seconds"]
         yield f"the longest stall in tilebuild was {milliseconds:.1f} ms, for {stall['kernel']}"
     hits, slow, misses, unused = (len(report[key]) for key in ("hits", "slow", "misses", "unused"))
     where = f" on {', '.join(report['archs'])}" if report["archs"] else ""
     yield (
-        f"{report['package']}{where}: {hits} variants hit, "
-        f"{slow} hit on a slow layout, {misses} misses, {unused} never used "
+        f"{report['package']}{where}: {counted(hits, 'variant')} hit, "
+        f"{slow} hit on a slow layout, {counted(misses, 'miss', 'misses')}, {unused} never used "
         f"({unused - len(idle)} of those are for other layouts or points)"
     )
 

@@ -20,7 +20,7 @@ from tilebuild.bundle.origin import why_stale
 from tilebuild.bundle.reader import Bundle
 from tilebuild.cli import drift, options, requirements
 from tilebuild.cli.target import Target, add_target, open_target
-from tilebuild.errors import BundleError, DriverError
+from tilebuild.errors import BundleError, DriverError, counted
 from tilebuild.runtime import driver, packages
 
 
@@ -66,7 +66,8 @@ def run(args: argparse.Namespace) -> int:
         for label, lines in ("problem", problems), ("warning", warnings), ("not checked", skipped):
             for line in lines:
                 print(f"{label}: {line}")
-        verdict = "FAILED" if problems else f"ok: {count:,} variants, {loaded:,} loaded on a GPU"
+        passed = f"ok: {counted(count, 'variant')}, {loaded:,} loaded on a GPU"
+        verdict = "FAILED" if problems else passed
         print(f"{args.target}: {verdict}")
     return 1 if problems else 0
 

@@ -94,6 +94,14 @@ def test_pasting_cures_the_miss(project, driver, case):
     assert 'The nearest variants:\n  args = { x = "float32[' in message
 
 
+def test_the_nearest_variants_are_those_of_the_nearest_values(project, driver):
+    project.configure(SHORT.replace("C = 1", "C = [1, 16, 64, 256, 1024]"), KERNELS)
+    project.build()
+    with pytest.raises(tilebuild.NoVariantError, match="'C' is 200, not 256") as caught:
+        tilebuild.launch(0, (1,), project.load().k, (Array(8), 200))
+    assert re.findall(r"(?m)^  args = .* C = (\d+) ", str(caught.value)) == ["256", "64", "16"]
+
+
 def test_an_arch_that_was_not_built(project, driver):
     project.configure(FULL + "archs = ['sm_90', 'sm_120']", KERNELS, archs='"sm_90", "sm_120"')
     cured(

@@ -160,13 +160,14 @@ def _nearest(
     kernel: Chooser, call: Call, arch: str
 ) -> list[tuple[Variant, list[str], list[Check]]]:
     """The variants that differ least from the call, one for each row, with how they differ."""
-    scored: list[tuple[int, int, int, Variant, list[Check]]] = []
+    scored: list[tuple[int, int, int, int, Variant, list[Check]]] = []
     for bundle, entry in kernel.shipped:
         for variant in bundle.variants(entry, arch):
             found = failures(checks_of(variant), call)
             distance = sum(1 + o.is_about_axis() if o.is_about_layout() else 4 for o in found)
             distance += 4 * (not kernel.has_hints(variant, arch))
-            scored.append((distance, variant.priority, len(scored), variant, found))
+            gap = sum(_gap(check, call) for check in found)
+            scored.append((distance, gap, variant.priority, len(scored), variant, found))
     nearest: dict[int, tuple[Variant, list[str], list[Check]]] = {}
     for *_, variant, found in sorted(scored):
         if variant.order not in nearest:
@@ -178,6 +179,14 @@ def _nearest(
         if len(nearest) == _NEAREST:
             break
     return list(nearest.values())
+
+
+def _gap(check: Check, call: Call) -> int:
+    """How far an integer constant is from the one that a variant was built for."""
+    if check.about != "value":
+        return 0
+    given, built = check.facts_in(call).actual, check.wanted
+    return abs(given.number() - built.number()) if given.kind == built.kind == "int" else 0
 
 
 def _reasons(
