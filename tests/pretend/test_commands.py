@@ -40,6 +40,16 @@ if __name__ == "__main__":
     assert '"int32"' in text  # only the backward pass has it
 
 
+def test_a_compiled_function_runs_as_it_is(rows_pack):
+    code = """
+torch.compiler.reset()
+torch.compiler.cudagraph_mark_step_begin()
+torch.compile(rows.scaled, mode="reduce-overhead")(torch.ones(5, 256).cuda(), 1.0)
+"""
+    rows_pack.under("record", TORCH + code, *H100)
+    assert "ROWS = 5" in (rows_pack.root / "tile.recorded.toml").read_text()
+
+
 @pytest.mark.slow
 def test_each_card_is_asked_and_the_gate_runs_the_real_dispatch(rows_pack):
     cards = *H100, "--pretend", "sm_80"

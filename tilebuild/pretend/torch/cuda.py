@@ -138,4 +138,7 @@ def _install_native(machine: Machine) -> None:
         "_cuda_getDevice": lambda: devices.current.index,
         "_cuda_isInBadFork": _constant(False),
         "_cuda_getCurrentRawStream": lambda index: torch.cuda.current_stream().cuda_stream,
+        # `torch.compiler.reset` imports these two wherever torch says that it has CUDA.
+        "_cuda_CUDAAllocator_AllocatorState": object,
+        "_set_cached_tensors_enabled": _constant(None),
     }

@@ -109,9 +109,10 @@ def no_variant(kernel: Chooser, call: Call, arch: str) -> Exception:
         reasons, found = nearest[0][1:]
         head = f"{kernel.name} has no variant for this call on {arch}: {'; '.join(reasons)}."
         text = [head, "", "The nearest variants:"]
-        text += [
+        # Variants that differ only in alignment read alike, so each line is shown once.
+        text += dict.fromkeys(
             f"  {variant_text(kernel.names, v)}  ({v.kind}, {v.layout})" for v, _, _ in nearest
-        ]
+        )
     else:
         built = {arch for source in kernel.shipped for arch in source.entry.shards}
         found = []
