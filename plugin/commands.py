@@ -77,7 +77,8 @@ class BuildTileKernels(Command):
                 return
             copies = self._copies()
             for copy in copies:
-                if copy.parent.name == DIRECTORY:  # of a bundle that was built in place
+                # A bundle that was built in place has been copied along, and is removed here.
+                if copy.parent.name == DIRECTORY:
                     copy.unlink(missing_ok=True)
             location, base = self.bundle_under(self.build_lib), self._command("build").build_base
             leftovers.remember(base, copies)
@@ -183,7 +184,8 @@ class _Wheel:
     def write_wheelfile(self, *args: Any, **keywords: Any) -> None:
         kernels = self._kernels()
         is_whole = (kernels.bundle_under(self.bdist_dir) / MANIFEST).exists()
-        is_editable = "editable_wheel" in self.distribution.commands  # its kernels come later
+        # An editable wheel gets its kernels in a later step.
+        is_editable = "editable_wheel" in self.distribution.commands
         if not is_editable and not (is_whole and self.distribution.have_run.get(NAME)):
             raise SystemExit(
                 f"tilebuild: error: the wheel would lack its kernels, since `{NAME}` did not run. "

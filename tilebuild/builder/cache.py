@@ -29,7 +29,7 @@ class Cache:
         self.write_error: OSError | None = None
 
     def get(self, key: str) -> Compiled | None:
-        """None for an entry that is damaged too, so that it is built again."""
+        """Returns None for a missing or damaged entry, so that it is built again."""
         try:
             digest, _, body = self._path(key).read_bytes().partition(b"\n")
         except OSError:
@@ -52,13 +52,15 @@ class Cache:
             self._path(key).parent.mkdir(parents=True, exist_ok=True)
             write_whole(self._path(key), _digest(key, body) + b"\n" + body)
         except OSError as error:
-            self.write_error = error  # the build is only slower for it, and says so
+            # This only slows the next build, so it is reported and not raised.
+            self.write_error = error
 
     def items(self) -> list[Item]:
         """The least recently used first."""
         items = []
         for path in self.directory.glob("v1/??/*"):
-            if re.fullmatch(rf"[0-9a-f]{{64}}|{TEMPORARY}\w{{8}}", path.name):  # else not ours
+            # Files with other names were not written by tilebuild, and are left alone.
+            if re.fullmatch(rf"[0-9a-f]{{64}}|{TEMPORARY}\w{{8}}", path.name):
                 with suppress(OSError):
                     status = path.stat()
                     items.append(Item(path, status.st_size, status.st_mtime))

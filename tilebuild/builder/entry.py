@@ -63,9 +63,9 @@ def build(
     cache: Cache | None = None,
     scheduler: str | None = None,
 ) -> Built:
-    """Build the package whose source is in `directory`. Only the cache is written.
+    """Builds the package whose source is in `directory`. Only the cache is written.
 
-    `built` is the root of the wheel's files, if it is for one.
+    When a wheel is being built, `built` is the root of that wheel's files.
     """
     start, cache = time.monotonic(), cache or Cache()
     try:
@@ -185,7 +185,7 @@ def _compile_all(
 
 
 def _optional_rungs(project: Project) -> list[str]:
-    """Those that were built only because the file lists no layouts."""
+    """The optional rungs that were built, which happens only where tile.toml lists no layouts."""
     if not project.settings.optional_rungs:
         return []
     unlisted = (kernel for kernel in project.kernels if kernel.listed.layouts is None)

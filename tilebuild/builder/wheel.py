@@ -52,7 +52,8 @@ class Wheel:
 
     def changed(self, removed: tuple[str, ...], new: Mapping[str, bytes], platform: str) -> bytes:
         """Without the files whose paths start so, and with the new ones."""
-        record = self._metadata + "RECORD"  # a signature of it goes with it
+        # As a prefix, this also drops any signature of RECORD, which would no longer be valid.
+        record = self._metadata + "RECORD"
         files = {n: data for n, data in self._files.items() if not n.startswith((*removed, record))}
         files |= new
         tags = self._metadata + "WHEEL"

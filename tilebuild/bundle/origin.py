@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from tilebuild.bundle.reader import Bundle
 
-# From the package: the digests of tile.toml and its includes, after a build in place. No backend
-# packs this folder, so a wheel has the same bundle and is never checked at run time.
+# A build in place writes the digests of tile.toml and its includes to this file in the package. No
+# backend packs __pycache__, so a wheel has the same bundle and is never checked at run time.
 STAMP = "__pycache__/tilebuild.json"
 
 
@@ -20,7 +20,8 @@ def digest(data: bytes) -> str:
 def why_stale_in_place(bundle: Bundle) -> str | None:
     """For a launch, which checks only a bundle that was built in place."""
     package = os.path.dirname(bundle.location)
-    # Beside the top-level package or beside src/, for a checkout whose __pycache__ was cleaned.
+    # The stamp is gone if __pycache__ was cleaned. A tile.toml beside the top-level package, or
+    # beside src/, also shows that this is a checkout.
     top = os.path.join(package, *[os.pardir] * (bundle.package.count(".") + 1))
     signs = os.path.join(package, STAMP), f"{top}/tile.toml", f"{top}/{os.pardir}/tile.toml"
     return why_stale(bundle) if any(map(os.path.exists, signs)) else None

@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = options.settings_of(args)
-    # A wheel from an earlier run gives way to the backend's newer one, which has the same target.
+    # An earlier run's output and a new `-any` wheel have the same target. The new one wins.
     sources = {
         _retagged(p, settings): p
         for p in sorted(args.wheels, key=lambda p: p.stem.endswith("-any"))

@@ -66,7 +66,8 @@ def run(args: argparse.Namespace) -> int:
         Recording(earlier, bare, others, args.all_candidates),
         Run(others, before.package if before else None),
     )
-    with holding_signals() as stops:  # until the run is saved
+    # A request to stop waits until the run has been saved.
+    with holding_signals() as stops:
         status = (
             _from_misses(args.misses, job, result, before)
             if args.misses
@@ -90,7 +91,7 @@ def run(args: argparse.Namespace) -> int:
     after = _settings_beside(path)
     for line in *gaps(result.launches), *advice(recorded, path, after, result.requires):
         say(line)
-    # Counting variants can take as long as the timing did.
+    # A run that only timed searches skips the count of new variants, which would double its time.
     only_timed = result.calls.searches and all(launch.is_known for launch in result.launches)
     if before and after and earlier.kernels and not (status or stops or result.unfit or only_timed):
         _say_growth(before, after, earlier, recorded)

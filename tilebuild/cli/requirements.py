@@ -15,7 +15,10 @@ def naming(name: str, requirements: Iterable[str]) -> list[str]:
 
 
 def ensures(requirement: str, least: str) -> bool | None:
-    """Whether it always applies and rules out versions before `least`; None if it is a URL."""
+    """Whether the requirement always applies and rules out all versions before `least`.
+
+    Returns None for a URL, whose version is not known.
+    """
     from packaging.requirements import InvalidRequirement, Requirement
     from packaging.version import InvalidVersion, Version
 

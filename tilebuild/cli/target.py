@@ -152,8 +152,10 @@ def newest_build(settings: Settings | None = None) -> str:
 
 
 def to_check(name: str | None) -> tuple[Bundle, Checking]:
-    """For `--package`. An installed one is left for the command to find, which may have its own
-    environment."""
+    """The bundle that `--package` names, and where the watched command should look for it.
+
+    The command finds an installed package by itself, since it may have another environment.
+    """
     bundle = open_target(name or newest_build()).bundle
     is_named = name == bundle.package and not os.path.isdir(bundle.package)
     return bundle, Checking(bundle.package, None if is_named else os.path.abspath(bundle.location))

@@ -117,7 +117,10 @@ class _Walk:
         self._objects: set[int] = set()
 
     def encode(self, value: Any) -> str:
-        """It goes on after what it cannot record, so that the rest gets its guards."""
+        """Returns the text for a value.
+
+        The walk goes on after a value that it cannot record, so that the others still get guards.
+        """
         self.plain &= is_plain(value)
         try:
             with self.guards.inside_container() if type(value) in _CONTAINERS else nullcontext():
@@ -263,7 +266,11 @@ class _Walk:
         return f"class({cls.__qualname__},{self.encode((bases, (*fields.items(),), (*members,)))})"
 
     def _annotation(self, function: FunctionType, chain: tuple[str, ...]) -> str:
-        """The front end ignores it. Release 0.2 recorded it where it could, so that text stays."""
+        """The text for a name that only annotates a local variable.
+
+        The front end ignores such a name. Release 0.2 recorded it where it could, so it is still
+        recorded in the same way, or that release's fingerprints would no longer match.
+        """
         apart = _Walk()
         apart.met = {**self.met}
         text = apart._read(function, chain)
@@ -343,7 +350,8 @@ def _fields(cls: Any) -> Iterator[tuple[str, Any]]:
 
 def _is_generated(cls: type, name: str, function: FunctionType) -> bool:
     if issubclass(cls, Enum) and "new" in name and is_special(name):
-        return True  # it has done its work, which shows in the members
+        # An enum's `__new__` has already run, and its effect shows in the members.
+        return True
     if name == "__annotate_func__":  # Python 3.14 keeps a class's annotations in it
         return True
     home = function.__globals__.get("__name__")

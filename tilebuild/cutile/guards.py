@@ -55,8 +55,11 @@ class Guards:
             self._named, self._contained = before
 
     def split(self) -> tuple[list[Guard], list[Guard]]:
-        """Those for each launch, and those for when the JIT too would look at the values again:
-        for a new kernel object, or a new kind of call."""
+        """Returns the guards that every launch checks, and those that are checked more seldom.
+
+        The second kind is checked when the JIT too would read the values again: for a new kernel
+        object, or a new kind of call.
+        """
         contained = [*self._contained.values()]
         size = sum(len(value) if name is ... else 1 for _, name, value in contained)
         if size > _MOST_AT_A_LAUNCH:

@@ -25,7 +25,7 @@ def signature_of(
 
 
 def constant_holding(value: Any) -> Any:
-    """The constructor would refuse a symbol."""
+    """A constraint that holds `value`. It bypasses the constructor, which refuses a symbol."""
     made = cc.ConstantConstraint(0)
     object.__setattr__(made, "value", value)
     return made

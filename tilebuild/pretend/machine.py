@@ -29,7 +29,7 @@ class Machine:
 
     @property
     def card(self) -> Card:
-        """For what all cards of the arch have in common."""
+        """Read only what all cards of the arch share from this, since it notes only the arch."""
         self.asked.add("arch")
         return self._card
 

@@ -23,7 +23,8 @@ class Properties(Mapping[str, Any], StandIn):
         return self[key] if key in vars(self).get("_values", ()) else super().__getattr__(key)
 
     def get(self, key: str, default: Any = None) -> Any:
-        return self[key]  # a real card would have it, so the default would be a wrong answer
+        # A real card may have the key, so returning the default could be a wrong answer.
+        return self[key]
 
     def __contains__(self, key: object) -> bool:
         return key in self._values

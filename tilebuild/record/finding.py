@@ -10,7 +10,8 @@ from tilebuild.record.listing import Listing
 from tilebuild.sweeping.explorer import Explorer, Finding, Findings
 from tilebuild.sweeping.space import Point, Space
 
-WHOLE = 5  # times the random points: a space that is no larger is run whole
+# A sweep runs all its points if they are at most this many times the random ones asked for.
+WHOLE = 5
 _TIMED = 48  # points, on a real GPU that has a build to time
 _MOST_LITERALS = 48
 
@@ -18,7 +19,8 @@ _MOST_LITERALS = 48
 def find(
     space: Space, listing: Listing, log: Callable[[Event], None], points: int, only_times: bool
 ) -> None:
-    gc.freeze()  # or else each collection walks all that the imports made
+    # Without this, each garbage collection would walk all the objects that the imports made.
+    gc.freeze()
     literals, read = set[int](), set[object]()
 
     def observe(point: Point) -> Findings:

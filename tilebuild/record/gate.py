@@ -92,7 +92,8 @@ class Gate:
         for index, (miss, point) in enumerate(firsts.items()):
             small = self._narrowed(space, miss, point) if index < _MOST_NARROWED else point
             self._log(Narrowed(miss, space.text(small)))
-        self._counted = _launches()  # narrowing does not count
+        # The launches that narrowed the misses are left out of the tally.
+        self._counted = _launches()
         self._misses.clear()
 
     def _misses_at(self, space: Space, point: Point) -> list[object]:

@@ -18,7 +18,7 @@ _ENOUGH = 8  # with fewer rows than this, a new one still gets an exact variant
 
 class Listing:
     def __init__(self, log: Callable[[Event], None], orders: Recording, validates: bool) -> None:
-        """It `validates` where no JIT has taken the call."""
+        """With `validates`, the front end checks each call, since no JIT has accepted it."""
         self._log, self._orders, self._validates = log, orders, validates
         self._needs, self._listed = Needs(), set[Hashable]()
         self._read: set[Hashable] = set()
@@ -57,7 +57,7 @@ class Listing:
         return self._orders.settings is None or self._orders.settings.generalizes(name)
 
     def _read_earlier(self, kernel: Any, launch: Launched) -> None:
-        """The file's rows, when their kernel is first launched or their library has changed."""
+        """Checks the file's rows at their kernel's first launch, or if their library changed."""
         name, earlier, top = (
             launch.kernel,
             self._orders.earlier,

@@ -24,7 +24,8 @@ def install() -> None:
     def launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
         if isinstance(kernel, Kernel):
             kernel = _stand_in(stream, kernel, args) or kernel
-        is_live = cutile.is_kernel(kernel)  # then the recorder decides what runs it
+        # A live kernel goes through the recorder, which decides what runs it.
+        is_live = cutile.is_kernel(kernel)
         (hooks.jit().launch if is_live else entry.launch)(stream, grid, kernel, args, **options)
 
     vars(sys.modules["tilebuild"])["launch"] = launch

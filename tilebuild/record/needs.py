@@ -62,7 +62,8 @@ class Needs:
             raise Rejected(way.refusal)
 
         trace, arrays = way.trace, tuple(arrays_in(specs))
-        key = form if call.factory is not None else (form, way.serial)  # a factory's are much alike
+        # The kernels of one factory are much alike, so they share their roles.
+        key = form if call.factory is not None else (form, way.serial)
         if (roles := self._roles.get(key)) is None:
             found = roles_of(specs, _use(kernel, specs, target))
             roles = self._roles[key] = found or [Role.MAIN] * len(arrays)

@@ -54,7 +54,7 @@ class Recorder:
             if run := self._read(stream, kernel, args):
                 self._note_launch(kernel, run[0])
 
-        # A search does not go through ct.launch, so its losers are not noted.
+        # A search does not go through ct.launch, so its candidates are noted here.
         def search(given: hooks.Search) -> Any:
             result = (
                 packages.last_build and over_bundles(given, times_anew=True) or jit_search(given)
@@ -110,7 +110,8 @@ class Recorder:
             )
             for m, *_ in runs
         }
-        if len(timings) == len(runs):  # else their texts do not tell the configs apart
+        # The timings are dropped if two configs have the same text.
+        if len(timings) == len(runs):
             problem = tuning.problem_of(names, calls)
             varying = tuning.varying(names, calls) if len(calls) == len(runs) else ()
             search = TimedSearch(best.arch, *problem, tuple(timings.items()), varying)
@@ -171,7 +172,7 @@ class Recorder:
         return Launched(name, arch, observed, importable.source_file(name.module), sizes), call
 
     def _name_of(self, kernel: Any) -> tuple[naming.Name, dict[str, Any]]:
-        """With the hints of the kernel that a build gets by that name."""
+        """Returns the kernel's name, and the hints of the kernel that a build gets by that name."""
         function = cutile.function_of(kernel)
         if function not in self._names:
             found = naming.name_of_kernel(kernel)
@@ -189,7 +190,8 @@ def _is_built(stream: Any, kernel: Any, args: Any) -> bool:
     """Whether the last build serves the call at full speed."""
     if not (packages.last_build and cutile.is_kernel(kernel)):
         return False
-    with suppress(TypeError, ValueError, OverflowError, Error):  # the JIT has its own say
+    # A malformed call goes to the JIT, which raises its own error.
+    with suppress(TypeError, ValueError, OverflowError, Error):
         dispatcher = entry.binding_of(kernel)[1]
         call = dispatcher.read(stream, kernel, args)
         best = dispatcher.best(call, arch := driver.device(call.device).arch)

@@ -126,6 +126,7 @@ class Chooser:
         shard = source.bundle.candidates(source.entry, arch, selectors)
         if not self.hints.keys() <= HINT_VALUES.keys():  # a newer cuda-tile's, of unknown effect
             return []
-        if any_hints:  # where the bundle allows it
+        # Only some kernels may run with other hints than the call's.
+        if any_hints:
             return shard if source.entry.any_hints else []
         return [variant for variant in shard if self.asked_of(variant.hints) == wanted]

@@ -75,7 +75,8 @@ def location_of(package: str) -> str | None:
         location = os.path.join(directory, codec.DIRECTORY)
         manifest = os.path.join(location, codec.MANIFEST)
         if os.path.exists(manifest):
-            # A strict editable install links file by file, and a later build names them anew.
+            # A strict editable install has a link for each file. A later build gives the files new
+            # names, which have no links, so the bundle is read where the manifest really is.
             target = os.path.dirname(os.path.realpath(manifest))
             return target if os.path.basename(target) == codec.DIRECTORY else location
         if not os.path.isdir(directory) and _is_in_zip(directory, manifest):

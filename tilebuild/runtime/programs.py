@@ -17,8 +17,11 @@ _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 def recipe(
     variant: Variant | None, call: Call, parameters: Mapping[str, Annotation]
 ) -> tuple[bytes, bytes, bytes]:
-    """What fits each replaceable stride, each parameter's index among the call's values, and a
-    program that tests the conditions that the choice consulted. None stands for the JIT."""
+    """What the C extension needs to launch this choice. A `variant` of None is the JIT.
+
+    The three parts are a value for each stride that addresses nothing, each parameter's index among
+    the call's values, and a program that tests the conditions that the choice consulted.
+    """
     fits, slots, program = [0] * call.key_size, list[int](), _Program(call)
     for condition, holds in call.consulted.items():
         program.test(condition, holds)

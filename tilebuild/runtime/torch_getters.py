@@ -8,7 +8,8 @@ from typing import Any
 from tilebuild.runtime import _native
 
 _GETTERS = ("data_ptr", "device_index", "device_type", "dim", "dtype", "sizes", "strides")
-# The getters are stable, but not that they take the C++ handle inside a Python tensor.
+# The getters are a stable interface. That they accept the C++ handle inside a Python tensor is not
+# promised, so they are used only with these versions.
 _VERSIONS = tuple(f"2.{minor}." for minor in range(11, 15))
 _MOST_WORDS = 26  # of a c10::TensorImpl, whose size differs between those versions
 

@@ -49,7 +49,8 @@ class Explorer:
         while count < in_a_row and (point := next(fresh, ())):
             self.visit(point)
             count = 0 if self._queue else count + 1
-            if self._queue:  # what we had learnt of its kernels was not the whole truth
+            # A random point found something new, so every axis is walked again from it.
+            if self._queue:
                 self._walk_all(point)
                 self._expand()
         return count
@@ -81,7 +82,7 @@ class Explorer:
             return line[index]
 
         def halve(low: int, high: int) -> None:
-            """Among values that are equally round, a change is a threshold."""
+            """Bisects among equally round values, where a change can only come from a threshold."""
             if high - low <= 2:
                 for index in axis.around(low + 1):
                     at(index)

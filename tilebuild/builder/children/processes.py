@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from typing import IO, Any
 
-# Is told of each process group, and kills those that are left when its input closes. That also
-# happens when the build is killed outright, which no handler of the build's own would see.
+# A helper process that is told of each process group. When its input closes, it kills the groups
+# that are left. That also happens when the build is killed outright and can run no handler.
 _REAPER = """
 import os, sys
 groups = set()

@@ -37,7 +37,8 @@ def stoppable_children() -> Iterator[Children]:
         for number in stops:
             signal.signal(number, signal.default_int_handler)
         if stopped_at:
-            raise KeyboardInterrupt from None  # in place of whatever the killing caused
+            # This replaces any error that killing the children has caused.
+            raise KeyboardInterrupt from None
 
 
 def _interrupting_signals() -> list[int]:

@@ -108,4 +108,5 @@ def _compile(identity: str, job: Job, timeout: float) -> Compiled | Rejected:
     try:
         return compile_job(_toolchain(), job, timeout, Children())
     except Rejected as error:
-        return error  # an answer, and not a fault for the worker's log
+        # Returned and not raised, so that the worker does not log it as its own failure.
+        return error

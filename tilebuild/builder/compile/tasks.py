@@ -31,7 +31,7 @@ class Task:
 
     @property
     def is_candidate(self) -> bool:
-        """Whether the build goes on without it if it fails."""
+        """Whether it is a search's candidate, which the build leaves out if it fails."""
         return self.kernel.variants[self.arch][self.batch.signatures[0].symbol].candidate
 
 
@@ -51,7 +51,8 @@ def tasks_of(project: Project) -> list[Task]:
         for arch in kernel.variants:
             batches = (batch for batch, archs in kernel.batches.items() if arch in archs)
             tasks += [Task(kernel, batch, arch, shared[batch]) for batch in batches]
-    return sorted(tasks, key=lambda task: task.batch.gpu.card.key)  # a worker imports for one GPU
+    # A worker imports the kernels for one GPU, so the tasks of each GPU stay together.
+    return sorted(tasks, key=lambda task: task.batch.gpu.card.key)
 
 
 def lowered_for(project: Project, task: Task) -> Lowered:

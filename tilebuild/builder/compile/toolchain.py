@@ -37,7 +37,7 @@ class Toolchain:
 
 @dataclass(frozen=True)
 class Job:
-    """With the toolchain, all that a fatbin depends on."""
+    """One run of the compiler. A fatbin depends only on this and on the toolchain."""
 
     bytecode: bytes
     arch: str
@@ -145,7 +145,7 @@ def _pip_tileiras() -> str | None:
 
 
 def _environment(tileiras: Path) -> dict[str, str]:
-    """Next to nothing. A CUDA_HOME that names another toolkit, for one, makes tileiras fail."""
+    """An almost empty environment, since variables such as CUDA_HOME can make tileiras fail."""
     return {"PATH": f"{tileiras.parent}{os.pathsep}{os.defpath}", "LC_ALL": "C"}
 
 

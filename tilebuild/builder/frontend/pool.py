@@ -49,7 +49,8 @@ class Frontend:
         """Run a method of worker.Worker, and raise what it raises."""
         with self._slots:
             worker = self._take(gpu) or self._start(gpu)
-            with worker.stack:  # which kills the worker, unless it answers
+            # Leaving this block kills the worker, unless it has answered and is idle again.
+            with worker.stack:
                 answer = self._ask(worker.process, function, args, max(timeout, _LEAST_TIMEOUT))
                 with self._lock:
                     self._idle.append(worker._replace(stack=worker.stack.pop_all()))

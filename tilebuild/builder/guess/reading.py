@@ -46,7 +46,8 @@ class Reading:
         """Those that the lines depend on, the nearest first."""
         here = (n for n in self._nodes if isinstance(n, ast.Name) and n.lineno in lines)
         found = [*dict.fromkeys(node.id for node in here)]
-        for name in found:  # which grows meanwhile
+        # The list grows during the loop, so this is a breadth-first search.
+        for name in found:
             found += [
                 source for source in dict.fromkeys(self._sources[name]) if source not in found
             ]

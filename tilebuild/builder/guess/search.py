@@ -48,7 +48,10 @@ class _Search:
         self._reading, self._failure_of = Reading(function), failure_of
 
     def run(self) -> tuple[Specs, Failure | None]:
-        """The guess that got furthest. One that only changed the complaint is followed up later."""
+        """Returns the guess with which the front end got furthest.
+
+        A guess that fails at the same point with another message is tried further later.
+        """
         scalars, ranks = self._reading.scalars, self._reading.ranks
         specs = {
             name: options.first(note, self._hints.get(name), name in scalars, ranks.get(name, 1))

@@ -17,7 +17,8 @@ from tilebuild.cutile.model import Trace, Use
 from tilebuild.spec.rungs import Role, arrays_in
 
 _MOST_CLASSES = 3  # of alignment
-_MOST_LENGTHS, SHORT = 4, 2  # where loops had more lengths than that, only the short ones count
+# After a sweep, or with more than _MOST_LENGTHS loop lengths, only those up to SHORT get variants.
+_MOST_LENGTHS, SHORT = 4, 2
 
 Numbers = Sequence[int | float | None]
 
@@ -46,8 +47,10 @@ class Basis:
 
 
 class Alignments:
-    """The classes among all of a kernel's calls. They count for every family, since a recording
-    seldom has each class for each tile size."""
+    """The classes of alignment among all of a kernel's calls.
+
+    Every family gets all of them, since a recording seldom has each class for each tile size.
+    """
 
     def __init__(self, calls: Sequence[Wanted]) -> None:
         self._by_form: dict[object, list[Wanted]] = {}

@@ -7,8 +7,10 @@ _MANY_FAMILIES = 32
 
 
 class Budget(NamedTuple):
-    """A sweep has shown which calls come, so a swept kernel guesses less. The kernels of one
-    factory share a budget."""
+    """A sweep has shown which calls come, so a swept kernel needs fewer variants as a guess.
+
+    The kernels of one factory share a budget.
+    """
 
     swept: bool = False
     siblings: int = 1
@@ -19,5 +21,8 @@ class Budget(NamedTuple):
         return 0 if self.swept else max(_MOST_EXACT // self.siblings, 1)
 
     def is_lean(self, families: int) -> bool:
-        """Whether to do without the variants for any layout, and those that keep a lone value."""
+        """Whether the kernel has so many families that two kinds of variant are left out.
+
+        Those are the ones for any layout, and the ones that fix a constant that never varied.
+        """
         return self.swept and families * self.siblings > _MANY_FAMILIES

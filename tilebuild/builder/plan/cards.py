@@ -75,7 +75,10 @@ def _plans_for_arch(
 
 
 def _cards(settings: Settings, arch: str, real: Card | None) -> list[Card]:
-    """Those that are listed or were recorded; else this machine's own, or the arch's usual one."""
+    """The cards of this arch to build for.
+
+    If none is listed or was recorded, that is this machine's card, or else the arch's usual one.
+    """
     listed = [card for card in settings.cards if card.arch == arch]
     return listed or [real if real and real.arch == arch else usual_card(arch)]
 

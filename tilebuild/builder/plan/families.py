@@ -71,8 +71,12 @@ def numbers_in(call: Wanted) -> list[int | float | None]:
 
 
 def _ways(groups: list[_Group], lift: Lift) -> Iterator[Family]:
-    """Traces one call of each group, which takes along those that would go the same way. The others
-    are split by the constants that were kept, so that the next round can ask about many at once."""
+    """Splits the groups into families, by the way that each call takes through the kernel.
+
+    Each round traces one call of each group. The calls that would go the same way join its family.
+    The rest are grouped again by their kept constants, so that the next round can trace many at
+    once.
+    """
     traces: dict[Question, Trace] = {}
     while groups:
         questions = [Question(calls[0].point.unhinted(), wanted) for calls, wanted in groups]

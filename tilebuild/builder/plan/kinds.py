@@ -29,7 +29,7 @@ def listed(call: Wanted) -> Iterator[Draft]:
 
 
 def listed_once(call: Wanted) -> Iterator[Draft]:
-    """For a generalized kernel, whose general variants take the other layouts."""
+    """A generalized kernel's listed row gets one layout. General variants serve the others."""
     if not call.point.recorded:
         yield Draft(Kind.LISTED, call.point, _best_rung(call))
 
@@ -50,7 +50,7 @@ def any_layout(basis: Basis) -> Iterator[Draft]:
 
 
 def better_aligned(basis: Basis) -> Iterator[Draft]:
-    """Not where every call had a short loop, since those take the variants that know it."""
+    """Yields nothing if every call had a short loop, since fixed-loop variants serve those."""
     if not all(need.passes for need in basis.needs.values()):
         points = basis.better[:1] if basis.family.is_reserve else basis.better
         yield from (Draft(Kind.BETTER_ALIGNED, p, _best_rung(basis.first)) for p in points)
@@ -63,7 +63,7 @@ def fixed_loop(basis: Basis) -> Iterator[Draft]:
 
 
 def single_pass(basis: Basis) -> Iterator[Draft]:
-    """For each layout, since the sizes that fit one pass are few and a recording may lack them."""
+    """Yields one for each layout, since few sizes fit one pass and a recording may lack them."""
     for once in dict.fromkeys(n.once for n in basis.needs.values() if n.once and not n.passes):
         for point in basis.plain, *basis.better[: 1 if basis.family.is_reserve else None]:
             yield Draft(Kind.SINGLE_PASS, _assuming(point, once), _best_rung(basis.first))

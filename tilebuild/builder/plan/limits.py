@@ -41,7 +41,11 @@ class Limit:
             self.check_calls(row, prod(row.axes.values()) * archs)
 
     def check_calls(self, row: RowSize, count: int) -> None:
-        """A general variant stands for many calls, so there only time and memory set a limit."""
+        """Checks a row's count of calls.
+
+        One general variant serves many calls, so a generalized row may have more calls than
+        `max-variants`. It is limited only to keep the time and memory of planning in bounds.
+        """
         if not row.generalizes or count > _MOST_CALLS:
             self.check(count)
 

@@ -39,7 +39,11 @@ def merged(plans: Iterable[KernelPlan]) -> list[KernelPlan]:
 
 
 def _joined(first: KernelPlan, second: KernelPlan) -> KernelPlan:
-    """What differs gets no fingerprint, so the front end matches it on the card itself."""
+    """Joins two cards' plans for one kernel.
+
+    Whatever differs between them loses its fingerprint, so that at run time the front end has to
+    match it on the user's card.
+    """
     one, other = first.listed, second.listed
     if one.info.parameters != other.info.parameters:
         raise ConfigError(

@@ -86,8 +86,11 @@ def _drafts(
 
 
 def _gaining_most(calls: Calls, bases: Sequence[Basis], count: int) -> dict[Wanted, Wanted]:
-    """The calls that general variants serve worst, each with the first call of its family. Those
-    have a rare alignment, or a loop that stays, or are small, so that any arithmetic shows."""
+    """The calls that general variants serve worst, each with the first call of its family.
+
+    Such a call has a rare alignment, or a loop that the JIT would drop, or is so small that any
+    extra arithmetic shows in its time.
+    """
     serving = {
         call: basis for basis in bases if not basis.family.is_reserve for call in basis.needs
     }
@@ -107,7 +110,7 @@ def _gaining_most(calls: Calls, bases: Sequence[Basis], count: int) -> dict[Want
 def _on_rungs(
     draft: kinds.Draft, source: _Source, order: int, optional_rungs: bool
 ) -> Iterator[Planned]:
-    """As yet without hints, a symbol or a priority."""
+    """The draft's variant on each of its rungs. Hints, symbols and priorities are added later."""
     kind, point, names = draft
     by_use = roles_of(point.specs, source.use)
     roles = by_use if names is None else None

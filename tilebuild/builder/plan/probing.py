@@ -19,7 +19,7 @@ from tilebuild.spec.rungs import on_rung
 
 T = TypeVar("T")
 
-# For a `runtime` parameter, besides a few of the values that its rows list.
+# The values at which a `runtime` parameter is tried, besides a few that its rows list.
 _SAMPLES = {"bool_": (True, False), "float32": (1.0, 0.0, 0.5)}
 _INTEGERS = (1, 0, 2, 16)
 
@@ -34,7 +34,10 @@ class Prober:
     reporter: Reporter
 
     def probe(self, kernel: Listed, points: Iterable[Point]) -> dict[Point, Probe]:
-        """By each point without its hints. Raises where `runtime` would change the code."""
+        """Returns the front end's answer for each point, keyed by the point without its hints.
+
+        Raises if passing a `runtime` parameter at run time would change the code.
+        """
 
         def ask(point: Point) -> Probe:
             general = Signature("probe", on_rung(point.specs, "strided"))

@@ -134,7 +134,7 @@ def _for_the_evaluator(own: Any, tile_type: Any, var: Any) -> Any:
 
 
 def _run_time(var: Any) -> Any:
-    """A scalar of unknown value to the native code. Back in Python it is `var` again."""
+    """Wraps `var` so that native code sees a scalar of unknown value, and hands `var` back."""
     return types._make_symbolic_tensor(var, True)
 
 
@@ -247,7 +247,8 @@ def _binary(own: Any, name: str, x: Any, y: Any, *options: Any) -> Any:
     )
     if name.endswith("shift") and not 0 <= second < dtype.bitwidth or name == "pow":
         return _like(real, NotImplemented, a, b)
-    if not (is_symbol(first) or is_symbol(second)):  # their conversion has kept them
+    # Converting the operands has already read their symbols, so those constants are kept.
+    if not (is_symbol(first) or is_symbol(second)):
         return real
     return _like(real, symbols.binary(name_in_python, first, second), a, b)
 

@@ -101,8 +101,11 @@ def _is_implied(condition: Condition, known: Known) -> bool:
 def _range(
     condition: Condition, argument: Argument, widest: Interval, args: Sequence[Any]
 ) -> Interval:
-    """The values around the real one for which the condition is certain. It gives `widest` back
-    if the condition also holds further out, since a range would then lose those values."""
+    """The range around the real value in which the condition is certain to hold.
+
+    If the condition also holds further out, a range would lose those values. It then returns
+    `widest`, and the condition stays.
+    """
     if condition.expression == argument:
         return widest.within(condition)
     own = args[argument.position]

@@ -58,7 +58,10 @@ class Path:
 
 
 class Symbol:
-    """It passes for a number in `isinstance`, but is none, so no code can read it unnoticed."""
+    """A lifted constant, or a value computed from some.
+
+    `isinstance` takes it for a number. It is not one, so no code can read its value unnoticed.
+    """
 
     __slots__ = "example", "expression", "path"
 

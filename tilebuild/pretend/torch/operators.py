@@ -112,7 +112,8 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
         if from_gpu:
             self._check(traits, args, inputs)
         is_large = any(map(values.is_large, inputs))
-        is_ours = on_gpu or from_gpu or any(map(values.is_large, unknown))  # else the host's own
+        # Any other call is ordinary work on the host, and is left to the CPU.
+        is_ours = on_gpu or from_gpu or any(map(values.is_large, unknown))
         is_simple = traits.is_pointwise and not is_large and _are_alike(inputs)
         meta = layouts.of_results(op, args, keywords) if is_ours and not is_simple else FAILED
         if meta is FAILED and (traits.reads or traits.is_dynamic):
@@ -178,7 +179,7 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
 
 
 def _are_alike(inputs: list[Any]) -> bool:
-    """Then a pointwise result is no larger than they are, and contiguous on any device."""
+    """Whether the inputs are contiguous and of one shape, as a pointwise result then is too."""
     return len({t.shape for t in inputs if t.ndim}) < 2 and all(t.is_contiguous() for t in inputs)
 
 

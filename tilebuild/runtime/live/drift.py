@@ -32,7 +32,7 @@ def cure(bundle: Bundle) -> str:
 
 
 def excuse(bundle: Bundle, arch: str) -> tuple[str, str] | None:
-    """For a pack that its wheel activated: its name, and why many of its kernels may miss here."""
+    """For a pack that activated itself, returns its name and why many kernels may miss here."""
     if bundle.package not in packages.automatic:
         return None
     if arch not in bundle.archs:

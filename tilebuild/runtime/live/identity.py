@@ -13,13 +13,16 @@ from tilebuild.runtime.kinds import remember
 # By signature, what the front end made of a kernel. See `judge`.
 Verdicts = dict[object, object]
 
-# With each, its function, which keeps alive the objects whose ids are in the key.
+# Each entry holds its function, which keeps alive the objects whose ids are in the key.
 _known: dict[tuple[Any, ...], tuple[Fingerprint, Verdicts, FunctionType]] = {}
 
 
 def identity_of(kernel: Any) -> tuple[Fingerprint, Verdicts]:
-    """A factory's functions share both if they close over equal values. The verdicts last as long
-    as the guards hold, or where those could miss a change, as long as the kernel object."""
+    """Returns the kernel's fingerprint, and the front end's verdicts on it so far.
+
+    A factory's functions share both if they close over equal values. The verdicts last while the
+    guards hold. Where the guards could miss a change, they last as long as the kernel object.
+    """
     function = cutile.function_of(kernel)
     try:
         cells = [(cell, "cell_contents", cell.cell_contents) for cell in function.__closure__ or ()]

@@ -21,7 +21,10 @@ def confirms(
 
 
 def _digest(signature: Signature, variant: Variant, call: Call, target: Target) -> str | None:
-    """Equal code is not enough: it must be right for the same values of the lifted constants."""
+    """The digest of the live kernel's bytecode, or None if it cannot be the variant's.
+
+    Equal code is not enough: it must also be right for the same values of the lifted constants.
+    """
     with suppress(Rejected, ImportError, AttributeError):
         from tilebuild.cutile.lowering import lower
 

@@ -39,7 +39,7 @@ def bind(kernel: Any) -> Binding:
 
 
 def _gives_up(error: BundleError) -> bool:
-    """On a damaged pack that the program did not ask for, if the JIT can take over."""
+    """Turns off a damaged pack that activated itself, if the JIT can take over."""
     broken = [
         p
         for p in packages.automatic - packages.declined
@@ -145,7 +145,8 @@ class LiveDispatcher(Dispatcher):
         return 0, False, driver.device(call.device).grid_limit, *programs.recipe(None, call, {})
 
     def suits_card(self, variant: Variant, call: Call) -> bool:
-        return True  # the kernel was imported on this card, so the match itself shows it
+        # A live kernel was imported on this card, so a variant that matches it suits the card.
+        return True
 
     def settable_hints(self) -> set[str]:
         return super().settable_hints() | self._overridden
@@ -175,7 +176,8 @@ class LiveDispatcher(Dispatcher):
 
         if found := next(filter(None, (excuse(bundle, arch) for bundle in self._bundles)), None):
             warn_once(found[0], "jit", f"using the JIT where it must, since {found[1]}")
-        elif self._bundles or not packages.automatic:  # else its pack has been given up
+        # A pack that was turned off has warned already, and its kernels do not warn again.
+        elif self._bundles or not packages.automatic:
             warn_once(self.name, "jit", f"using the JIT. {error}")
 
     def jit(
@@ -198,7 +200,10 @@ class LiveDispatcher(Dispatcher):
         launch(stream, grid, kernel, args, **options)
 
     def _note_again(self, stream: int, kernel: Any, args: tuple[Any, ...]) -> None:
-        """Calls with different constants share a key where no variant has those."""
+        """Reports a later miss under the same key.
+
+        Constants that no variant fixes are not in the key, so different misses can share one.
+        """
         if packages.bundles_are_off() or not (
             dispatch.listener or "TILEBUILD_MISSES" in os.environ
         ):
@@ -277,7 +282,11 @@ class LiveDispatcher(Dispatcher):
 
 
 def _lookalikes(bundle: Bundle, fingerprint: Fingerprint, origin: KernelId) -> list[KernelId]:
-    """The bundle's kernels with this fingerprint; unless that settles it, those of this origin."""
+    """The bundle's kernels that might be the live one.
+
+    Those are the ones with its fingerprint. Unless all are plain, which proves the match, those
+    that were made from a function of the same name are added.
+    """
     equal = bundle.by_fingerprint.get(fingerprint.digest, []) if fingerprint.digest else []
     if equal and fingerprint.plain and all(bundle.kernels[name].plain for name in equal):
         return equal

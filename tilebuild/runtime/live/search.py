@@ -49,8 +49,11 @@ def _ordered(variant: Variant) -> Iterator[tuple[int, int]]:
 
 
 def over_bundles(search: hooks.Search, times_anew: bool = False) -> Any:
-    """The best shipped candidate, by the recorded timings or else by new ones. With none shipped,
-    cuda-tile's own search, where it may run; or None, for a recording that `times_anew`."""
+    """Finds the best shipped candidate, by the recorded timings or else by timing them now.
+
+    If none was shipped, cuda-tile's own search runs where that is allowed. A recording passes
+    `times_anew`, and gets None in that case.
+    """
     failures: list[hooks.Failure] = []
     limit = search.options.get("single_run_timeout_sec")
 

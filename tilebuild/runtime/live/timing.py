@@ -20,8 +20,11 @@ _HOPELESS = 1.2  # times the best mean so far
 def stopwatch(
     device: int, stream: int, flush_l2: bool
 ) -> Iterator[Callable[[Launch, float | None], Timing]]:
-    """Gives what runs a kernel until its mean time is known to 2% or half a microsecond, or until
-    it has clearly lost to an earlier one. It also takes the most seconds that one run may take."""
+    """Gives a function that times a launch, given the most seconds that one run may take.
+
+    It repeats the launch until the mean time is known to 2% or half a microsecond, or until the
+    launch has clearly lost to an earlier one.
+    """
     call = driver.call
     with driver.context(device, stream), ExitStack() as stack:
         if call("cuStreamIsCapturing", stream):  # nothing runs, so nothing can be timed

@@ -100,7 +100,7 @@ def _table(key: str, value: object, place: Place) -> Table:
 
 
 def _column(value: object, place: Place) -> Axis[Value]:
-    """Unlike an axis, it keeps repeats."""
+    """One list under `together`. Unlike an axis, it keeps repeated values."""
     if not isinstance(value, list) or not value:
         raise place.expected("a list with a value for each call", value)
     return Axis(tuple(values.constant(item, place) for item in value), place)
