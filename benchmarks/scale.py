@@ -12,20 +12,20 @@ from benchmarks.measure import Result, compare
 # One build, with the time of its own two stages and the peak memory of its own process.
 SCRIPT = """
 import json, resource, sys, time
-from tilebuild.builder import packing
-from tilebuild.builder import project
+from tilebuild.builder import packing, project
 from tilebuild.cli.main import main
 spent = {"plan": 0, "packing": 0}
-def timed(stage, function):
+def timed(stage, function, clock):
     def wrapper(*args):
-        start = time.thread_time()
+        start = clock()
         result = function(*args)
-        spent[stage] += time.thread_time() - start
+        spent[stage] += clock() - start
         return result
     return wrapper
-project.make_plan = timed("plan", project.make_plan)
+# Planning has threads of its own. Packing has none, and runs beside the threads that compile.
+project.make_plan = timed("plan", project.make_plan, time.process_time)
 for name in "add", "finish":
-    setattr(packing.Packer, name, timed("packing", getattr(packing.Packer, name)))
+    setattr(packing.Packer, name, timed("packing", getattr(packing.Packer, name), time.thread_time))
 assert main(["build", *sys.argv[1:]]) == 0
 print(json.dumps({**spent, "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000}))
 """
