@@ -44,6 +44,9 @@ STEPS = [
     "t = t + ct.static_eval(isinstance(N, int)) + ct.static_eval(N * 2 + M)",
     "t = t + ct.gather(x, ct.arange(16, dtype=ct.int32) + ? % 16)",
     "t = t + ct.gather(x, ct.arange(16, dtype=ct.int32), mask=? > 5)",
+    "t = t + ct.gather(x, ct.arange(16, dtype=ct.int32), check_bounds=not ? == 64)",
+    "t = t + ct.sum(ct.ones((1 << ? % 3,), t.dtype))",
+    "for i in ct.static_iter(range(min(? // 8, 3))):\n        t = t + i",
     "ct.store(out, (16 * b,), ?)\n    t = t + ct.load(out, (16 * b,), (1,))",
 ]
 INTEGERS = [

@@ -1,5 +1,7 @@
+import io
 import json
 import os
+import pickle
 import py_compile
 import shutil
 import subprocess
@@ -11,6 +13,8 @@ import pytest
 from projects import FILL, FILL_TABLE
 from tilebuild.builder import project as project_module
 from tilebuild.builder.compile.toolchain import find_toolchain
+from tilebuild.builder.frontend import answers
+from tilebuild.builder.frontend.pool import Frontend
 from tilebuild.cli.main import main
 
 KERNELS = f"""{FILL}
@@ -146,3 +150,28 @@ def test_only_what_a_build_wrote_is_deleted(project, cache, report, capfd):
     report("cache", "clear")
     assert [path.read_text() for path in mine] == ["mine"] * 3
     assert len(list(project.place.glob("*.fatbin"))) == 1
+
+
+def test_a_rebuild_asks_the_front_end_and_the_compiler_only_what_is_new(
+    project, report, monkeypatch, tmp_path
+):
+    def built(values):
+        tables = FILL_TABLE.replace("16", str(values)).replace("[:]", "[16n]")
+        project.configure(tables, top="generalize = true")
+        asked.clear()
+        found = report("build", project.root, "--cache-dir", tmp_path / "cache")
+        return found["variants"] - found["cached"], asked.count("way"), asked.count("lower")
+
+    asked, call = [], Frontend.call
+    monkeypatch.setattr(Frontend, "call", lambda *a, **k: asked.append(a[2]) or call(*a, **k))
+    tiles = [2**n for n in range(1, 13)]
+    assert built(tiles)[:2] == (24, 12)
+    before = project.files()
+    assert built(tiles) == (0, 0, 0) and project.files() == before
+    compiled, ways, lowered = built([1, *tiles])
+    assert 2 <= compiled <= 10 and ways == 1 and lowered <= 3
+
+
+def test_a_cached_answer_cannot_run_code():
+    with pytest.raises(pickle.UnpicklingError):
+        answers._Reader(io.BytesIO(pickle.dumps(os.getcwd))).load()

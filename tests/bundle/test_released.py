@@ -18,6 +18,7 @@ from tilebuild.cli.main import main
 from tilebuild.record.file import Recorded
 
 FORMAT_1, FORMAT_2 = TESTS / "fixtures/format1", TESTS / "fixtures/format2"
+FORMAT_3 = TESTS / "fixtures/format3"
 
 pytestmark = [
     pytest.mark.skipif(os.uname().machine != "x86_64", reason="the bundles are for x86-64 hosts"),
@@ -153,3 +154,40 @@ def test_the_recorded_file_of_format_2_opens_whole_and_builds(project):
             assert tilebuild.which(0, kernel, args).layout == "seen"
     """
     project.python(script, TILEBUILD_STRICT=1)
+
+
+FORMAT_3_CALLS = """
+import struct, cuda.tile as ct
+tilebuild.activate("pack")
+import library
+from projects import launched
+
+def kind(kernel, args):
+    ct.launch(0, (1,), kernel, args)
+    return launched(driver, "pack").kind
+
+for n in range(16, 4097, 16):
+    assert kind(*library.mean_call(Array, n)) == ("fixed-loop" if n <= 512 else "general")
+sent = driver.capture("QiiQiiiif", lambda: kind(*library.mean_call(Array, 1024)))
+assert struct.unpack("=QiiQiiiif", sent)[6:] == (1024, 4, 1 / 1024)
+for kernel, args in library.recorded(Array):
+    kind(kernel, args)
+assert kind(library.persistent, (Array(1024), 7, 9)) == "single-pass"  # the front end matches it
+kind(tilebuild.load("pack")["library:make_scale(n=3)"], (Array(16),))
+assert tilebuild.stats() == {"hits": 263, "slow": 0, "jit": 0, "misses": 0}
+"""
+
+
+def test_format_3_serves_its_sweep_loaded_and_live(project):
+    assert main(["verify", str(FORMAT_3 / "pack")]) == 0
+    project.python(FORMAT_3_CALLS, PYTHONPATH=f"{FORMAT_3}:{TESTS}", TILEBUILD_STRICT=1)
+
+
+def test_the_recorded_file_of_format_3_opens_whole_and_serves_the_same(project):
+    shutil.copytree(FORMAT_3, project.root, dirs_exist_ok=True)
+    assert rewritten(project) == 9
+    assert (project.root / "tile.recorded.toml").read_text() == (
+        FORMAT_3 / "tile.recorded.toml"
+    ).read_text()
+    project.cli("build")
+    project.python(FORMAT_3_CALLS, TILEBUILD_STRICT=1)

@@ -54,7 +54,7 @@ def test_plan_compiles_and_writes_nothing(project, cli, tmp_path):
     report = cli("plan", project.root, "--cache-dir", tmp_path / "cache", "--json")
     counts = {"variants": 4, "cached": 0}
     assert report["kernels"] == {f"{project.name}.kernels:fill": {"sm_80": counts, "sm_90": counts}}
-    assert not project.place.exists() and not (tmp_path / "cache").exists()
+    assert not project.place.exists() and not (tmp_path / "cache/v1").exists()
     project.configure(FILL_TABLE.replace("16", "17"))
     assert "would fail" in cli("plan", project.root, status=1)
     assert "`tilebuild init` writes one" in cli("plan", tmp_path, status=1)

@@ -114,5 +114,5 @@ def test_a_new_pack_in_four_commands(project):
         "coverage", *pretend, 99
     )
     project.cli("verify", "--no-gpu", next(project.root.glob("*.whl")))
-    project.cli("record", *pretend, 3)
+    project.cli("record", *pretend, 2**40)
     assert "is older than tile.recorded.toml" in project.cli("coverage", *pretend, 99)

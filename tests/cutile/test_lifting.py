@@ -47,6 +47,9 @@ def admits(trace, row, values):
         ("int32", "t = t + ct.static_eval(isinstance(N, int))", "N"),
         ("int32", "t = t + ct.sum(ct.ones((M * 8,), ct.int32))", "M"),
         ("float32", "t = t ** S", "S"),
+        ("int32", "t = ct.gather(x, ct.arange(16, dtype=ct.int32), check_bounds=N != 16)", ""),
+        ("int32", "t = t + ct.sum(ct.ones((ct.cdiv(N, 8),), ct.int32))", ""),
+        ("int32", "for i in ct.static_iter(range(ct.cdiv(N, 8))):\n        t = t + i", ""),
     ],
 )
 def test_what_is_kept(project, dtype, body, kept):
@@ -69,6 +72,8 @@ def test_a_range_ends_where_the_jit_would_choose_another_dtype(project):
         ("int32", "t = ct.load(x.slice(0, N, 32), (0,), (16,))", (0, 2, 0.1), (-4, 2, 0.1)),
         ("int32", "t = t + ct.sum(ct.extract(t, (N,), (4,)))", (0, 2, 0.1), (4, 2, 0.1)),
         ("int8", "ct.store(x, (0,), N)", (127, 2, 0.1), (128, 2, 0.1)),
+        ("int32", "t = ct.gather(x, t, check_bounds=N != 16)", (99, 2, 0.1), (16, 2, 0.1)),
+        ("int32", "t = t + ct.sum(ct.ones((ct.cdiv(N, 8),), ct.int32))", (8, 2, 0.1), (9, 2, 0.1)),
         ("float32", "t = t / (1 / (N - 5))", (6, 2, 0.1), (5, 2, 0.1)),
     ],
 )

@@ -77,7 +77,7 @@ def test_tilebuild_is_one_abi3_wheel(links):
     assert "-cp311-abi3-" in wheel.name
     names = set(zipfile.ZipFile(wheel).namelist())
     shipped = ["runtime/_native.abi3.so", "runtime/_native.pyi", "py.typed", "tile.schema.json"]
-    assert {f"tilebuild/{name}" for name in [*shipped, "record/site/sitecustomize.py"]} <= names
+    assert {f"tilebuild/{name}" for name in [*shipped, "watching/site/sitecustomize.py"]} <= names
 
 
 @pytest.mark.slow

@@ -143,3 +143,13 @@ def test_verify_asks_for_a_pin_and_the_checks_notice_drift(pack):
     assert "library==1.0" in pack.python(ready)  # a warning, since the JIT can step in
     for command in "verify", "doctor":
         assert "library==1.0" in pack.cli(command, pack.name, status=1)
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_the_rows_of_a_kernel_that_is_gone_are_dropped(pack, version):
+    pack.install("1.0", FILL + FILL.replace("fill", "old") + FILL.replace("fill", "idle"))
+    for name in "old", "idle":
+        pack.under("record", CALLS.format([ONE]).replace("fill", name), *H100)
+    pack.install(version, FILL + FILL.replace("fill", "idle"))
+    assert "dropped 1 of the recorded calls of library:old" in pack.record(ONE)
+    assert [*pack.build().kernels] == ["library:fill", "library:idle"]

@@ -83,9 +83,9 @@ def test_runs_merge_and_a_failed_command_with_children_is_kept(pack):
     assert "generalize = true" in output
     config = pack.root / "tile.toml"
     config.write_text("generalize = true\nactivate = true\n" + config.read_text())
-    assert "7 variants of 1 kernel" in pack.cli("build")
+    assert "3 variants of 1 kernel" in pack.cli("build")
     report = json.loads(pack.under("coverage", FILLS.format([77, 78]), "--json"))
-    assert [len(report[key]) for key in ("hits", "slow", "misses", "unused")] == [1, 0, 0, 6]
+    assert [len(report[key]) for key in ("hits", "slow", "misses", "unused")] == [1, 0, 0, 2]
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP])

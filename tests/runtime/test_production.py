@@ -107,3 +107,27 @@ def test_the_gate_says_when_the_command_would_not_use_the_pack(pack):
 def test_a_late_activation_names_who_holds_cuda_tiles_launch(pack):
     pack.write("library.py", FILL + "from cuda.tile import launch")
     assert "too late for library" in pack.serve(KNOWN)
+
+
+def test_a_miss_file_has_one_line_for_each_need(rows_pack):
+    source = """
+        import cupy, cuda.tile as ct
+        @ct.kernel
+        def k(out, N: ct.Constant[int]):
+            if N <= 1024:
+                ct.store(out, (0,), ct.full((1024,), 1.0 / N, out.dtype))
+            else:
+                ct.store(out, (ct.bid(0),), ct.full((256,), 1.0 / N, out.dtype))
+        def run(sizes, dtype):
+            for n in sizes:
+                ct.launch(0, (1,), k, (cupy.empty(n, dtype), n))
+    """
+    rows_pack.write("library.py", source)
+    rows_pack.under("record", "import library\nlibrary.run([256, 2048], 'f')", "--pretend=H100")
+    rows_pack.build()
+    serve = "coverage", "import library\nlibrary.run(range(256, 9999, 256), 'e')", "--pretend=H100"
+    assert "2 misses" in rows_pack.under(*serve, status=1, TILEBUILD_MISSES="misses")
+    [file] = (rows_pack.root / "misses").iterdir()
+    assert len(file.read_text().splitlines()) == 2
+    rows_pack.cli("record", "--from", "misses"), rows_pack.build()
+    rows_pack.under(*serve, "--fail-on=slow")

@@ -1,6 +1,8 @@
 """One script under `record` and `coverage`, on the pretend GPU."""
 
 import json
+import re
+import sys
 import tomllib
 
 import pytest
@@ -116,3 +118,91 @@ def test_forgetting_pretend_gives_a_hint(pack):
     assert "--pretend H100" in pack.under(
         "record", "pass", LD_LIBRARY_PATH="", CUDA_VISIBLE_DEVICES=""
     )
+
+
+def test_round_sizes_and_every_swept_point_get_full_speed(pack):
+    matmul = """
+import cupy, cuda.tile as ct
+@ct.kernel
+def product(a, b, c):
+    ct.store(c, (0, 0), ct.load(a, (0, 0), (4, 16)) + ct.load(b, (0, 0), (4, 16)))
+def run(M, N, K):
+    ct.launch(0, (1,), product, tuple(cupy.empty(s, "e") for s in ((M, K), (K, N), (M, N))))
+"""
+    pack.write("library.py", matmul)
+    head = "import library, tilebuild\n"
+    sweep = head + "s = range(1, 4097)\ntilebuild.sweep(library.run, M=s, N=s, K=s)"
+    pack.under("record", sweep, *QUICK), pack.build()
+    real = "for s in (4096, 4096, 4096), (32, 4096, 4096), (100, 768, 768): library.run(*s)"
+    pack.under("coverage", f"{sweep}\n{real}", *QUICK, "--fail-on=slow")
+
+
+@pytest.mark.parametrize(
+    ("before", "why"),
+    [
+        ("if n == 9: raise SystemExit(0)", "stopped by SystemExit"),
+        ("if n == 9: __import__('os')._exit(0)", "ended in the middle"),
+        ("library.run(cupy.zeros(5, 'f')) if n == 1 else 0\ntilebuild.sweep(step, n=[1])\n"
+         "def step(n):\n    return", "launched no kernel"),
+    ],
+)  # fmt: skip
+def test_the_gate_fails_on_a_sweep_that_did_not_run(pack, before, why):
+    pack.sweep("record", "range(1, 50)"), pack.build()
+    assert why in pack.sweep("coverage", "range(1, 50)", before=before, status=1)
+
+
+def test_a_point_that_launches_nothing_does_not_count(pack):
+    rare = "if n % 97 != 5: return"
+    output = pack.sweep("record", "range(1, 10**6)", before=rare)
+    ran, idle = (
+        int(n.replace(",", "")) for n in re.search(r"(\S+) points \((\S+)", output).groups()
+    )
+    assert "200 random points in a row" in output and ran - idle >= 200
+    pack.build()
+    output = pack.sweep("coverage", "range(1, 10**6)", "--json", before=rare)
+    [sweep] = json.loads(output[output.index("{\n") :])["sweeps"]
+    assert sweep["points"]["served"] >= 200
+
+
+def test_a_constant_that_needs_a_variant_for_each_point_is_named_and_can_be_excluded(pack):
+    pack.write("library.py", LIBRARY.replace("(1.0 / N)", "ct.static_eval(len(str(N)))"))
+    output = pack.sweep("record", "range(1, 10**6)", status=1)
+    assert "its N took" in output and not pack.file.exists()
+    file = pack.root / "tile.toml"
+    file.write_text(re.search("`(exclude = .*?)`", output)[1] + "\n" + file.read_text())
+    pack.sweep("record", "range(1, 10**6)")
+
+
+def test_the_advice_cures_the_misses_of_a_library_that_remembers(pack):
+    remembering = LIBRARY.replace("def run", "best = {}\ndef run").replace(
+        "tile = 8 if 3001 <= n < 3004 else 16 if n < 700 else 64",
+        "tile = best.setdefault(0, 1 << n.bit_length() % 8)",
+    )
+    pack.write("library.py", remembering)
+    pack.sweep("record", "range(1, 10**5)"), pack.build()
+    output = pack.sweep("coverage", "range(1, 10**5)", status=1, TILEBUILD_MISSES="misses")
+    assert "`tilebuild record --from misses`" in output and "remembers a choice" in output
+    pack.cli("record", "--from", "misses"), pack.build()
+    pack.sweep("coverage", "range(1, 10**5)")
+
+
+@pytest.mark.slow
+def test_ranks_with_uneven_shards_run_the_same_points(pack):
+    script = """
+        import torch, torch.distributed as dist, library, tilebuild
+        dist.init_process_group("nccl")
+        log = open(f"points{dist.get_rank()}", "w", buffering=1)
+        def step(n):
+            print(n, file=log)
+            library.run(torch.empty(n, device="cuda").tensor_split(2)[dist.get_rank()].clone())
+            dist.all_reduce(torch.ones(1, device="cuda"))
+        tilebuild.sweep(step, n=range(2, 20001))
+        dist.destroy_process_group()
+    """
+    torchrun = sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"
+    torchrun += "--local-addr=127.0.0.1", pack.write("ranks.py", script)
+    for command in "record", "coverage":
+        pack.cli(command, *QUICK, "--", *torchrun)
+        first, second = ((pack.root / f"points{rank}").read_text().split() for rank in (0, 1))
+        assert first == second and len(first) > 200
+        pack.build()

@@ -1,4 +1,7 @@
-"""Compiled fatbins by the digest of all that went into them. Many builds may share one cache."""
+"""Compiled fatbins and the front end's answers, each by the digest of all that went into it.
+
+Many builds may share one cache.
+"""
 
 import hashlib
 import json
@@ -13,12 +16,18 @@ from tilebuild.builder.compile.toolchain import Compiled
 from tilebuild.bundle.model import Resources
 from tilebuild.files import TEMPORARY, write_whole
 
+_ANSWERS = "answers"
+
 
 @dataclass(frozen=True)
 class Item:
     path: Path
     size: int
     last_used: float
+
+    @property
+    def is_answer(self) -> bool:
+        return self.path.parent.name == _ANSWERS
 
 
 class Cache:
@@ -29,15 +38,8 @@ class Cache:
         self.write_error: OSError | None = None
 
     def get(self, key: str) -> Compiled | None:
-        """Returns None for a missing or damaged entry, so that it is built again."""
-        try:
-            digest, _, body = self._path(key).read_bytes().partition(b"\n")
-        except OSError:
+        if (body := self._read(self._path(key))) is None:
             return None
-        if digest != _digest(key, body):
-            return None
-        with suppress(OSError):
-            os.utime(self._path(key))
         header, _, fatbin = body.partition(b"\n")
         resources = {
             symbol: Resources(registers=registers, shared=shared, stack=stack)
@@ -47,18 +49,18 @@ class Cache:
 
     def put(self, key: str, compiled: Compiled) -> None:
         header = {s: [r.registers, r.shared, r.stack] for s, r in compiled.resources.items()}
-        body = json.dumps(header).encode() + b"\n" + compiled.fatbin
-        try:
-            self._path(key).parent.mkdir(parents=True, exist_ok=True)
-            write_whole(self._path(key), _digest(key, body) + b"\n" + body)
-        except OSError as error:
-            # This only slows the next build, so it is reported and not raised.
-            self.write_error = error
+        self._write(self._path(key), json.dumps(header).encode() + b"\n" + compiled.fatbin)
+
+    def get_answer(self, key: str) -> bytes | None:
+        return self._read(self.directory / _ANSWERS / key)
+
+    def put_answer(self, key: str, answer: bytes) -> None:
+        self._write(self.directory / _ANSWERS / key, answer)
 
     def items(self) -> list[Item]:
         """The least recently used first."""
         items = []
-        for path in self.directory.glob("v1/??/*"):
+        for path in *self.directory.glob("v1/??/*"), *self.directory.glob(f"{_ANSWERS}/*"):
             # Files with other names were not written by tilebuild, and are left alone.
             if re.fullmatch(rf"[0-9a-f]{{64}}|{TEMPORARY}\w{{8}}", path.name):
                 with suppress(OSError):
@@ -81,6 +83,26 @@ class Cache:
                 size -= item.size
                 removed.append(item)
         return removed
+
+    def _read(self, path: Path) -> bytes | None:
+        """Returns None for a missing or damaged entry, so that it is made again."""
+        try:
+            digest, _, body = path.read_bytes().partition(b"\n")
+        except OSError:
+            return None
+        if digest != _digest(path.name, body):
+            return None
+        with suppress(OSError):
+            os.utime(path)
+        return body
+
+    def _write(self, path: Path, body: bytes) -> None:
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(path, _digest(path.name, body) + b"\n" + body)
+        except OSError as error:
+            # This only slows the next build, so it is reported and not raised.
+            self.write_error = error
 
     def _path(self, key: str) -> Path:
         return self.directory / "v1" / key[:2] / key

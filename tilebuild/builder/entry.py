@@ -3,20 +3,18 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from tilebuild.builder.cache import Cache
-from tilebuild.builder.children.parallel import run_tasks
-from tilebuild.builder.compile.failures import compile_error
-from tilebuild.builder.compile.tasks import Compiler, Task, tasks_of
+from tilebuild.builder.compile.rounds import compile_all
+from tilebuild.builder.compile.tasks import Compiler
 from tilebuild.builder.compile.toolchain import Compiled, Job, compile_job
 from tilebuild.builder.config.settings import Settings
-from tilebuild.builder.packing import Packer
+from tilebuild.builder.packing import pack
 from tilebuild.builder.project import Project, open_project
 from tilebuild.builder.reporter import Reporter
 from tilebuild.bundle.identity import KernelId
@@ -24,8 +22,6 @@ from tilebuild.bundle.origin import digest
 from tilebuild.errors import CompileError, ConfigError, counted
 from tilebuild.files import size_text
 from tilebuild.spec.rungs import rung_named
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -71,18 +67,20 @@ def build(
     try:
         with ExitStack() as stack:
             as_read = _digests((settings.path, *settings.includes), directory.resolve())
-            project = stack.enter_context(open_project(settings, directory, jobs, built, reporter))
+            project = stack.enter_context(
+                open_project(settings, directory, jobs, built, reporter, cache)
+            )
             for note in project.notes:
                 reporter.note(note)
-            packer, runner = Packer(project), _runner(project, scheduler, stack, reporter)
-            variants, cached = _compile_all(project, cache, packer, reporter, *runner)
+            compile, threads = _runner(project, scheduler, stack, reporter)
+            done = compile_all(project, Compiler(project, compile), threads, reporter)
             home = directory.resolve()
             own = sorted(file for file in map(Path, project.stamps) if file.is_relative_to(home))
             # A wheel gets the copies in `built`, which the project's own build may have rewritten.
             shipped = built.joinpath(*settings.package.split(".")) if built else home
             sources = _digests((shipped / file.relative_to(home) for file in own), shipped)
             project.check_unchanged()
-            writer = packer.finish(sources)
+            writer = pack(project, done, sources)
             project.children.check()
     except OSError as error:
         raise CompileError(f"cannot build {settings.package}: {error}") from None
@@ -90,14 +88,15 @@ def build(
         reporter.warn(
             f"the cache could not be written ({cache.write_error}); set TILEBUILD_CACHE_DIR"
         )
+    counts = [(len(task.batch.signatures), outcome.cached) for task, outcome in done.outcomes]
     result = Built(
         files=writer.files,
         platform_tag=settings.platform_tag,
         inputs=(settings.path, *settings.includes, *own),
         settings=as_read,
-        kernels=len(project.kernels),
-        variants=variants,
-        cached=cached,
+        kernels=len({m.info.name for k in project.kernels for p in k.parts for m in p.members}),
+        variants=sum(count for count, _ in counts),
+        cached=sum(count * cached for count, cached in counts),
         archs=project.archs,
         seconds=time.monotonic() - start,
         compiler=str(project.toolchain),
@@ -133,55 +132,6 @@ def _runner(
     reporter.note(f"the cluster at {scheduler} has {cluster.slots} threads")
     # More than the cluster runs, so that it never waits for the front end or the network.
     return cluster.compile, 2 * cluster.slots + project.jobs
-
-
-def _compile_all(
-    project: Project,
-    cache: Cache,
-    packer: Packer,
-    reporter: Reporter,
-    compile: Callable[[Job, float], Compiled],
-    threads: int,
-) -> tuple[int, int]:
-    """The number of variants, and how many of them came from the cache."""
-    tasks = tasks_of(project)
-    total, cached, failures = sum(len(task.batch.signatures) for task in tasks), 0, []
-    compiler = Compiler(project, cache, compile)
-
-    def each(
-        work: Callable[[Task], T], count: int
-    ) -> closing[Generator[tuple[Task, T], None, None]]:
-        def named(task: Task) -> T:
-            with reporter.working_on(task.kernel.name):
-                return work(task)
-
-        return closing(run_tasks(project.children, tasks, named, count))
-
-    archs = ", ".join(project.archs)
-    reporter.note(f"building {counted(total, 'variant')} for {archs}, {project.jobs} at a time")
-    with (
-        reporter.progress(total, "variants lowered") as advance,
-        each(compiler.refused, project.jobs) as verdicts,
-    ):
-        for task, refused in verdicts:
-            failures += [(task, *failure) for failure in refused]
-            advance(len(task.batch.signatures))
-    if failures:
-        raise compile_error(failures)
-    with reporter.progress(total, "variants") as advance, each(compiler, threads) as outcomes:
-        for task, outcome in outcomes:
-            if outcome.compiled and outcome.lowered:
-                packer.add(task, outcome.compiled, outcome.lowered)
-            cached += outcome.cached * len(task.batch.signatures)
-            failures += [(task, *failure) for failure in outcome.failures]
-            advance(len(task.batch.signatures))
-    # As in a search, a candidate may fail as long as some other call of its kernel is left.
-    fatal = [f for f in failures if not (f[0].is_candidate and packer.has(f[0].kernel, f[0].arch))]
-    if fatal:
-        raise compile_error(fatal)
-    if failures:
-        reporter.note(f"left out, as a search would leave them: {compile_error(failures)}")
-    return total - len(failures), cached
 
 
 def _optional_rungs(project: Project) -> list[str]:

@@ -1,40 +1,103 @@
-"""Turns a plan and its fatbins into a bundle."""
+"""Turns a plan and its fatbins into a bundle, once it has been checked against the rows."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from importlib import metadata
 
-from tilebuild.builder.compile.tasks import Task
-from tilebuild.builder.compile.toolchain import Compiled
+from tilebuild.builder.compile.failures import row_text, with_cure
+from tilebuild.builder.compile.rounds import Done
 from tilebuild.builder.plan.entry import KernelPlan
-from tilebuild.builder.plan.roles import side_arrays
+from tilebuild.builder.plan.listing import Listed
+from tilebuild.builder.plan.merging import joined
+from tilebuild.builder.plan.serving import badly_served
 from tilebuild.builder.project import Project
 from tilebuild.bundle import checks, codec
+from tilebuild.bundle.closures import bound
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.hints import hints_for
-from tilebuild.bundle.model import (
-    KernelEntry,
-    Manifest,
-    ManifestKernel,
-    Variant,
-)
+from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.model import KernelEntry, Manifest, ManifestKernel, Variant
 from tilebuild.bundle.writer import BundleWriter
-from tilebuild.cutile.model import Lowered
+from tilebuild.needs.roles import side_arrays
 from tilebuild.spec.rungs import LADDER, required
 from tilebuild.version import VERSION
 
+_MOST_SHOWN = 8
 
-class Packer:
-    def __init__(self, project: Project) -> None:
-        self._project, self._writer = project, BundleWriter()
-        self._built: dict[tuple[str, str], Variant] = {}
-        self._needs_its_hints: set[str] = set()  # kernels that other hints could hang or round anew
 
-    def add(self, task: Task, compiled: Compiled, lowered: Lowered) -> None:
-        ref = self._writer.add_fatbin(task.kernel.name, task.arch, compiled.fatbin)
-        if any(use.atomics or use.float_sums for use in lowered.uses.values()):
-            self._needs_its_hints.add(task.kernel.name)
-        for symbol, params, jit_padding, _ in task.batch.signatures:
-            planned = task.kernel.variants[task.arch][symbol]
-            self._built[task.arch, symbol] = Variant(
+@dataclass
+class _Packed:
+    listed: Listed
+    any_hints: bool
+    closure: tuple[str, ...] = ()  # the names of the numbers that its variants leave open
+    variants: dict[str, list[Variant]] = field(default_factory=dict)  # by arch
+
+
+def pack(project: Project, done: Done, sources: dict[str, str]) -> BundleWriter:
+    writer, settings = BundleWriter(), project.settings
+    built = _variants(done, writer)
+    _check_rows(project, done, built)
+    # Other hints could make these hang, or round anew.
+    touchy = {
+        task.kernel.name
+        for task, outcome in done.outcomes
+        if outcome.lowered and any(u.atomics or u.float_sums for u in outcome.lowered.uses.values())
+    }
+    kernels, factories = dict[KernelId, _Packed](), dict[KernelId, _Packed]()
+    for plan in done.kernels:
+        any_hints = plan.generalized is not None and plan.name not in touchy
+        own = {arch: found for arch in plan.variants if (found := built.get((plan.name, arch)))}
+        if own and plan.listed.info.closure:
+            factories[plan.name] = _Packed(
+                plan.listed, any_hints, (*plan.listed.info.closure,), own
+            )
+        for member, arch, variants in _of_members(plan, own):
+            packed = kernels.setdefault(member.info.name, _Packed(member, any_hints))
+            packed.listed = joined(packed.listed, member)
+            packed.any_hints &= any_hints
+            packed.variants.setdefault(arch, []).extend(variants)
+
+    def listings(found: dict[KernelId, _Packed]) -> dict[KernelId, ManifestKernel]:
+        return {name: _listing(project, found[name], writer) for name in found}
+
+    package = settings.package.partition(".")[0]
+    manifest = Manifest(
+        format=(number := codec.format_for(v for found in built.values() for v in found)),
+        needs=codec.FIRST_READERS[number],
+        package=settings.package,
+        host=settings.host,
+        archs=project.archs,
+        sources=sources,
+        activates=settings.activate,
+        libraries=_versions({name.module.partition(".")[0] for name in kernels} - {package}),
+        helpers=tuple(
+            sorted({p for k in done.kernels for p in k.listed.info.packages} - {package})
+        ),
+        toolchain={
+            "tilebuild": VERSION,
+            "cuda-tile": project.cuda_tile_version,
+            "tileiras": project.toolchain.version,
+            "bytecode": project.bytecode_version,
+        },
+        kernels=listings(kernels),
+        factories=listings(factories),
+        excluded=settings.exclude,
+        generalizes=settings.generalize,
+    )
+    writer.add_manifest(manifest)
+    return writer
+
+
+def _variants(done: Done, writer: BundleWriter) -> dict[tuple[KernelId, str], list[Variant]]:
+    """By kernel and arch, the best first."""
+    built: dict[tuple[KernelId, str], list[Variant]] = {}
+    for task, outcome in done.outcomes:
+        compiled, lowered = outcome.compiled, outcome.lowered
+        assert compiled and lowered
+        ref = writer.add_fatbin(task.kernel.name, task.arch, compiled.fatbin)
+        for signature in task.batch.signatures:
+            (symbol, params, jit_padding, _), planned = signature, task.planned(signature)
+            variant = Variant(
                 kind=planned.kind,
                 params=params,
                 hints=planned.hints,
@@ -50,84 +113,87 @@ class Packer:
                 lifting=lowered.liftings.get(symbol),
                 card=planned.card,
             )
+            built.setdefault((task.kernel.name, task.arch), []).append(variant)
+    return {
+        key: sorted(found, key=lambda v: (v.priority, v.symbol)) for key, found in built.items()
+    }
 
-    def has(self, kernel: KernelPlan, arch: str) -> bool:
-        return any((arch, symbol) in self._built for symbol in kernel.variants[arch])
 
-    def finish(self, sources: dict[str, str]) -> BundleWriter:
-        project, writer = self._project, self._writer
-        entries = {kernel.name: self._entry(kernel) for kernel in project.kernels}
-        own = project.settings.package.partition(".")[0]
-        manifest = Manifest(
-            format=(number := codec.format_for(self._built.values())),
-            needs=codec.FIRST_READERS[number],
-            package=project.settings.package,
-            host=project.settings.host,
-            archs=project.archs,
-            sources=sources,
-            activates=project.settings.activate,
-            libraries=_versions(
-                {kernel.name.module.partition(".")[0] for kernel in project.kernels} - {own}
-            ),
-            helpers=tuple(
-                sorted({p for k in project.kernels for p in k.listed.info.packages} - {own})
-            ),
-            toolchain={
-                "tilebuild": VERSION,
-                "cuda-tile": project.cuda_tile_version,
-                "tileiras": project.toolchain.version,
-                "bytecode": project.bytecode_version,
-            },
-            kernels={
-                kernel.name: ManifestKernel(
-                    file=writer.add_entry(entries[kernel.name]),
-                    fingerprint=kernel.listed.info.fingerprint,
-                    function=kernel.listed.info.function,
-                    plain=kernel.listed.info.plain,
-                    maker=kernel.listed.info.maker,
-                )
-                for kernel in project.kernels
-            },
+def _check_rows(
+    project: Project, done: Done, built: dict[tuple[KernelId, str], list[Variant]]
+) -> None:
+    faults = []
+    for plan in done.kernels:
+        for part, arch in ((part, arch) for part in plan.parts for arch in plan.variants):
+            calls = [call for call, archs in part.calls.items() if arch in archs]
+            if (plan.name, arch) in done.thinned:  # a search does without a candidate that failed
+                calls = [call for call in calls if not call.candidate]
+            variants = [v for v in built.get((plan.name, arch), ()) if v.card == part.card]
+            for call, why in badly_served(plan.listed.info, calls, variants, arch):
+                text = f"{plan.name.definition}: {why}\n{row_text(plan, call.point, [arch])}"
+                faults.append((text, plan, arch))
+    if faults:
+        lines = [text for text, *_ in faults[:_MOST_SHOWN]]
+        lines += [f"and {len(faults) - _MOST_SHOWN} more rows"] * (len(faults) > _MOST_SHOWN)
+        lines.append(
+            "With `generalize = false` in its table, each row of a kernel is built as it is."
         )
-        writer.add_manifest(manifest)
-        return writer
-
-    def _entry(self, kernel: KernelPlan) -> KernelEntry:
-        info = kernel.listed.info
-        built = {arch: self._built_for(kernel, arch) for arch in kernel.variants}
-        planned = [variant for arch in kernel.variants.values() for variant in arch.values()]
-        columns = [{v.signature.params[i] for v in planned} for i in range(len(info.parameters))]
-        selectors = tuple(
-            index
-            for index, column in enumerate(columns)
-            if all(isinstance(param, Constant) for param in column)
-        )
-        declared = (pair for arch in kernel.variants for pair in hints_for(arch, info.hints))
-        assumed: list[set[checks.Check]] = [set() for _ in columns]
-        for variant in (v for arch in built.values() for v in arch):
-            for check in checks.checks_of(variant):
-                assumed[check.path[0]].add(check)
-        return KernelEntry(
-            name=kernel.name,
-            parameters=info.parameters,
-            watched=tuple(tuple(sorted(checks.watched_by(column))) for column in assumed),
-            selectors=selectors,
-            shards={
-                arch: self._writer.add_shards(kernel.name, arch, variants, selectors)
-                for arch, variants in built.items()
-            },
-            classes=dict(sorted(kernel.listed.classes.items())),
-            layouts=kernel.listed.layouts
-            or (LADDER if self._project.settings.optional_rungs else required(LADDER)),
-            hint_names=tuple(sorted({*dict(declared), *(n for v in planned for n, _ in v.hints)})),
-            table_key=kernel.listed.table_key,
-            any_hints=kernel.generalized is not None and kernel.name not in self._needs_its_hints,
-            searches=tuple(s for s in kernel.listed.searches if s.arch in kernel.variants),
+        raise with_cure(
+            "\n".join(lines), project.settings, ((plan, arch) for _, plan, arch in faults)
         )
 
-    def _built_for(self, kernel: KernelPlan, arch: str) -> list[Variant]:
-        built = (self._built.get((arch, symbol)) for symbol in kernel.variants[arch])
-        return sorted(filter(None, built), key=lambda variant: variant.priority)
+
+def _of_members(
+    plan: KernelPlan, built: dict[str, list[Variant]]
+) -> Iterator[tuple[Listed, str, list[Variant]]]:
+    """A factory's kernel that a row names is a kernel of the bundle, like any other."""
+    for part in plan.parts:
+        archs = set[str]().union(*part.calls.values())
+        for member, arch in ((m, arch) for m in part.members for arch in built if arch in archs):
+            variants = [variant for variant in built[arch] if variant.card == part.card]
+            if plan.listed.info.closure:
+                numbers = [*member.info.closure.values()]
+                variants = [*filter(None, (bound(variant, numbers) for variant in variants))]
+            if variants:
+                yield member, arch, variants
+
+
+def _listing(project: Project, packed: _Packed, writer: BundleWriter) -> ManifestKernel:
+    listed, info = packed.listed, packed.listed.info
+    parameters = {
+        name: note for name, note in info.parameters.items() if name not in packed.closure
+    }
+    built = {arch: packed.variants[arch] for arch in project.archs if arch in packed.variants}
+    everything = [variant for variants in built.values() for variant in variants]
+    selectors = tuple(
+        index
+        for index in range(len(parameters))
+        if all(isinstance(variant.params[index], Constant) for variant in everything)
+    )
+    declared = (pair for arch in built for pair in hints_for(arch, info.hints))
+    assumed: list[set[checks.Check]] = [set() for _ in info.parameters]
+    for check in (check for variant in everything for check in checks.checks_of(variant)):
+        assumed[check.path[0]].add(check)
+    entry = KernelEntry(
+        name=info.name,
+        parameters=parameters,
+        watched=tuple(tuple(sorted(checks.watched_by(x))) for x in assumed[: len(parameters)]),
+        selectors=selectors,
+        shards={
+            arch: writer.add_shards(info.name, arch, variants, selectors)
+            for arch, variants in built.items()
+        },
+        classes=dict(sorted(listed.classes.items())),
+        layouts=listed.layouts or (LADDER if project.settings.optional_rungs else required(LADDER)),
+        hint_names=tuple(sorted({*dict(declared), *(n for v in everything for n, _ in v.hints)})),
+        table_key=listed.table_key,
+        any_hints=packed.any_hints,
+        searches=tuple(search for search in listed.searches if search.arch in built),
+        closure=packed.closure,
+    )
+    return ManifestKernel(
+        writer.add_entry(entry), info.fingerprint, info.function, info.plain, info.maker
+    )
 
 
 def _versions(packages: set[str]) -> dict[str, str]:

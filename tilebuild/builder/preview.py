@@ -1,65 +1,73 @@
 """A dry run of a build: the front end runs, and the compiler does not."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tilebuild.builder.cache import Cache
 from tilebuild.builder.children.parallel import run_tasks
-from tilebuild.builder.compile.tasks import Task, job_of, lowered_for, tasks_of
+from tilebuild.builder.compile.tasks import Task, job_of, lowered_for, refusals, tasks_of
 from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.plan.outcome import Outcome
 from tilebuild.builder.project import open_project
 from tilebuild.builder.reporter import Reporter
+from tilebuild.bundle.closures import put_in
 from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.model import arch_number
 from tilebuild.cutile.model import Rejected
 
 
-@dataclass(frozen=True)
+@dataclass
+class Counts:
+    kinds: Counter[str] = field(default_factory=Counter)
+    cached: int = 0
+
+
+@dataclass
 class Preview:
-    variants: dict[tuple[KernelId, str], int]  # by kernel and arch
-    cached: Counter[tuple[KernelId, str]]
-    notes: list[str]
-    errors: list[str]
-    generalized: dict[KernelId, Outcome]
-    kinds: dict[tuple[KernelId, str], Counter[str]]
-    sizes: Counter[str]  # by kind, the bytes of those that are in the cache
+    # By name and arch. The kernels of a factory may share variants, which `lines` counts once.
+    kernels: dict[tuple[KernelId, str], Counts] = field(default_factory=dict)
+    lines: dict[tuple[KernelId, str], Counts] = field(default_factory=dict)  # by definition
+    notes: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    generalized: dict[KernelId, Outcome] = field(default_factory=dict)  # by name
+    sizes: Counter[str] = field(default_factory=Counter)  # by kind, of those that are cached
 
 
 def preview(
     settings: Settings, directory: Path, jobs: int | None, cache: Cache, reporter: Reporter
 ) -> Preview:
-    cached: Counter[tuple[KernelId, str]] = Counter()
-    sizes: Counter[str] = Counter()
-    errors: set[str] = set()
-    left_out: set[str] = set()
-    with open_project(settings, directory, jobs, None, reporter) as project:
+    found, errors, left_out = Preview(), set[str](), set[str]()
+    with open_project(settings, directory, jobs, None, reporter, cache, explains=True) as project:
 
         def cached_size(task: Task) -> int:
+            name = task.kernel.name.definition
             try:
-                with reporter.working_on(task.kernel.name):
+                with reporter.working_on(name):
                     job = job_of(project, task, lowered_for(project, task))
-            except Rejected as error:
-                (left_out if task.is_candidate else errors).add(f"{task.kernel.name}: {error}")
+            except Rejected:
+                for failure in refusals(project, task):
+                    own = left_out if failure.may_be_left_out else errors
+                    own.add(f"{name}: {failure.message}")
                 return 0
             compiled = cache.get(job.key(project.toolchain))
             return len(compiled.fatbin) if compiled else 0
 
-        tasks = tasks_of(project)
-        with reporter.progress(
-            sum(len(t.batch.signatures) for t in tasks), "variants lowered"
-        ) as advance:
+        tasks = tasks_of(project.kernels)
+        total = sum(len(task.batch.signatures) for task in tasks)
+        with reporter.progress(total, "variants lowered") as advance:
+            sizes = {}
             for task, size in run_tasks(project.children, tasks, cached_size, project.jobs):
-                signatures, planned = task.batch.signatures, task.kernel.variants[task.arch]
-                cached[task.kernel.name, task.arch] += bool(size) * len(signatures)
-                for signature in signatures:
-                    sizes[planned[signature.symbol].kind] += size // len(signatures)
-                advance(len(signatures))
-
-    variants = {(k.name, arch): len(v) for k in project.kernels for arch, v in k.variants.items()}
-    outcomes = {k.name: k.generalized for k in project.kernels if k.generalized}
-    notes = [f"a candidate would be left out: {why}" for why in sorted(left_out)]
-    notes += (
+                sizes[task.batch, task.arch] = size
+                advance(len(task.batch.signatures))
+    for task in sorted(tasks, key=lambda task: (task.kernel.name, arch_number(task.arch))):
+        _count(found, task, sizes[task.batch, task.arch])
+    for kernel in project.kernels:
+        members = (member.info.name for part in kernel.parts for member in part.members)
+        found.generalized |= {name: kernel.generalized for name in members if kernel.generalized}
+    found.errors = sorted(errors)
+    found.notes = [*project.notes, *(f"a variant would be left out: {x}" for x in sorted(left_out))]
+    found.notes += (
         f"{name} needs cuda-tile's front end to match live, since it reads an object that "
         "may hide a change. Each variant's first launch then waits for that, and another cuda-tile "
         "may miss. Let it read only numbers, enums, dataclasses, containers and functions."
@@ -67,9 +75,22 @@ def preview(
             k.name.definition for k in project.kernels if not k.listed.info.plain
         )
     )
-    kinds = {
-        (kernel.name, arch): Counter(variant.kind.value for variant in planned.values())
-        for kernel in project.kernels
-        for arch, planned in kernel.variants.items()
-    }
-    return Preview(variants, cached, project.notes + notes, sorted(errors), outcomes, kinds, sizes)
+    return found
+
+
+def _count(found: Preview, task: Task, size: int) -> None:
+    kernel, signatures = task.kernel, task.batch.signatures
+    members = {m.info.name: m.info for part in kernel.parts for m in part.members}
+    for signature in signatures:
+        kind = task.planned(signature).kind.value
+        found.sizes[kind] += size // len(signatures)
+        served = (
+            name
+            for name, info in members.items()
+            if not kernel.listed.info.closure
+            or put_in(signature.params, signature.lifting, [*info.closure.values()])
+        )
+        line = found.lines.setdefault((kernel.name.definition, task.arch), Counts())
+        for counts in line, *(found.kernels.setdefault((n, task.arch), Counts()) for n in served):
+            counts.kinds[kind] += 1
+            counts.cached += bool(size)

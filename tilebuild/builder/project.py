@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from tilebuild.builder.cache import Cache
 from tilebuild.builder.children.processes import Children
 from tilebuild.builder.children.stopping import stoppable_children
 from tilebuild.builder.compile.capacity import default_jobs
 from tilebuild.builder.compile.toolchain import Toolchain, find_toolchain
 from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.frontend import scan
+from tilebuild.builder.frontend.answers import Oracle
 from tilebuild.builder.frontend.messages import Gpu, SourceTree, Survey
 from tilebuild.builder.frontend.pool import Frontend
 from tilebuild.builder.plan.cards import plan_for_each_card
@@ -22,6 +24,7 @@ from tilebuild.builder.plan.probing import Prober
 from tilebuild.builder.reporter import Reporter
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import arch_number
+from tilebuild.cutile.model import Target
 from tilebuild.errors import CompileError, ConfigError
 from tilebuild.files import stamps
 from tilebuild.spec.parser.document import count
@@ -33,7 +36,7 @@ from tilebuild.spec.toml import toml_value
 class Project:
     settings: Settings
     toolchain: Toolchain
-    frontend: Frontend
+    oracle: Oracle
     children: Children
     jobs: int
     cuda_tile_version: str
@@ -72,22 +75,19 @@ def open_project(
     jobs: int | None = None,
     built: Path | None = None,
     reporter: Reporter | None = None,
+    cache: Cache | None = None,
+    explains: bool = False,
 ) -> Iterator[Project]:
-    """`directory` has the package's source, and `built` any of its modules that a build made."""
+    """`directory` has the package's source, and `built` any of its modules that a build made.
+    With `explains`, the plan's reasons name the files where they are now."""
+    cache = cache or Cache()
     given = os.environ.get("TILEBUILD_JOBS", "").strip()
     jobs = jobs or (count(given, Place("TILEBUILD_JOBS")) if given else default_jobs())
     toolchain = find_toolchain()
     sources, reporter = sources_of(settings, directory, built), reporter or Reporter()
     early = stamps(sources.directory.rglob("*.py"))
     with open_frontend(sources, jobs) as (frontend, children):
-        plan = partial(
-            _plan,
-            toolchain=toolchain,
-            frontend=frontend,
-            children=children,
-            jobs=jobs,
-            reporter=reporter,
-        )
+        plan = _Planning(toolchain, frontend, children, jobs, reporter, cache, explains)
         surveys, plans = plan_for_each_card(settings, frontend, plan)
         _check_not_empty(settings, plans)
         notes = dict.fromkeys(note for survey in surveys for note in survey.notes)
@@ -95,31 +95,22 @@ def open_project(
         yield Project(
             settings,
             toolchain,
-            frontend,
+            Oracle(frontend, cache, surveys[0].identity, settings.timeout),
             children,
             jobs,
             surveys[0].cuda_tile_version,
             _bytecode_version(surveys[0], toolchain),
             [plan for plan in plans if plan.variants],
-            [*notes, *_notes(settings, found, plans)],
+            [*dict.fromkeys([*notes, *_notes(settings, found, plans)])],
             {file: early.get(file, stamp) for s in surveys for file, stamp in s.stamps.items()},
         )
 
 
 def count_variants(versions: Sequence[Settings], directory: Path, reporter: Reporter) -> list[int]:
     """For each version of a project's settings, how many it would build. It needs no compiler."""
-    with open_frontend(sources_of(versions[-1], directory), jobs := default_jobs()) as (
-        frontend,
-        children,
-    ):
-        plan = partial(
-            _plan,
-            toolchain=None,
-            frontend=frontend,
-            children=children,
-            jobs=jobs,
-            reporter=reporter,
-        )
+    jobs = default_jobs()
+    with open_frontend(sources_of(versions[-1], directory), jobs) as (frontend, children):
+        plan = _Planning(None, frontend, children, jobs, reporter, Cache())
         plans = (plan_for_each_card(s, frontend, plan)[1] if s.tables else [] for s in versions)
         return [
             sum(len(v) for kernel in found for v in kernel.variants.values()) for found in plans
@@ -128,33 +119,38 @@ def count_variants(versions: Sequence[Settings], directory: Path, reporter: Repo
 
 def sources_of(settings: Settings, directory: Path, built: Path | None = None) -> SourceTree:
     modules = {*(settings.modules or scan.kernel_modules(directory, settings.package))}
-    modules |= {t.key.module for t in settings.tables if isinstance(t.key, KernelId)}
+    named = (table.key for table in settings.tables if isinstance(table.key, KernelId))
+    modules |= {name.module for name in named if settings.archs_for(name)}
     return SourceTree(
         settings.package, directory.resolve(), tuple(sorted(modules)), built and built.resolve()
     )
 
 
-def _plan(
-    settings: Settings,
-    gpu: Gpu,
-    *,
-    toolchain: Toolchain | None,
-    frontend: Frontend,
-    children: Children,
-    jobs: int,
-    reporter: Reporter,
-) -> tuple[Survey, list[KernelPlan]]:
-    survey: Survey = frontend.call(gpu, "survey")
-    version = _bytecode_version(survey, toolchain) if toolchain else survey.bytecode_versions[-1]
-    if not settings.tables:
-        first = survey.kernels[0].name if survey.kernels else "NAME"
-        cure = f"add a [kernel.{first}] table, or run `tilebuild record`"
-        if not settings.includes and settings.path.with_name("tile.recorded.toml").exists():
-            cure = 'put this line at its top: include = ["tile.recorded.toml"]'
-        raise ConfigError(f"{settings.path}: no kernel is listed; {cure}")
-    kernels = listed_kernels(settings, survey.kernels, partial(frontend.call, gpu))
-    prober = Prober(frontend, children, jobs, version, settings.timeout, reporter)
-    return survey, make_plan(settings, kernels, toolchain.archs if toolchain else None, prober)
+@dataclass(frozen=True)
+class _Planning:
+    toolchain: Toolchain | None
+    frontend: Frontend
+    children: Children
+    jobs: int
+    reporter: Reporter
+    cache: Cache
+    explains: bool = False
+
+    def __call__(self, settings: Settings, gpu: Gpu) -> tuple[Survey, list[KernelPlan]]:
+        survey: Survey = self.frontend.call(gpu, "survey")
+        tools = self.toolchain
+        version = _bytecode_version(survey, tools) if tools else survey.bytecode_versions[-1]
+        if not settings.tables:
+            first = survey.kernels[0].name if survey.kernels else "NAME"
+            cure = f"add a [kernel.{first}] table, or run `tilebuild record`"
+            if not settings.includes and settings.path.with_name("tile.recorded.toml").exists():
+                cure = 'put this line at its top: include = ["tile.recorded.toml"]'
+            raise ConfigError(f"{settings.path}: no kernel is listed; {cure}")
+        kernels = listed_kernels(settings, survey.kernels, partial(self.frontend.call, gpu))
+        oracle = Oracle(self.frontend, self.cache, survey.identity, settings.timeout)
+        target = Target(None, version, self.explains)
+        prober = Prober(oracle, self.children, self.jobs, target, self.reporter)
+        return survey, make_plan(settings, kernels, tools.archs if tools else None, prober)
 
 
 def _bytecode_version(survey: Survey, toolchain: Toolchain) -> str:
@@ -170,6 +166,8 @@ def _bytecode_version(survey: Survey, toolchain: Toolchain) -> str:
 def _check_not_empty(settings: Settings, plans: list[KernelPlan]) -> None:
     if not any(plan.variants for plan in plans):
         rows = (row for table in settings.tables for row in table.rows())
+        if not plans:
+            raise ConfigError(f"{settings.path}: `exclude` leaves no kernel to build")
         wanted = sorted({arch for row in rows for arch in row.archs or ()}, key=arch_number)
         raise settings.archs_place.error(
             f"{', '.join(settings.archs)} leaves nothing to build, since every row is for other "
@@ -179,12 +177,22 @@ def _check_not_empty(settings: Settings, plans: list[KernelPlan]) -> None:
 
 def _notes(settings: Settings, found: list[KernelId], plans: list[KernelPlan]) -> Iterator[str]:
     listed = {plan.name.definition for plan in plans}
-    if skipped := [name for name in found if name not in listed]:
+    if skipped := [name for name in found if name not in listed and settings.archs_for(name)]:
         yield f"skipped, since {settings.path.name} does not list them: {', '.join(skipped)}"
+    named = (table.key for table in settings.tables if isinstance(table.key, KernelId))
+    known = {*found, *named, *listed}
+    for exclusion in settings.exclude:
+        is_imported = exclusion.kernel.partition(":")[0] in {name.module for name in known}
+        if is_imported and not any(map(exclusion.names, known)):
+            yield f"warning: `exclude` names {exclusion.kernel}, and no such kernel was found"
     built = [arch for arch in settings.archs if any(arch in plan.variants for plan in plans)]
     if unused := [arch for arch in settings.archs if arch not in built]:
         yield f"no kernel has a row for {', '.join(unused)}"
+    archs_of: dict[KernelId, set[str]] = {}
     for plan in plans:
+        archs_of.setdefault(plan.name.definition, set()).update(plan.variants)
+    for plan in plans:
+        name = plan.name.definition
         untimed = {
             arch
             for arch, found in plan.variants.items()
@@ -192,20 +200,22 @@ def _notes(settings: Settings, found: list[KernelId], plans: list[KernelPlan]) -
         }
         if untimed := untimed - {search.arch for search in plan.listed.searches}:
             yield (
-                f"the search of {plan.name} has no timings for {', '.join(sorted(untimed))}. "
+                f"the search of {name} has no timings for {', '.join(sorted(untimed))}. "
                 "So every process times the candidates again, and ranks may choose differently. To "
                 "ship timings, run `tilebuild record` on such a GPU after this build."
             )
         variants = (v for found in plan.variants.values() for v in found.values())
         if cards := [*dict.fromkeys(toml_value(dict(v.card)) for v in variants if v.card)]:
             yield (
-                f"the code of {plan.name} may depend on the card, so `load` runs it only with "
+                f"the code of {name} may depend on the card, so `load` runs it only with "
                 f"{' or '.join(cards)}. List other cards under `cards`."
             )
-        if absent := [arch for arch in built if arch not in plan.variants]:
-            yield f"{plan.name} has no row for {', '.join(absent)}"
-        for name, values in plan.generalized.crowded.items() if plan.generalized else ():
+        if absent := [
+            a for a in built if a in settings.archs_for(name) and a not in archs_of[name]
+        ]:
+            yield f"{name} has no row for {', '.join(absent)}"
+        for constant, values in plan.generalized.crowded.items() if plan.generalized else ():
             yield (
-                f"warning: {name} of {plan.name} took {values} values and stays a constant, so "
+                f"warning: {constant} of {name} took {values} values and stays a constant, so "
                 "other values are likely to come and to miss. `tilebuild plan` says why it stays."
             )

@@ -53,7 +53,7 @@ def checks_of(variant: Variant) -> Iterator[Check]:
     if variant.jit_padding:
         # Its padding equals the JIT's only for a call that the JIT would compile in the same way.
         yield from (Check("padding", path, array) for path, array in operands_of(variant))
-    yield from _ranges_of(variant.params)
+    yield from ranges_of(variant.params)
     for condition in (
         (*variant.lifting.conditions, *variant.lifting.loops) if variant.lifting else ()
     ):
@@ -65,7 +65,7 @@ def checks_of_params(params: Sequence[Param]) -> Iterator[Check]:
         yield from _of_param((position,), param)
 
 
-def _ranges_of(params: Sequence[Param]) -> Iterator[Check]:
+def ranges_of(params: Sequence[Param]) -> Iterator[Check]:
     for position, param in enumerate(params):
         if isinstance(param, Scalar) and param.lifted and param.dtype == "int32":
             for condition in _of_lifted(position, param.lifted):

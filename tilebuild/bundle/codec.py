@@ -5,10 +5,11 @@ Every key is spelled out here, so that renaming or reordering a field of the mod
 
 import json
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.exclusion import Exclusion
 from tilebuild.bundle.expressions import Lifting
 from tilebuild.bundle.formulas import decode_lifting, encode_lifting
 from tilebuild.bundle.identity import KernelId
@@ -61,14 +62,12 @@ def encode_manifest(manifest: Manifest) -> bytes:
         "host": manifest.host,
         "archs": manifest.archs,
         "toolchain": manifest.toolchain,
-        "kernels": {
-            name: {"fingerprint": kernel.fingerprint, "file": _encode_ref(kernel.file)}
-            | _given(function=kernel.function, plain=kernel.plain, maker=kernel.maker)
-            for name, kernel in manifest.kernels.items()
-        },
+        "kernels": _encode_listings(manifest.kernels),
     }
     data |= _given(sources=manifest.sources, activates=manifest.activates)
     data |= _given(libraries=manifest.libraries, helpers=manifest.helpers)
+    data |= _given(factories=_encode_listings(manifest.factories), generalizes=manifest.generalizes)
+    data |= _given(excluded=[[x.kernel, x.archs] for x in manifest.excluded])
     return json.dumps(data, indent=1).encode() + b"\n"
 
 
@@ -84,17 +83,35 @@ def decode_manifest(data: Any) -> Manifest:
         libraries=dict(data.get("libraries", {})),
         helpers=tuple(data.get("helpers", ())),
         sources=dict(data.get("sources", {})),
-        kernels={
-            KernelId(name): ManifestKernel(
-                file=_decode_ref(kernel["file"]),
-                fingerprint=kernel["fingerprint"],
-                function=kernel.get("function"),
-                plain=kernel.get("plain", False),
-                maker=kernel.get("maker"),
-            )
-            for name, kernel in data["kernels"].items()
-        },
+        kernels=_decode_listings(data["kernels"]),
+        generalizes=data.get("generalizes", False),
+        factories=_decode_listings(data.get("factories", {})),
+        excluded=tuple(
+            Exclusion(_text(kernel), archs and tuple(map(_text, archs)))
+            for kernel, archs in data.get("excluded", ())
+        ),
     )
+
+
+def _encode_listings(kernels: Mapping[KernelId, ManifestKernel]) -> dict[str, Any]:
+    return {
+        name: {"fingerprint": kernel.fingerprint, "file": _encode_ref(kernel.file)}
+        | _given(function=kernel.function, plain=kernel.plain, maker=kernel.maker)
+        for name, kernel in kernels.items()
+    }
+
+
+def _decode_listings(data: Any) -> dict[KernelId, ManifestKernel]:
+    return {
+        KernelId(name): ManifestKernel(
+            file=_decode_ref(kernel["file"]),
+            fingerprint=kernel["fingerprint"],
+            function=kernel.get("function"),
+            plain=kernel.get("plain", False),
+            maker=kernel.get("maker"),
+        )
+        for name, kernel in data.items()
+    }
 
 
 def encode_entry(entry: KernelEntry) -> bytes:
@@ -122,7 +139,9 @@ def encode_entry(entry: KernelEntry) -> bytes:
         | _given(varying=dict(search.varying))
         for search in entry.searches
     ]
-    return _compact(data | _given(any_hints=entry.any_hints, searches=searches))
+    return _compact(
+        data | _given(any_hints=entry.any_hints, searches=searches, closure=entry.closure)
+    )
 
 
 def decode_entry(data: Any) -> KernelEntry:
@@ -142,6 +161,7 @@ def decode_entry(data: Any) -> KernelEntry:
         table_key=None if " " in data["table_key"] else data["table_key"],
         any_hints=data.get("any_hints", False),
         searches=tuple(map(_decode_search, data.get("searches", ()))),
+        closure=tuple(map(_text, data.get("closure", ()))),
     )
 
 

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.dtypes import per_16_bytes
 from tilebuild.bundle.expressions import Condition
-from tilebuild.bundle.model import Array, Dim, Group
+from tilebuild.bundle.model import Array, Dim, Group, Param, ParamLeaf, Scalar, map_leaves
 
 ROUND = 16  # the JIT notices an extent that is a multiple of this many elements
+_SCALARS = {"int": ("int32", "int64"), "float": ("float32",), "bool": ("bool_",)}
 
 
 class ValueFacts(NamedTuple):
@@ -62,6 +63,21 @@ class Call(NamedTuple):
         if condition not in self.consulted:
             self.consulted[condition] = condition.holds(self.numbers())
         return self.consulted[condition]
+
+
+def call_like(params: Iterable[Param]) -> Call:
+    """A call of which nothing more is true than these assume."""
+
+    def facts(param: ParamLeaf) -> ValueFacts | ArrayFacts:
+        if isinstance(param, Constant):
+            return ValueFacts(param, _SCALARS.get(param.kind, ()), 0, param)
+        if isinstance(param, Scalar):
+            return ValueFacts(None, (param.dtype,), 0, Constant(param.dtype.rstrip("_2346"), "0"))
+        dtype, is_list, wide, base, distinct, shape, strides, _ = param
+        sizes = False, True, not wide, shape, strides
+        return ArrayFacts(dtype, is_list, base, distinct, *sizes, 0, 0, (), ())
+
+    return Call(0, tuple(map_leaves(param, facts) for param in params), frozenset(), 0, 0, {})
 
 
 def integers_among(args: Iterable[Facts]) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ from enum import StrEnum
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
 from tilebuild.bundle.constants import Constant, DType, import_name
+from tilebuild.bundle.exclusion import Exclusion
 from tilebuild.bundle.expressions import Lifting
 from tilebuild.bundle.identity import KernelId
 
@@ -106,7 +107,7 @@ class Kind(StrEnum):
     LISTED = "listed"  # a row of tile.toml, on one rung of the ladder
     EXACT = "exact"  # one recorded call, with its own constants and layout
     GENERAL = "general"  # many calls, with their constants lifted
-    BETTER_ALIGNED = "better-aligned"  # a general one that assumes rounder sizes or addresses
+    BETTER_ALIGNED = "better-aligned"  # in release 0.3, a general one for rounder sizes
     ANY_LAYOUT = "any-layout"  # a general one that assumes nothing of its arrays
     FIXED_LOOP = "fixed-loop"  # a general one that knows how often a loop runs
     SINGLE_PASS = "single-pass"  # a general one whose persistent loop runs at most once
@@ -127,6 +128,7 @@ class Variant(NamedTuple):
     jit_padding: bool = False  # its loads leave padding undetermined, as the JIT's do
     lifting: Lifting | None = None  # release 0.2 lifted constants without one
     card: Figures = ()  # those that its code may depend on
+    unbound: "Variant | None" = None  # the open variant that it was made from; it is not stored
 
 
 class Timing(NamedTuple):
@@ -161,6 +163,7 @@ class KernelEntry(NamedTuple):
     table_key: str | None  # a table to which a config row can be added that inherits nothing
     any_hints: bool = False  # a call whose hints were not built may run with others
     searches: tuple[TimedSearch, ...] = ()
+    closure: tuple[str, ...] = ()  # the numbers that its variants leave open; see `closures`
 
 
 class ManifestKernel(NamedTuple):
@@ -183,6 +186,10 @@ class Manifest(NamedTuple):
     activates: bool = False  # the installed wheel activates it
     libraries: Mapping[str, str] = {}  # the version of each other distribution that has its kernels
     helpers: tuple[str, ...] = ()  # the top-level packages whose source the fingerprints read
+    # Each stands for the kernels of a factory that differ only in the numbers they close over.
+    factories: Mapping[KernelId, ManifestKernel] = {}
+    excluded: tuple[Exclusion, ...] = ()
+    generalizes: bool = False  # what tile.toml says for the kernels that it does not list
 
 
 def leaves(params: Iterable[Old | Group[Old]]) -> Iterator[Old]:
@@ -226,5 +233,5 @@ def ordered_pairs(params: Sequence[Param]) -> set[tuple[int, int]]:
 
 def runtime_names(parameters: Mapping[str, Annotation], params: Iterable[Param]) -> frozenset[str]:
     """The ct.Constant parameters that these pass at run time."""
-    pairs = zip(parameters.items(), params, strict=True)
+    pairs = zip(parameters.items(), params, strict=False)  # a closure's numbers may follow
     return frozenset(name for (name, note), p in pairs if note.constant and isinstance(p, Scalar))

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 from tilebuild.bundle.constants import Constant
-from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Group, KernelEntry, Manifest, Variant
 
 
@@ -30,8 +29,11 @@ class Move(NamedTuple):
         return entry._replace(classes={self.name(n): x for n, x in entry.classes.items()})
 
     def manifest(self, manifest: Manifest) -> Manifest:
-        kernels = {
-            name: kernel._replace(function=kernel.function and KernelId(self.name(kernel.function)))
-            for name, kernel in manifest.kernels.items()
-        }
-        return manifest._replace(kernels=kernels)
+        kernels, factories = (
+            {
+                name: kernel._replace(function=kernel.function and self.name(kernel.function))
+                for name, kernel in listings.items()
+            }
+            for listings in (manifest.kernels, manifest.factories)
+        )
+        return manifest._replace(kernels=kernels, factories=factories)

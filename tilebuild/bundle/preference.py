@@ -23,9 +23,14 @@ def preference(
     arrays = [leaf for leaf in found if isinstance(leaf, Array)]
     fixed = sum(isinstance(leaf, Constant) for leaf in found) + sum(map(_fixed_sizes, arrays))
     divisors = (x.lifted.divisor for x in found if isinstance(x, Scalar) and x.lifted)
-    assumed = sum(map(_strength, arrays)) + sum(divisor.bit_length() - 1 for divisor in divisors)
+    assumed = strength_of(params) + sum(divisor.bit_length() - 1 for divisor in divisors)
     loops = len(lifting.loops if lifting else ordered_pairs(params))
     return layout_cost, -fixed, -assumed - loops, not jit_padding, order
+
+
+def strength_of(params: Sequence[Param]) -> int:
+    """How much they assume of their arrays."""
+    return sum(_strength(leaf) for leaf in leaves(params) if isinstance(leaf, Array))
 
 
 def _fixed_sizes(array: Array) -> int:

@@ -40,16 +40,26 @@ class Bundle:
             self.manifest = self._move.manifest(self.manifest)
         self.package, self.host = self.manifest.package, self.manifest.host
         self.archs, self.kernels = self.manifest.archs, self.manifest.kernels
+        self.factories = self.manifest.factories
         self.by_fingerprint: dict[str | None, list[KernelId]] = {}
         for name, kernel in self.kernels.items():
             self.by_fingerprint.setdefault(kernel.fingerprint, []).append(name)
 
     def entry(self, name: str) -> KernelEntry:
         if name not in self._entries:
-            ref = self.kernels[KernelId(name)].file
+            ref = (self.kernels.get(KernelId(name)) or self.factories[KernelId(name)]).file
             entry = self._decode(ref.name, self.read(ref), codec.decode_entry)
             self._entries[name] = self._move.entry(entry) if self._move else entry
         return self._entries[name]
+
+    def distinct_variants(self, arch: str) -> Iterator[tuple[KernelId, Variant]]:
+        """Each compiled variant once, with its kernel's or its factory's name."""
+        symbols = set[str]()
+        for name in *self.kernels, *self.factories:
+            for variant in self.variants(self.entry(name), arch):
+                if variant.symbol not in symbols:
+                    symbols.add(variant.symbol)
+                    yield name, variant
 
     def candidates(self, entry: KernelEntry, arch: str, selectors: Sequence[Any]) -> list[Variant]:
         """The variants that can have these constants for the entry's selectors, and some others."""

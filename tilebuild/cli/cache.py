@@ -38,11 +38,13 @@ def run(args: argparse.Namespace) -> int:
         removed = cache.prune(size, None if args.max_age is None else args.max_age * 86400)
     items = cache.items()
     size, freed = (sum(item.size for item in group) for group in (items, removed))
+    # The front end's answers are small, and count only in the sizes.
+    count, gone = (sum(not item.is_answer for item in group) for group in (items, removed))
     if args.json:
-        now = {"directory": str(cache.directory), "entries": len(items), "bytes": size}
-        options.print_json({**now, "removed_entries": len(removed), "removed_bytes": freed})
+        now = {"directory": str(cache.directory), "entries": count, "bytes": size}
+        options.print_json({**now, "removed_entries": gone, "removed_bytes": freed})
         return 0
     if args.action != "show":
-        print(f"removed {counted(len(removed), 'entry', 'entries')}, {size_text(freed)}")
-    print(f"{cache.directory}: {counted(len(items), 'entry', 'entries')}, {size_text(size)}")
+        print(f"removed {counted(gone, 'entry', 'entries')}, {size_text(freed)}")
+    print(f"{cache.directory}: {counted(count, 'entry', 'entries')}, {size_text(size)}")
     return 0

@@ -20,13 +20,14 @@ from tilebuild.builder.compile.toolchain import find_toolchain
 from tilebuild.cli import options
 from tilebuild.cli.coverage import miss_lines
 from tilebuild.cli.target import to_check
+from tilebuild.comparing.events import Compared
+from tilebuild.comparing.job import Comparing
 from tilebuild.console import say
 from tilebuild.errors import ConfigError, counted
-from tilebuild.record.coverage import coverage
-from tilebuild.record.events import Compared, Event
-from tilebuild.record.orders import Orders
-from tilebuild.record.watch import pretend_notes, watch
+from tilebuild.gate.report import coverage
 from tilebuild.runtime import driver
+from tilebuild.watching.orders import Orders
+from tilebuild.watching.watch import pretend_notes, watch
 
 _VERDICTS = "equal", "within rounding", "different", "not compared"
 _MOST_SHOWN = 20
@@ -44,14 +45,17 @@ def run(args: argparse.Namespace) -> int:
     if not importlib.util.find_spec("numpy"):
         raise ConfigError("`compare` needs NumPy; install it with `pip install numpy`")
     stdout = sys.__stderr__.fileno() if args.json and sys.__stderr__ else None
-    status, events = watch(args.command, Orders(job._replace(compares=True)), stdout=stdout)
+    status, events = watch(
+        args.command, Orders(Comparing(job.package, job.location)), stdout=stdout
+    )
     for note in pretend_notes(events, status):
         say(note)
-    report = _report(coverage(bundle, events), events)
+    launches = [event for event in events if isinstance(event, Compared)]
+    report = _report(coverage(bundle, events), launches)
     if args.json:
         options.print_json({**report, "command_status": status})
     else:
-        _print(report)
+        _print(report, launches)
     totals = report["launches"]
     has_failed = (
         totals["different"] or report["misses"] or any(s["failure"] for s in report["sweeps"])
@@ -59,28 +63,15 @@ def run(args: argparse.Namespace) -> int:
     return status or int(bool(has_failed or not (totals["equal"] or totals["within rounding"])))
 
 
-def _report(covered: dict[str, Any], events: list[Event]) -> dict[str, Any]:
-    launches = [event for event in events if isinstance(event, Compared)]
-
-    def counts(own: list[Compared]) -> dict[str, int]:
-        return {verdict: sum(x.verdict == verdict for x in own) for verdict in _VERDICTS}
-
-    kernels = {}
-    for name in sorted({launch.kernel for launch in launches}):
-        own = [launch for launch in launches if launch.kernel == name]
-        ratios = [launch.ratio for launch in own if launch.ratio]
-        slowest = max(own, key=lambda launch: launch.ratio or 0)
-        kernels[name] = {
-            "verdict": next(v for v in (*_VERDICTS[2::-1], _VERDICTS[3]) if counts(own)[v]),
-            "launches": counts(own),
-            "time_ratio": statistics.geometric_mean(ratios) if ratios else None,
-            "time_ratios": ratios,
-            "slowest": {"call": slowest.call, "variant": slowest.symbol, "ratio": slowest.ratio},
-        }
+def _report(covered: dict[str, Any], launches: list[Compared]) -> dict[str, Any]:
+    kernels = {
+        name: _summed([launch for launch in launches if launch.kernel == name])
+        for name in sorted({launch.kernel for launch in launches})
+    }
     skipped = Counter((x.kernel, x.detail) for x in launches if x.verdict == _VERDICTS[3])
     return {
         "package": covered["package"],
-        "launches": counts(launches),
+        "launches": _counts(launches),
         "kernels": kernels,
         "differences": [
             {"kernel": x.kernel, "variant": x.symbol, "call": x.call, "detail": x.detail}
@@ -94,12 +85,30 @@ def _report(covered: dict[str, Any], events: list[Event]) -> dict[str, Any]:
     }
 
 
-def _print(report: dict[str, Any]) -> None:
-    unreached = Counter(item["kernel"] for item in report["unreached"])
+def _counts(launches: list[Compared]) -> dict[str, int]:
+    return {verdict: sum(x.verdict == verdict for x in launches) for verdict in _VERDICTS}
+
+
+def _summed(launches: list[Compared]) -> dict[str, Any]:
+    ratios, counts = [launch.ratio for launch in launches if launch.ratio], _counts(launches)
+    slowest = max(launches, key=lambda launch: launch.ratio or 0)
+    return {
+        "verdict": next(v for v in (*_VERDICTS[2::-1], _VERDICTS[3]) if counts[v]),
+        "launches": counts,
+        "time_ratio": statistics.geometric_mean(ratios) if ratios else None,
+        "time_ratios": ratios,
+        "slowest": {"call": slowest.call, "variant": slowest.symbol, "ratio": slowest.ratio},
+    }
+
+
+def _print(report: dict[str, Any], launches: list[Compared]) -> None:
+    """A factory's kernels share a line."""
+    unreached = Counter(item["kernel"].definition for item in report["unreached"])
 
     def rows() -> Iterator[tuple[Any, ...]]:
         yield "kernel", "result", "launches", "time / the JIT's", "variants not reached"
-        for name, found in report["kernels"].items():
+        for name in sorted({launch.kernel.definition for launch in launches}):
+            found = _summed([launch for launch in launches if launch.kernel.definition == name])
             ratio = f"{found['time_ratio']:.2f}" if found["time_ratio"] else ""
             yield name, found["verdict"], sum(found["launches"].values()), ratio, unreached[name]
 

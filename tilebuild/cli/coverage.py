@@ -18,12 +18,12 @@ from tilebuild.cli import options
 from tilebuild.cli.target import to_check
 from tilebuild.console import say
 from tilebuild.errors import counted
-from tilebuild.record.coverage import coverage
-from tilebuild.record.events import Event
-from tilebuild.record.orders import Orders
-from tilebuild.record.watch import pretend_notes, watch
-from tilebuild.runtime.outcomes import Chosen, Missed
+from tilebuild.gate.report import coverage
+from tilebuild.runtime.observer import Chosen, Missed
 from tilebuild.spec.rungs import rung_named
+from tilebuild.watching.events import Event
+from tilebuild.watching.orders import Orders
+from tilebuild.watching.watch import pretend_notes, watch
 
 _MOST_SHOWN, _MOST_WITH_ROWS = 20, 3
 
@@ -87,8 +87,11 @@ def miss_lines(report: dict[str, Any]) -> Iterator[str]:
         yield f"and {len(misses) - _MOST_SHOWN:,} more misses, which --json lists"
     if any(miss["point"] for miss in misses):
         yield (
-            "To serve them, record this command on the same cards, and build again. If they still "
-            "miss, give `record` more --points."
+            "To serve these calls, run this command again with TILEBUILD_MISSES=misses, then "
+            "`tilebuild record --from misses`, and build.\nTo serve others like them, record the "
+            "sweep with these ranges and more --points. That adds nothing if the library "
+            "remembers a choice from an earlier call, such as the first tile size of each bucket. "
+            "Then clear that memory at the start of the step."
         )
 
 
@@ -99,6 +102,9 @@ def _summary(report: dict[str, Any], idle: list[Any]) -> Iterator[str]:
 
     yield from (f"{s['summary']}: {tally(s['points'], 'point')}" for s in report["sweeps"])
     yield tally(report["launches"], "launch", "launches")
+    for kernel, count in sorted(report["excluded"].items()):
+        launches = counted(count, "launch", "launches")
+        yield f"{launches} of {kernel} went to the JIT, as `exclude` says"
     if stall := report["longest_stall"]:
         milliseconds = 1000 * stall["seconds"]
         yield f"the longest stall in tilebuild was {milliseconds:.1f} ms, for {stall['kernel']}"

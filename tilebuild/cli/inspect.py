@@ -7,9 +7,10 @@ Example:
 """
 
 import argparse
-from collections.abc import Iterator
 from typing import Any
 
+from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.model import KernelEntry, Variant
 from tilebuild.bundle.reader import Bundle
 from tilebuild.cli import options
 from tilebuild.cli.target import add_target, open_target
@@ -18,6 +19,7 @@ from tilebuild.files import size_text
 from tilebuild.spec.writer import variant_text
 
 _RESOURCES = ("registers", "shared", "spills")
+_Built = tuple[KernelEntry, str, Variant]  # with its arch
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,8 +30,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     bundle = open_target(args.target).bundle
-    kernels = {name: dict(_archs(bundle, name)) for name in bundle.kernels}
-    groups = [(name, arch, x) for name, archs in kernels.items() for arch, x in archs.items()]
+    kernels = {name: _by_arch(bundle, _own(bundle, name)) for name in bundle.kernels}
+    # The kernels of a factory share a line, and may share variants.
+    by_definition: dict[KernelId, list[_Built]] = {name.definition: [] for name in bundle.kernels}
+    for arch in bundle.archs:
+        for name, variant in bundle.distinct_variants(arch):
+            by_definition[name.definition].append((bundle.entry(name), arch, variant))
+    lines = {name: _by_arch(bundle, found) for name, found in by_definition.items()}
+    groups = [(name, arch, x) for name, archs in lines.items() for arch, x in archs.items()]
     count, size = sum(len(x["variants"]) for *_, x in groups), sum(x["bytes"] for *_, x in groups)
     if args.json:
         keys = ("package", "format", "host", "archs", "toolchain")
@@ -56,25 +64,32 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _archs(bundle: Bundle, name: str) -> Iterator[tuple[str, dict[str, Any]]]:
+def _own(bundle: Bundle, name: KernelId) -> list[_Built]:
     entry = bundle.entry(name)
-    for arch in entry.shards:
-        variants = sorted(bundle.variants(entry, arch), key=lambda v: (v.order, v.priority))
-        described = [
-            {
-                "variant": variant_text(entry.parameters, variant),
-                "kind": variant.kind,
-                "layout": variant.layout,
-                "symbol": variant.symbol,
-                "fatbin": variant.fatbin.name,
-                "registers": variant.resources.registers,
-                "shared": variant.resources.shared,
-                "spills": variant.resources.stack,
-            }
-            for variant in variants
-        ]
-        size = sum(len(bundle.read(ref)) for ref in {variant.fatbin for variant in variants})
-        yield arch, {"bytes": size, "variants": described}
+    return [(entry, arch, v) for arch in entry.shards for v in bundle.variants(entry, arch)]
+
+
+def _by_arch(bundle: Bundle, built: list[_Built]) -> dict[str, dict[str, Any]]:
+    found = {}
+    for arch in dict.fromkeys(arch for _, arch, _ in built):
+        own = [(entry, variant) for entry, other, variant in built if other == arch]
+        own.sort(key=lambda pair: (pair[1].order, pair[1].priority))
+        size = sum(len(bundle.read(ref)) for ref in {variant.fatbin for _, variant in own})
+        found[arch] = {"bytes": size, "variants": [_described(*pair) for pair in own]}
+    return found
+
+
+def _described(entry: KernelEntry, variant: Variant) -> dict[str, Any]:
+    return {
+        "variant": variant_text([*entry.parameters, *entry.closure], variant),
+        "kind": variant.kind,
+        "layout": variant.layout,
+        "symbol": variant.symbol,
+        "fatbin": variant.fatbin.name,
+        "registers": variant.resources.registers,
+        "shared": variant.resources.shared,
+        "spills": variant.resources.stack,
+    }
 
 
 def _range(values: list[int]) -> str:

@@ -8,9 +8,11 @@ Example:
 
 import argparse
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from tilebuild.builder.cache import Cache
+from tilebuild.builder.plan.outcome import Outcome
 from tilebuild.builder.preview import preview
 from tilebuild.bundle.model import Kind
 from tilebuild.cli import options
@@ -20,8 +22,7 @@ from tilebuild.files import size_text
 _BUYS: dict[str, str] = {
     Kind.LISTED: "a row of tile.toml",
     Kind.EXACT: "the JIT's very code for one recorded call",
-    Kind.GENERAL: "every value of the lifted constants",
-    Kind.BETTER_ALIGNED: "wide loads, and the JIT's order of sums, for round sizes",
+    Kind.GENERAL: "full speed for one alignment, at every value of the lifted constants",
     Kind.ANY_LAYOUT: "a slow hit for arrays unlike the recorded ones; the slowest to compile",
     Kind.FIXED_LOOP: "no loop where the JIT has none",
     Kind.SINGLE_PASS: "no persistent loop where each block has one tile",
@@ -34,22 +35,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     plan = preview(*options.project_of(args), args.jobs, Cache(args.cache_dir), Console())
-    rows = [
-        (*key, count, plan.cached[key], plan.kinds[key]) for key, count in plan.variants.items()
-    ]
-    total = {"variants": sum(plan.variants.values()), "cached": plan.cached.total()}
-    kinds = sum(plan.kinds.values(), Counter[str]())
-    general: dict[str, dict[str, Any]] = {
-        kernel: {
-            "lifted": {n: sorted(ranges) for n, ranges in outcome.lifted.items()},
-            "kept": outcome.kept,
-        }
-        for kernel, outcome in plan.generalized.items()
-    }
+    kinds = sum((counts.kinds for counts in plan.lines.values()), Counter[str]())
+    total = {"variants": kinds.total(), "cached": sum(x.cached for x in plan.lines.values())}
+    general = {name: _outcome([outcome]) for name, outcome in plan.generalized.items()}
     if args.json:
         kernels: dict[str, dict[str, dict[str, int]]] = {}
-        for name, arch, count, cached, _ in rows:
-            kernels.setdefault(name, {})[arch] = {"variants": count, "cached": cached}
+        for (name, arch), own in plan.kernels.items():
+            kernels.setdefault(name, {})[arch] = {
+                "variants": own.kinds.total(),
+                "cached": own.cached,
+            }
         options.print_json(
             {
                 "kernels": kernels,
@@ -62,7 +57,10 @@ def run(args: argparse.Namespace) -> int:
             | ({"generalized": general} if general else {})
         )
     else:
-        lines = [(*row[:-1], options.counts_text(row[-1])) for row in rows]
+        lines = [
+            (*key, own.kinds.total(), own.cached, options.counts_text(own.kinds))
+            for key, own in plan.lines.items()
+        ]
         last = "total", "", *total.values(), options.counts_text(kinds)
         options.print_table([("kernel", "arch", *total, "kinds"), *lines, last])
         print()
@@ -71,7 +69,10 @@ def run(args: argparse.Namespace) -> int:
             for kind, count in kinds.most_common()
         )
         options.print_table([("kind", "variants", "share", "built so far", "what it buys"), *costs])
-        for kernel, outcome in general.items():
+        for kernel in dict.fromkeys(name.definition for name in general):
+            outcome = _outcome(
+                [x for name, x in plan.generalized.items() if name.definition == kernel]
+            )
             lifted, kept = outcome["lifted"], outcome["kept"]
             print(f"\n{kernel}" + ("" if lifted or kept else ": nothing to lift"))
             for param, ranges in lifted.items():
@@ -81,3 +82,12 @@ def run(args: argparse.Namespace) -> int:
         for message in (*plan.notes, *(f"would fail: {error}" for error in plan.errors)):
             say(message)
     return 1 if plan.errors else 0
+
+
+def _outcome(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """Of one kernel, or of all that a factory makes."""
+    lifted: dict[str, set[str]] = {}
+    for name, ranges in (pair for outcome in outcomes for pair in outcome.lifted.items()):
+        lifted.setdefault(name, set()).update(ranges)
+    kept = {name: why for outcome in outcomes for name, why in outcome.kept.items()}
+    return {"lifted": {name: sorted(ranges) for name, ranges in lifted.items()}, "kept": kept}

@@ -19,7 +19,6 @@ from pathlib import Path
 from tilebuild.builder.config.location import package_directory
 from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
 from tilebuild.builder.project import count_variants
-from tilebuild.bundle.codec import OFF_VARIABLE
 from tilebuild.cli import options
 from tilebuild.cli.target import newest_build, open_target
 from tilebuild.console import Console, say
@@ -28,11 +27,13 @@ from tilebuild.pretend.cards import usual_card
 from tilebuild.record import offers, saving
 from tilebuild.record.advice import advice, gaps
 from tilebuild.record.file import ALL_ARCHS, Recorded
-from tilebuild.record.orders import Orders, Recording
+from tilebuild.record.job import Recording
 from tilebuild.record.run import Run
-from tilebuild.record.watch import holding_signals, pretend_notes, watch
+from tilebuild.record.terms import Terms
 from tilebuild.spec.parser import names
 from tilebuild.spec.place import Place
+from tilebuild.watching.orders import Orders
+from tilebuild.watching.watch import holding_signals, pretend_notes, watch
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -62,16 +63,16 @@ def run(args: argparse.Namespace) -> int:
     bare = before and replace(
         before, tables=tuple(t for t in before.tables if t.generalize is not None)
     )
-    job, result = (
-        Recording(earlier, bare, others, args.all_candidates),
+    terms, result = (
+        Terms(earlier, bare, others, args.all_candidates),
         Run(others, before.package if before else None),
     )
     # A request to stop waits until the run has been saved.
     with holding_signals() as stops:
         status = (
-            _from_misses(args.misses, job, result, before)
+            _from_misses(args.misses, terms, result, before)
             if args.misses
-            else _from_command(args, job, result, stops)
+            else _from_command(args, terms, result, stops)
         )
         for line in result.notes():
             say(line)
@@ -98,11 +99,11 @@ def run(args: argparse.Namespace) -> int:
     return status or (128 + stops[0] if stops else int(result.has_failed))
 
 
-def _from_command(args: argparse.Namespace, job: Recording, result: Run, stops: list[int]) -> int:
+def _from_command(args: argparse.Namespace, terms: Terms, result: Run, stops: list[int]) -> int:
     status = 0
     for card in options.cards_of(args):
-        own = job._replace(last_build=None if card or args.fresh else _last_build(job.settings))
-        ended, events = watch(args.command, Orders(own, card, args.points), {OFF_VARIABLE: "1"})
+        own = terms._replace(last_build=None if card or args.fresh else _last_build(terms.settings))
+        ended, events = watch(args.command, Orders(Recording(own), card, args.points))
         result.add(events, card)
         for note in pretend_notes(events, ended):
             say(note)
@@ -112,11 +113,11 @@ def _from_command(args: argparse.Namespace, job: Recording, result: Run, stops: 
     return status
 
 
-def _from_misses(folder: Path, job: Recording, result: Run, settings: Settings | None) -> int:
+def _from_misses(folder: Path, terms: Terms, result: Run, settings: Settings | None) -> int:
     if not folder.exists():
         raise ConfigError(f"there is no {folder}; give the directory that TILEBUILD_MISSES named")
     known = Recorded()
-    known.update(job.earlier)
+    known.update(terms.earlier)
     for key in (table.key for table in settings.tables) if settings else ():
         known.kernels.setdefault(
             key if ":" in key else f"{settings and settings.package}:{key}", {}
@@ -132,8 +133,8 @@ def _from_misses(folder: Path, job: Recording, result: Run, settings: Settings |
             for k, calls in offered.kernels.items()
         }
         card = next((c for c in settings.cards if c.arch == arch), None) if settings else None
-        orders = Orders(job._replace(offered=own), card or usual_card(arch))
-        ended, events = watch([sys.executable, *offers.COMMAND], orders, {OFF_VARIABLE: "1"})
+        orders = Orders(Recording(terms._replace(offered=own)), card or usual_card(arch))
+        ended, events = watch([sys.executable, *offers.COMMAND], orders)
         result.add(events, None)
         status = status or ended
     return status

@@ -21,7 +21,7 @@ from tilebuild.bundle.origin import why_outdated
 from tilebuild.bundle.reader import Bundle
 from tilebuild.console import say
 from tilebuild.errors import BundleError
-from tilebuild.record.orders import Checking
+from tilebuild.gate.job import Checking
 from tilebuild.runtime import packages
 
 # What zipfile raises for bytes that are not what its directory says.

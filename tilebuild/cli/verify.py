@@ -75,15 +75,18 @@ def run(args: argparse.Namespace) -> int:
 def _check_files(target: Target, variants: dict[str, list[Variant]]) -> list[str]:
     """Fills `variants`, by arch."""
     bundle, problems = target.bundle, []
-    named = {MANIFEST, *(kernel.file.name for kernel in bundle.kernels.values())}
+    listings = {**bundle.kernels, **bundle.factories}
+    named, symbols = {MANIFEST, *(kernel.file.name for kernel in listings.values())}, set()
     fatbins: dict[tuple[FileRef, str], None] = {}
-    for name in bundle.kernels:
+    for name in listings:
         try:
             entry = bundle.entry(name)
             for arch, shards in entry.shards.items():
                 named.update(ref.name for ref in shards)
                 for variant in bundle.variants(entry, arch):
-                    variants.setdefault(arch, []).append(variant)
+                    if (arch, variant.symbol) not in symbols:  # a factory's kernels share theirs
+                        variants.setdefault(arch, []).append(variant)
+                    symbols.add((arch, variant.symbol))
                     fatbins[variant.fatbin, arch] = None
         except BundleError as error:
             problems.append(str(error))

@@ -49,6 +49,7 @@ _GENERATORS = {"collections", "dataclasses", "enum", "reprlib", "typing"}
 _NOT_THE_AUTHORS = ("__", "_cutile_", "_tilebuild_")
 
 _HEAP_TYPE, _MOST_OBJECTS = 1 << 9, 256
+_CUT = "\0"  # stands around the value of each number that the kernel itself closes over
 _CONTAINERS = (tuple, list, set, frozenset, dict)
 
 
@@ -62,6 +63,10 @@ class Fingerprint(NamedTuple):
     watched: bool  # the guards would notice a change of anything that it reads
     classes: tuple[type, ...]  # the author's own that it reads
     packages: frozenset[str]  # the top-level ones whose source it reads
+    files: frozenset[str]  # those that hold that source
+    # The digest without the values of `closure_numbers`, if it is plain and has any. The kernels
+    # that share it differ in nothing else.
+    open_digest: str | None
 
 
 class _Opaque(Exception):
@@ -93,22 +98,38 @@ def _annotations(notes: Iterable[Annotation]) -> str:
 
 
 def _take(thing: Any, extra: str) -> Fingerprint:
-    walk = _Walk()
+    walk = _Walk(thing)
     try:
         text = walk.encode(thing) + extra
     except RecursionError as error:
         text, walk.watched = walk.opaque(str(error)), False
-    digest = None if walk.why_opaque else hashlib.sha256(text.encode(errors="replace")).hexdigest()
+    parts = text.split(_CUT)
+    digest = None if walk.why_opaque else _sha256("".join(parts))
     classes = tuple(found for found in walk.met if isinstance(found, type))
     packages = frozenset(str(found.__module__).partition(".")[0] for found in walk.met)
     plain, guards = walk.plain and digest is not None, walk.guards.split()
     return Fingerprint(
-        digest, walk.why_opaque, plain, *guards, walk.multiplies, walk.watched, classes, packages
+        digest=digest,
+        why_none=walk.why_opaque,
+        plain=plain,
+        guards=guards[0],
+        later_guards=guards[1],
+        multiplies_matrices=walk.multiplies,
+        watched=walk.watched,
+        classes=classes,
+        packages=packages,
+        files=frozenset(f.__code__.co_filename for f in walk.met if isinstance(f, FunctionType)),
+        open_digest=_sha256(_CUT.join(parts[::2])) if plain and parts[1:] else None,
     )
 
 
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
 class _Walk:
-    def __init__(self) -> None:
+    def __init__(self, root: object = None) -> None:
+        self._root = root
         self.guards = Guards()
         self.plain = True
         self.multiplies = False
@@ -286,6 +307,9 @@ class _Walk:
             if name in code.co_freevars and function.__closure__:
                 cell = function.__closure__[code.co_freevars.index(name)]
                 value = self.guards.attribute(cell, "cell_contents")
+                if function is self._root and type(value) in (int, float):
+                    kind, _, number = self.encode(value).partition(":")
+                    return f"{kind}:{_CUT}{number}{_CUT}"
             elif name in function.__globals__:
                 value = function.__globals__[name]
                 if isinstance(value, ModuleType) and is_pure(value.__name__):

@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+EXPORTED = "the command passes it to export_kernel, which compiles outside the pack"
+
 _is_stood_in = False
 
 

@@ -2,9 +2,11 @@
 
 import sys
 import typing
+from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
+from tilebuild.bundle.constants import Constant, constant_of
 from tilebuild.bundle.hints import HINT_VALUES, HintValue
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Annotation
@@ -36,6 +38,16 @@ def origin_of(kernel: Any) -> KernelId:
     """Where the kernel's function is defined, whatever name holds the kernel."""
     function = function_of(kernel)
     return KernelId.of(function.__globals__.get("__name__", ""), function.__code__.co_qualname)
+
+
+def closure_numbers(function: FunctionType) -> dict[str, Constant]:
+    """The integers and floats that it closes over, sorted by name."""
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # an empty cell
+            if type(cell.cell_contents) in (int, float) and (c := constant_of(cell.cell_contents)):
+                found[name] = c
+    return dict(sorted(found.items()))
 
 
 def unwrap_helper(function: FunctionType) -> FunctionType:

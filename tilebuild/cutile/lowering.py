@@ -6,7 +6,7 @@ import typing
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from types import FunctionType, SimpleNamespace
+from types import CellType, FunctionType, SimpleNamespace
 from typing import Any
 
 import cuda.tile as ct
@@ -14,7 +14,7 @@ from cuda.tile import _compile
 from cuda.tile._passes import ast2hir
 
 from tilebuild.bundle.expressions import Lifting
-from tilebuild.bundle.model import Hints, Param, runtime_names
+from tilebuild.bundle.model import Hints, Param, runtime_names, value_of
 from tilebuild.cutile import kernels, memory
 from tilebuild.cutile.model import Lowered, Rejected, Signature, Target, Use
 from tilebuild.cutile.signatures import signature_of
@@ -93,16 +93,44 @@ def keeper_of(
 ) -> Any:
     """It makes a signature's IR when it is first asked for that. `given` has, for each, the
     constraints that stand in for some of its params."""
-    pairs = zip(signatures, given, strict=True)
-    return _compile._IrKeeper(
+    arity, pairs = len(kernels.parameters_of(kernel)), [*zip(signatures, given, strict=True)]
+    keeper = _Keeper(
         ann_func=kernel._annotated_function,
-        func_hir=ast2hir.get_function_hir(kernel._pyfunc, mode=ast2hir.HirMode.ENTRY_POINT),
-        signatures=[signature_of(s.symbol, s.params, own) for s, own in pairs],
+        func_hir=None,
+        signatures=[signature_of(s.symbol, s.params[:arity], own) for s, own in pairs],
         bytecode_version=_compile.parse_bytecode_version(target.bytecode_version),
         sm_arch=target.arch,
         log_cutile_ir=False,
         keep_all=True,
     )
+    for signature, own in pairs:
+        closed = enumerate(signature.params[arity:], arity)
+        numbers = [own[i].value if i in own else value_of(param) for i, param in closed]
+        function = _closing_over(kernel._pyfunc, numbers)
+        keeper.hirs.append(ast2hir.get_function_hir(function, mode=ast2hir.HirMode.ENTRY_POINT))
+    return keeper
+
+
+class _Keeper(_compile._IrKeeper):  # type: ignore[misc]
+    """Each signature has its own source, since they may close over different numbers."""
+
+    def __init__(self, **fields: Any) -> None:
+        super().__init__(**fields)
+        self.hirs: list[Any] = []
+
+    def get_final_ir(self, index: int) -> Any:
+        self._func_hir = self.hirs[index]
+        return super().get_final_ir(index)
+
+
+def _closing_over(function: FunctionType, numbers: Sequence[Any]) -> FunctionType:
+    """A copy of the function, with these in place of its `closure_numbers`."""
+    if not numbers:
+        return function
+    new = dict(zip(kernels.closure_numbers(function), numbers, strict=True))
+    pairs = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    cells = tuple(CellType(new[name]) if name in new else cell for name, cell in pairs)
+    return FunctionType(function.__code__, function.__globals__, None, function.__defaults__, cells)
 
 
 def _use(keeper: Any, index: int, signature: Signature) -> Use:

@@ -18,7 +18,7 @@ class Target(NamedTuple):
 
 class Signature(NamedTuple):
     symbol: str
-    params: tuple[Param, ...]
+    params: tuple[Param, ...]  # they may go on with a value for each of `closure_numbers`
     jit_padding: bool = False  # undetermined padding stays so, as under the JIT
     lifting: Lifting | None = None
 
@@ -58,6 +58,7 @@ class Trace(NamedTuple):
     addressing: frozenset[int] = frozenset()  # and those that an address or a mask depends on
     loop_lengths: tuple[Expression, ...] = ()
     loop_excesses: tuple[Expression, ...] = ()  # STOP - STEP of each persistent loop
+    read: frozenset[int] = frozenset()  # lifted ones in a value that the front end needed
 
 
 class Rejected(Exception):

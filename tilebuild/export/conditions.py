@@ -10,10 +10,14 @@ from tilebuild.bundle.dtypes import per_16_bytes
 from tilebuild.bundle.expressions import Argument, Expression, positions_in
 from tilebuild.bundle.facts import ROUND
 from tilebuild.bundle.model import Array, Dim, Scalar, Variant
+from tilebuild.errors import BundleError
 from tilebuild.export import names
 from tilebuild.export.signatures import Enums, Parameter
 from tilebuild.spec.formulas import condition_text
 from tilebuild.spec.writer import spec_text
+
+_WORDED = {"type", "value", "width", "range", "condition", "extent", "stride", "padding", "span"}
+_WORDED |= {"empty", "base", "distinct"}
 
 
 class Choice(NamedTuple):
@@ -42,6 +46,11 @@ class Wording:
 
     def tests(self, variant: Variant) -> Iterator[Test]:
         for check in checks_of(variant):
+            if check.about not in _WORDED:
+                raise BundleError(
+                    f"`export` cannot write the check {check.about!r} in C, and without it a wrong "
+                    "variant could run. Report this as a fault of tilebuild."
+                )
             if check.about in ("range", "condition"):
                 yield self._condition(check)
             elif parameter := self._parameters.get(check.path):  # C has checked a group's type

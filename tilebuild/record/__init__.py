@@ -1,1 +1,1 @@
-"""Watches the launches of a command, for `tilebuild record` and `tilebuild coverage`."""
+"""`record`: turns what a command launches into the rows of a recorded file."""

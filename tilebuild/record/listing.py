@@ -1,112 +1,124 @@
 """Runs inside a recorded process: decides which launches become rows, and which rows still fit."""
 
-from collections.abc import Callable, Hashable
-from functools import cache
+import atexit
+from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 
+from tilebuild.bundle.exclusion import is_excluded
 from tilebuild.bundle.identity import KernelId
 from tilebuild.cutile import versions
 from tilebuild.cutile.model import Rejected
 from tilebuild.errors import ConfigError
+from tilebuild.needs.asking import Asker, Needed, as_it_is
 from tilebuild.record import importable
-from tilebuild.record.events import Event, Launched, Notice, NotRecorded, Served, Unfit
-from tilebuild.record.needs import Needs
-from tilebuild.record.orders import Recording
-
-_ENOUGH = 8  # with fewer rows than this, a new one still gets an exact variant
+from tilebuild.record.events import Launched, NotRecorded, Served, Unfit
+from tilebuild.record.file import ALL_ARCHS
+from tilebuild.record.terms import Terms
+from tilebuild.runtime.live.identity import identity_of
+from tilebuild.spec.observed import ObservedCall
+from tilebuild.sweeping import runs
+from tilebuild.watching.events import Log, Notice
+from tilebuild.watching.installed import installed_kernel, why_gone
 
 
 class Listing:
-    def __init__(self, log: Callable[[Event], None], orders: Recording, validates: bool) -> None:
+    def __init__(self, log: Log, terms: Terms, validates: bool) -> None:
         """With `validates`, the front end checks each call, since no JIT has accepted it."""
-        self._log, self._orders, self._validates = log, orders, validates
-        self._needs, self._listed = Needs(), set[Hashable]()
+        self._log, self._terms, self._validates = log, terms, validates
+        self._asker, self._listed = Asker(), set[tuple[Needed, bool]]()  # is it a mere candidate?
         self._read: set[Hashable] = set()
-        self.findings: set[tuple[Hashable, Hashable]] | None = None  # during a sweep's step
+        self.swept: dict[KernelId, list[Launched]] = {}  # the rows that sweeps have found
 
     def refusal(self, kernel: Any, launch: Launched) -> str:
         try:
-            self._needs.of(kernel, launch.kernel, launch.call, launch.arch)
+            self._needed(kernel, launch.kernel, launch.call, launch.arch)
         except Rejected as error:
             return str(error)
         return ""
 
     def add(self, kernel: Any, launch: Launched) -> None:
-        name, call, is_swept = launch.kernel, launch.call, self.findings is not None
+        """A launch becomes a row unless the file, or an earlier point of a sweep, had its need."""
+        name, call, is_swept = launch.kernel, launch.call, runs.is_running()
+        settings = self._terms.settings
+        if (
+            settings
+            and is_excluded(settings.exclude, name, launch.arch)
+            and not self._terms.other_archs
+        ):
+            runs.note(name, name.module, "excluded")
+            return self._log(Served(name, False))
         if self._generalizes(name) and (problem := versions.why_cannot_lift()):
             self._log(Notice(f"warning: every distinct call is recorded. {problem}"))
         self._read_earlier(kernel, launch)
         try:
-            need = self._needs.of(kernel, name, call, launch.arch)
+            needed, kept = self._needed(kernel, name, call, launch.arch)
         except Rejected as error:
             refused = NotRecorded(name, str(error).partition("\n")[0])
             return None if call.candidate else self._log(refused if self._validates else launch)
-        key = need.key if self._generalizes(name) else (name, call)
-        is_new = (key, False) not in self._listed and (key, call.candidate) not in self._listed
-        is_known = (key, False) in self._listed or (key, True) in self._listed
-        if self.findings is not None:
-            self.findings.add((name, key))
-            self._listed.add((key, call.candidate))
-        rows = len(self._orders.earlier.kernels.get(name, ()))
-        if is_new or not (is_swept or rows >= _ENOUGH or name in self._orders.earlier.swept):
-            self._log(launch._replace(is_swept=is_swept, kept=need.kept, is_known=is_known))
-        else:
-            self._log(Served(name, is_swept))
+        is_new = not {(needed, False), (needed, call.candidate)} & self._listed
+        is_known = bool({(needed, False), (needed, True)} & self._listed)
+        row = launch._replace(is_swept=is_swept, kept=kept, is_known=is_known)
+        if is_swept:
+            runs.note(name, name.module, needed)
+            self._listed.add((needed, call.candidate))
+            self.swept.setdefault(name, []).extend([row] * is_new)
+        self._log(row if is_new else Served(name, is_swept))
+
+    def _needed(
+        self, kernel: Any, name: KernelId, call: ObservedCall, arch: str
+    ) -> tuple[Needed, tuple[str, ...]]:
+        shared = None if call.factory is None else identity_of(kernel)[0].open_digest
+        needed, kept = self._asker.about(kernel, name, call, arch, shared)
+        return needed if self._generalizes(name) else as_it_is(name, call, arch), kept
 
     def _generalizes(self, name: KernelId) -> bool:
-        return self._orders.settings is None or self._orders.settings.generalizes(name)
+        return self._terms.settings is None or self._terms.settings.generalizes(name)
 
     def _read_earlier(self, kernel: Any, launch: Launched) -> None:
         """Checks the file's rows at their kernel's first launch, or if their library changed."""
-        name, earlier, top = (
-            launch.kernel,
-            self._orders.earlier,
-            launch.kernel.module.partition(".")[0],
-        )
-        if top not in self._read:
+        name, earlier, arch = launch.kernel, self._terms.earlier, launch.arch
+        if (top := name.module.partition(".")[0]) not in self._read:
             self._read.add(top)
+            own = [
+                k
+                for k in earlier.kernels
+                if isinstance(k, KernelId) and k.module.partition(".")[0] == top
+            ]
             installed = (r for r in importable.requirements(top) if r.version)
             if any(earlier.versions.get(r.name) != r.version for r in installed):
-                for other in earlier.kernels:
-                    if isinstance(other, KernelId) and other.module.partition(".")[0] == top:
-                        self._check(other, launch.arch)
-        if (key := (name, launch.call.factory, launch.arch)) not in self._read:
-            self._read.add(key)
-            self._check(name, launch.arch, kernel, launch.call.factory)
+                for other in own:
+                    self._check(other, arch)
+            # The library may still be in the middle of its import.
+            atexit.register(self._drop_those_gone, own, arch)
+        if (name, arch) not in self._read:
+            self._check(name, arch, kernel if launch.call.factory is None else None)
+            if launch.call.factory is not None and name in earlier.kernels:
+                with suppress(ConfigError):  # a factory may set globals, so its own call goes last
+                    installed_kernel(name, launch.call.factory)
 
-    def _check(self, name: KernelId, arch: str, kernel: Any = None, factory: Any = None) -> None:
-        """With a `kernel`, only the rows that are its own."""
-        for call, archs in self._orders.earlier.kernels.get(name, {}).items():
-            if (
-                kernel
-                and call.factory != factory
-                or not (kernel or not versions.why_cannot_build())
+    def _drop_those_gone(self, kernels: list[KernelId], arch: str) -> None:
+        """A library may define a kernel only for some cards, so this goes by the card's rows."""
+        for name in (name for name in kernels if (name, arch) not in self._read):
+            rows = self._terms.earlier.kernels[name]
+            if any({arch, ALL_ARCHS} & archs for archs in rows.values()) and (
+                why := why_gone(name)
             ):
-                continue
-            own = arch if {arch, "all"} & archs else min(archs)
+                for call in rows:
+                    self._log(Unfit(name, call, why))
+
+    def _check(self, name: KernelId, arch: str, kernel: Any = None) -> None:
+        self._read.add((name, arch))
+        if not kernel and versions.why_cannot_build():
+            return
+        for call, archs in self._terms.earlier.kernels.get(name, {}).items():
+            own = arch if {arch, ALL_ARCHS} & archs else min(archs)
             try:
-                need = self._needs.of(
+                needed, _ = self._needed(
                     kernel or installed_kernel(name, call.factory), name, call, own
                 )
             except (Rejected, ConfigError) as error:
                 self._log(Unfit(name, call, str(error).partition("\n")[0]))
                 continue
-            if "all" in archs or archs >= {arch, *self._orders.other_archs}:
-                self._listed.add(
-                    (need.key if self._generalizes(name) else (name, call), call.candidate)
-                )
-
-
-def installed_kernel(name: KernelId, factory: Any) -> Any:
-    """The one that a build would get. Raises ConfigError."""
-    from tilebuild.builder.frontend.messages import Recipe
-
-    return _catalog(name.module).kernel(Recipe(name, factory))
-
-
-@cache
-def _catalog(module: str) -> Any:
-    from tilebuild.builder.frontend import discovery, importing
-
-    importing.import_module(module)
-    return discovery.Catalog([module])
+            if ALL_ARCHS in archs or archs >= {arch, *self._terms.other_archs}:
+                self._listed.add((needed, call.candidate))

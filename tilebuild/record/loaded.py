@@ -3,7 +3,6 @@ not serve the call at full speed. So those calls are recorded, before the first 
 
 import importlib
 import importlib.util
-import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,20 +14,24 @@ from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import BundleError, NoVariantError
 from tilebuild.runtime import driver, entry, packages
 from tilebuild.runtime.kernels import Kernel
-from tilebuild.spec.parser import values
-from tilebuild.spec.parser.document import parse_document, table
-from tilebuild.spec.place import Place
+from tilebuild.runtime.observer import Chosen, Observer
+from tilebuild.watching.events import Log
 
 
-def install() -> None:
-    def launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
+class LoadedKernels(Observer):
+    def __init__(self, log: Log) -> None:
+        self._log = log
+
+    def chose(self, event: Chosen) -> None:
+        if event.is_loaded:
+            self._log(event)
+
+    def launch(self, stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
         if isinstance(kernel, Kernel):
             kernel = _stand_in(stream, kernel, args) or kernel
         # A live kernel goes through the recorder, which decides what runs it.
-        is_live = cutile.is_kernel(kernel)
-        (hooks.jit().launch if is_live else entry.launch)(stream, grid, kernel, args, **options)
-
-    vars(sys.modules["tilebuild"])["launch"] = launch
+        launch = hooks.jit().launch if cutile.is_kernel(kernel) else super().launch
+        launch(stream, grid, kernel, args, **options)
 
 
 def _stand_in(stream: Any, kernel: Kernel, args: Any) -> Any:
@@ -61,11 +64,3 @@ def _live_kernel(package: str, name: str) -> Any:
     found = {getattr(importlib.import_module(module), name, None) for module in modules}
     kernels = [*filter(cutile.is_kernel, found)]
     return kernels[0] if len(kernels) == 1 else None
-
-
-def factory_arguments(name: KernelId) -> tuple[tuple[str, Any], ...] | None:
-    """As its name spells them."""
-    if name.arguments is None:
-        return None
-    given = table(parse_document(f"x = {{ {name.arguments} }}", Place(name))["x"], Place(name))
-    return tuple((key, values.factory_argument(value, Place(name))) for key, value in given.items())

@@ -9,17 +9,19 @@ from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Group, leaves
 from tilebuild.errors import ConfigError
-from tilebuild.record.events import Event, Launched, NotRecorded
+from tilebuild.record.events import Launched, NotRecorded
 from tilebuild.record.file import Recorded
-from tilebuild.record.listing import Listing, installed_kernel
-from tilebuild.record.orders import Recording
+from tilebuild.record.listing import Listing
+from tilebuild.record.terms import Terms
 from tilebuild.runtime.explain import miss_file
 from tilebuild.spec.observed import ObservedCall
 from tilebuild.spec.parser.document import parse_document, read_text
 from tilebuild.spec.parser.tables import tables_of
 from tilebuild.spec.place import Place
+from tilebuild.watching.events import Log
+from tilebuild.watching.installed import installed_kernel
 
-add: Callable[[], None]  # what the watched process runs to check the calls; `child` sets it
+add: Callable[[], None]  # what the watched process runs to check the calls; `job` sets it
 COMMAND = "-c", f"import {__name__} as offers; offers.add()"
 
 
@@ -50,9 +52,9 @@ def read(folder: Path, known: Recorded, say: Callable[[str], None]) -> tuple[Rec
     return calls, is_whole
 
 
-def check(job: Recording, listing: Listing, log: Callable[[Event], None]) -> None:
+def check(terms: Terms, listing: Listing, log: Log) -> None:
     """In the watched process, against the library as it is installed. No kernel is launched."""
-    for name, calls in job.offered.kernels.items() if job.offered else ():
+    for name, calls in terms.offered.kernels.items() if terms.offered else ():
         for call, archs in calls.items():
             try:
                 kernel = installed_kernel(KernelId(name), call.factory)

@@ -17,27 +17,28 @@ from tilebuild.errors import Error
 from tilebuild.imports import after_import
 from tilebuild.pretend.cards import Card, real_card
 from tilebuild.record import importable
-from tilebuild.record.events import Event, Launched, NotRecorded, RanOn, Searched
+from tilebuild.record.events import Launched, NotRecorded, RanOn, Searched
 from tilebuild.record.listing import Listing
-from tilebuild.record.orders import Recording
 from tilebuild.record.searches import Search, is_among, tuned_parameters
+from tilebuild.record.terms import Terms
 from tilebuild.runtime import _native, driver, entry, packages
 from tilebuild.runtime.live import naming, tuning
 from tilebuild.runtime.live.configs import text_of
 from tilebuild.runtime.live.search import over_bundles
 from tilebuild.runtime.reading import decode
 from tilebuild.spec.observed import observe
+from tilebuild.watching.events import Log
 
 _REMEMBERED = 32  # searches of one kernel
 _why_not_importable = cache(importable.why_not_importable)
 
 
 class Recorder:
-    def __init__(self, log: Callable[[Event], None], orders: Recording, card: Card | None) -> None:
-        self._log, self._all_candidates = log, orders.all_candidates
+    def __init__(self, log: Log, terms: Terms, card: Card | None) -> None:
+        self._log, self._all_candidates = log, terms.all_candidates
         # The calls of earlier real recordings, if this one is pretended.
-        self._known = orders.earlier.tried_on(card.arch) if card else None
-        self.listing = Listing(log, orders, validates=card is not None)
+        self._known = terms.earlier.tried_on(card.arch) if card else None
+        self.listing = Listing(log, terms, validates=card is not None)
         self._names: WeakKeyDictionary[Any, tuple[naming.Name, dict[str, Any]]] = (
             WeakKeyDictionary()
         )
@@ -48,7 +49,7 @@ class Recorder:
         jit_launch, jit_search = hooks.jit()
 
         def launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
-            (_native.launch if _is_built(stream, kernel, args) else jit_launch)(
+            (_native.launch_unobserved if _is_built(stream, kernel, args) else jit_launch)(
                 stream, grid, kernel, args, **options
             )
             if run := self._read(stream, kernel, args):

@@ -1,22 +1,23 @@
 """Gathers what the processes of one recording have reported."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from tilebuild.pretend.cards import Card
 from tilebuild.record import saving
 from tilebuild.record.events import (
-    Event,
     Launched,
     NotRecorded,
     RanOn,
     Requires,
     Searched,
     Served,
-    Swept,
+    Unbounded,
     Unfit,
 )
 from tilebuild.record.file import Recorded
+from tilebuild.watching.events import Event
+from tilebuild.watching.sweeps import Swept, sweeps_in
 
 
 class Run:
@@ -31,8 +32,12 @@ class Run:
     def has_failed(self) -> bool:
         return any(sweep.failure for sweep in self.sweeps)
 
-    def add(self, events: Iterable[Event], card: Card | None) -> None:
+    def add(self, events: Sequence[Event], card: Card | None) -> None:
+        self.sweeps += sweeps_in(events)
+        endless = {event.kernel for event in events if isinstance(event, Unbounded)}
         for event in saving.screened(events):
+            if isinstance(event, Launched) and event.is_swept and event.kernel in endless:
+                continue
             if isinstance(event, Launched | Served):
                 self.calls.swept.update([event.kernel] * event.is_swept)
                 self.calls.cards.update([card.key] if card else [])
@@ -53,8 +58,6 @@ class Run:
                     self.left_out.add(event)
                 case Unfit():
                     self.unfit.add(event)
-                case Swept():
-                    self.sweeps.append(event)
 
     def notes(self) -> Iterator[str]:
         yield from (f"not recorded: {kernel}: {why}" for kernel, why in sorted(self.left_out))

@@ -11,15 +11,16 @@ from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.model import is_constant, leaves
 from tilebuild.errors import ConfigError
 from tilebuild.files import locked, size_text, write_whole
-from tilebuild.record.events import Event, Launched, NotRecorded, Unfit
+from tilebuild.record.events import Launched, NotRecorded, Unfit
 from tilebuild.record.file import Recorded
-from tilebuild.runtime.outcomes import Chosen
+from tilebuild.runtime.observer import Chosen
 from tilebuild.spec.model import Spec
 from tilebuild.spec.parser import values
 from tilebuild.spec.parser.document import parse_document
 from tilebuild.spec.parser.tables import MOST_INCLUDED_BYTES
 from tilebuild.spec.place import Place
 from tilebuild.spec.writer import spec_text
+from tilebuild.watching.events import Event
 
 LISTED = "it comes from tilebuild.load, so it is listed already"
 

@@ -24,6 +24,20 @@ def launch(
 ) -> None:
     """Queue a prebuilt variant of `kernel` on `stream`, as cuda.tile.launch does."""
 
+def launch_unobserved(
+    stream: Any,
+    grid: tuple[int, ...],
+    kernel: Any,
+    kernel_args: tuple[Any, ...],
+    /,
+    *,
+    programmatic_dependent_launch: bool = False,
+) -> None:
+    """What `launch` does until `observe` is called."""
+
+def observe(launch: object, /) -> None:
+    """From now on `launch` only calls this function; see observer.py."""
+
 def read(table: Table, stream: Any, args: tuple[Any, ...], /) -> tuple[_Reading, int]:
     """Read and check a call as `launch` does, without launching; also the stream's handle."""
 

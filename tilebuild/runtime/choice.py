@@ -1,6 +1,7 @@
 """Chooses, among the variants that were shipped for a kernel, the best valid one for a call."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tilebuild.bundle import checks
@@ -8,7 +9,7 @@ from tilebuild.bundle.constants import name_of
 from tilebuild.bundle.facts import Call, ValueFacts
 from tilebuild.bundle.hints import HINT_VALUES, HintValue, hints_for
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import Annotation, Hints, KernelEntry, ManifestKernel, Variant
+from tilebuild.bundle.model import Annotation, Hints, KernelEntry, Kind, ManifestKernel, Variant
 from tilebuild.bundle.reader import Bundle
 from tilebuild.runtime import driver
 
@@ -30,6 +31,8 @@ class Shipped(NamedTuple):
 class Chooser:
     """Considers the variants of `shipped` that have the given hints."""
 
+    open_digest: str | None = None  # of a live kernel that a factory made
+
     def __init__(
         self,
         name: KernelId,
@@ -42,6 +45,13 @@ class Chooser:
         self.shipped = tuple(shipped)
         self._classes: dict[type, Fingerprint] = {}
         self._class_guards: list[Any] = []
+
+    @cached_property
+    def generalizes(self) -> bool:
+        variants = (
+            v for b, entry in self.shipped for a in entry.shards for v in b.variants(entry, a)
+        )
+        return any(variant.kind not in (Kind.LISTED, Kind.EXACT) for variant in variants)
 
     def best(self, call: Call, arch: str) -> tuple[Shipped, Variant] | None:
         return self.choose(call, arch) or self.choose(call, arch, any_hints=True)

@@ -52,6 +52,7 @@ def preload(package: str, device: int = 0) -> None:
     if packages.bundles_are_off():
         return
     # Otherwise a launch would import these when it first needs them.
+    from tilebuild.bundle import closures  # noqa: F401
     from tilebuild.runtime import torch_getters  # noqa: F401
     from tilebuild.runtime.explain import miss_file, misses, slowness  # noqa: F401
 
@@ -59,9 +60,8 @@ def preload(package: str, device: int = 0) -> None:
     if arch not in bundle.archs:
         raise misses.not_built(package, arch, device, bundle.archs)
     with driver.context(device):
-        for kernel in map(bundle.entry, bundle.kernels):
-            for variant in bundle.variants(kernel, arch):
-                driver.call("cuFuncLoad", driver.load_function(bundle, variant))
+        for _, variant in bundle.distinct_variants(arch):
+            driver.call("cuFuncLoad", driver.load_function(bundle, variant))
     if "cuda.tile" in sys.modules:
         from tilebuild.runtime.live import warming
 

@@ -1,10 +1,12 @@
 """The slow path of a launch: choose the best valid variant for a key, and load it."""
 
+import os
 import struct
 import sys
+import time
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
 from tilebuild.bundle import checks
 from tilebuild.bundle.facts import Call
@@ -14,23 +16,16 @@ from tilebuild.bundle.model import Annotation, Variant
 from tilebuild.bundle.reader import Bundle
 from tilebuild.cutile import versions
 from tilebuild.errors import NoVariantError
-from tilebuild.runtime import _native, counts, driver, programs
+from tilebuild.runtime import _native, counts, driver, observer, programs
 from tilebuild.runtime.choice import Chooser, Shipped
-from tilebuild.runtime.log import DEBUG, INFO, log
+from tilebuild.runtime.log import DEBUG, INFO, is_logged, log
 from tilebuild.runtime.reading import Reading, decode
-
-if TYPE_CHECKING:
-    from tilebuild.runtime.outcomes import Chosen, Missed, RanJit
 
 # A CUfunction, or 0 for the JIT; whether it is slow; the GPU's grid limits; and programs.recipe.
 Choice = tuple[int, bool, tuple[int, ...], bytes, bytes, bytes]
 # The table and its dispatcher; the guards of the kernel and of its arguments' classes, which each
 # launch checks; and the guards that are checked before each new choice.
 Binding = tuple[_native.Table, "Dispatcher", list[Any], list[Any], list[Any]]
-
-
-# `tilebuild coverage` listens here.
-listener: "Callable[[Chosen | Missed | RanJit], None] | None" = None
 
 _warned: set[tuple[str, str]] = set()
 
@@ -56,17 +51,21 @@ class Dispatcher(Chooser):
         return self.table, self, guards, self._class_guards, later_guards
 
     def resolve(self, reading: Reading, kernel: Any) -> Choice:
-        call = self.decode(reading, kernel)
+        start, call = time.perf_counter(), self.decode(reading, kernel)
         arch, grid_limit = driver.device(call.device)
         try:
             taken = self.take(call, arch)
         except (NoVariantError, OverflowError):
             counts.count("misses")
+            if observer.current:
+                observer.current.left(self.miss_key(call, arch))
             raise
         if taken is None:
             return 0, False, grid_limit, *programs.recipe(None, call, self.parameters)
         source, variant, is_slow = taken
         handle = driver.load_function(source.bundle, variant)
+        if observer.current:
+            observer.current.stalled(self.name, time.perf_counter() - start)
         return handle, is_slow, grid_limit, *programs.recipe(variant, call, self.parameters)
 
     def take(self, call: Call, arch: str) -> tuple[Shipped, Variant, bool] | None:
@@ -80,11 +79,11 @@ class Dispatcher(Chooser):
         source, variant = best
         slow = self.why_slow(call, arch, source, variant)
         log(DEBUG, lambda: self._choice_text(source, variant, arch))
-        if listener:
-            from tilebuild.runtime.outcomes import Chosen
-
-            package, name = source.bundle.package, source.entry.name
-            listener(Chosen(package, name, arch, type(self) is Dispatcher, variant.symbol, slow))
+        if observer.current:
+            where = source.bundle.package, source.entry.name, arch
+            observer.current.chose(
+                observer.Chosen(*where, type(self) is Dispatcher, variant.symbol, slow)
+            )
         if slow:
             log(INFO, lambda: slow)
             self.note_new(call, arch, "slow")
@@ -105,15 +104,21 @@ class Dispatcher(Chooser):
     def report(self, error: Exception, call: Call | None, arch: str) -> Exception:
         if call is None or self.note_new(call, arch, "miss"):
             log(INFO, lambda: f"a miss: {error}")
-        if listener:
-            from tilebuild.runtime.explain.suggestions import likeness
-            from tilebuild.runtime.outcomes import Missed
-
-            listener(Missed(self.name, arch, call and likeness(self, call, arch), str(error)))
+        if observer.current:
+            key = self.miss_key(call, arch) if call else str(error)
+            observer.current.missed(observer.Missed(self.name, arch, key, str(error)))
         return error
 
+    def miss_key(self, call: Call, arch: str) -> Hashable:
+        from tilebuild.runtime.explain.needed import needed_by
+
+        return needed_by(self, call, arch).family
+
     def note_new(self, call: Call, arch: str, what: str) -> bool:
-        """Whether no call like it has missed or been slow before. It then goes to the miss file."""
+        """Whether no call with its need has missed or been slow before. It then goes to the miss
+        file. That takes the front end to tell, so it is False if nobody would hear of it."""
+        if not is_heard():
+            return False
         from tilebuild.runtime.explain import miss_file
 
         return miss_file.note(self, call, arch, what)
@@ -139,6 +144,11 @@ class Dispatcher(Chooser):
         from tilebuild.runtime.explain import slowness
 
         return slowness.why_slow(self, call, chosen, faster, shortfall)
+
+
+def is_heard() -> bool:
+    """Whether misses are noted anywhere."""
+    return bool(observer.current or "TILEBUILD_MISSES" in os.environ or is_logged(INFO))
 
 
 def _is_slow(layout: str) -> bool:

@@ -8,10 +8,14 @@ DEBUG, INFO = 10, 20
 
 
 def log(level: int, message: Callable[[], str]) -> None:
+    if is_logged(level):
+        sys.modules["logging"].getLogger("tilebuild").log(level, "%s", message())
+
+
+def is_logged(level: int) -> bool:
     # Importing logging would add to a first launch, and until someone has, nobody listens.
     get_logger = getattr(sys.modules.get("logging"), "getLogger", None)
-    if get_logger and (logger := get_logger("tilebuild")).isEnabledFor(level):
-        logger.log(level, "%s", message())
+    return bool(get_logger and get_logger("tilebuild").isEnabledFor(level))
 
 
 def is_set(variable: str) -> bool:

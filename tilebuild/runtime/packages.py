@@ -12,6 +12,7 @@ from tilebuild.bundle import codec
 from tilebuild.bundle.origin import why_stale_in_place
 from tilebuild.bundle.reader import Bundle
 from tilebuild.errors import BundleError
+from tilebuild.runtime import observer
 
 # The packages that were loaded or activated. A live kernel's binding is guarded by this tuple.
 registered: tuple[str, ...] = ()
@@ -38,6 +39,8 @@ def bundles_are_off() -> bool:
 
 def register(package: str) -> None:
     global registered
+    if observer.current:
+        observer.current.asked_for(package)
     if package not in locations:
         directories(package)
     if package not in registered:

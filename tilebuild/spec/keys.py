@@ -117,6 +117,7 @@ TABLE_KEYS: Keys = {
     "config": _about("Rows that override the table's keys name by name.", _list(_ref("row"))),
     "extra": _about("Complete rows, which take no axis from the table.", _list(_ref("row"))),
 }
+EXCLUSION_KEYS: Keys = {"kernel": _STRING, "archs": _ref("archs")}
 INCLUDED_KEYS: Keys = {
     "cards": _about("The cards to import on, such as H100 or sm_90:114.", _axis(_STRING)),
     "versions": _about("The libraries that `tilebuild record` ran with.", _by_name(_STRING)),
@@ -134,6 +135,10 @@ TOP_KEYS: Keys = {
     ),
     "layouts": _ref("layouts"),
     "generalize": _GENERALIZE,
+    "exclude": _about(
+        "Kernels that are not built, as module:kernel or module.*.",
+        {"anyOf": [_ref("exclusion"), _list(_ref("exclusion"), 0)]},
+    ),
     "activate": _about("The installed wheel activates its bundle by itself.", _BOOLEAN),
     **INCLUDED_KEYS,
     "host": _about(
@@ -167,6 +172,7 @@ def json_schema() -> Schema:
             "Compiler hints, over the decorator's own. A table by arch is a ByTarget.",
             _table({name: _hint(values) for name, values in HINT_VALUES.items()}),
         ),
+        "exclusion": {"anyOf": [_STRING, _table(EXCLUSION_KEYS)]},
         "row": _table(ROW_KEYS),
         "table": _table(TABLE_KEYS),
     }

@@ -1,6 +1,7 @@
 """What tile.toml can say, as types. The parser makes these, and the writer spells them."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -138,11 +139,22 @@ def single(values: Iterable[tuple[str, _V]]) -> dict[str, Axis[_V]]:
     return {name: Axis((value,)) for name, value in values}
 
 
+@lru_cache(maxsize=4096)  # a sweep comes here for each argument of each launch
 def without_marks(spec: Spec) -> Spec:
     def change(leaf: SpecLeaf) -> SpecLeaf:
         return leaf.unmarked() if isinstance(leaf, ArraySpec) else leaf
 
     return map_leaves(spec, change)
+
+
+def with_arrays(specs: Iterable[Spec], arrays: Iterable[ArraySpec]) -> tuple[Spec, ...]:
+    """The call with these in place of its first arrays."""
+    others = iter(arrays)
+
+    def replaced(leaf: SpecLeaf) -> SpecLeaf:
+        return next(others, leaf) if isinstance(leaf, ArraySpec) else leaf
+
+    return tuple(map_leaves(spec, replaced) for spec in specs)
 
 
 def as_recorded(specs: Iterable[Spec]) -> tuple[Spec, ...]:

@@ -27,7 +27,9 @@ class Axis:
             self.values = domain[::-1]
         elif not isinstance(domain, range) and all(type(value) is int for value in self.values):
             self.values = sorted({*self.values})
-        is_numeric = isinstance(domain, range) or all(type(value) is int for value in self.values)
+        self.is_numeric = is_numeric = isinstance(domain, range) or all(
+            type(value) is int for value in self.values
+        )
         # A long list of other things is searched by its indices.
         self._numbers: Sequence[int] = self.values if is_numeric else range(1, len(domain) + 1)
         self.size, self.is_whole = len(self.values), len(self.values) <= _FEW
@@ -51,6 +53,21 @@ class Axis:
         found = {*range(9), *near, *self.at([*rounder, *(3 * power for power in powers)])}
         return sorted(index for index in found if 0 <= index < self.size)
 
+    def favourites(self, literals: Iterable[int]) -> list[int]:
+        """The powers of two and the library's own numbers, if it has any of those."""
+        own = (self.index_of(number) for number in (*self._powers(), *literals))
+        found = sorted({index for index in own if index is not None})
+        return found if found and self.is_numeric else self.few()
+
+    def index_of(self, number: int) -> int | None:
+        return next((i for i in self.at([number]) if self._numbers[i] == number), None)
+
+    def rounded(self, index: int, unit: int, up: bool) -> int:
+        """The next multiple of `unit` that it has near this value, or else the value itself."""
+        start = (self._numbers[index] + (unit - 1) * up) // unit * unit
+        near = (self.index_of(start + (k if up else -k) * unit) for k in range(8))
+        return next((i for i in near if i is not None and self.is_numeric), index)
+
     def around(self, index: int) -> list[int]:
         """Its neighbours, and the round values on either side of it."""
         number = self._numbers[index]
@@ -68,10 +85,15 @@ class Axis:
         low, high = self._numbers[0], self._numbers[-1]
         return [bisect_left(self._numbers, n) for n in numbers if low <= n <= high]
 
-    def draw(self, rng: Random, by_magnitude: bool) -> int:
-        if not (by_magnitude and self._is_ordered):
+    def draw(self, rng: Random, manner: int) -> int:
+        """By `manner`: uniform, log-uniform, or log-uniform and round as a model's sizes are."""
+        if not (manner and self._is_ordered):
             return rng.randrange(self.size)
-        return min(int(math.exp(rng.uniform(0, math.log(self.size + 1)))), self.size) - 1
+        index = min(int(math.exp(rng.uniform(0, math.log(self.size + 1)))), self.size) - 1
+        if manner == 1:
+            return index
+        zeros = max(self._numbers[index].bit_length() - rng.choice((1, 1, 2, 3, 6)), 0)
+        return self.rounded(index, 2**zeros, up=False)
 
     def _powers(self) -> list[int]:
         return [2**k for k in range(max(self._numbers[-1], 1).bit_length())]

@@ -1,29 +1,26 @@
 """Searches a space for the points at which a step needs something new.
 
-It starts from likely points. Through each point that finds something, it walks along every axis,
-and halves the gaps in which the findings change. That reaches thresholds, remainders, and sizes
-that matter only together. Random points then check the result, and it goes on if they find more.
+It starts from likely points, and from those that users bring. Through each point that finds
+something, it walks along every axis, and halves the gaps in which the findings change. That reaches
+thresholds, remainders, and sizes that matter only together. Random points then check the result,
+and it goes on if they find more.
 """
 
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from itertools import pairwise
 from random import Random
 
-from tilebuild.sweeping.space import Point, Space
-
-Finding = tuple[Hashable, Hashable]  # a kernel, and something that it needs
-Findings = frozenset[Finding]
+from tilebuild.sweeping.favourites import favourites, rounded
+from tilebuild.sweeping.runs import Finding, Findings, Runs
+from tilebuild.sweeping.space import Point
 
 _FULL_WALKS = 2  # for each kernel and axis; later ones take only the values that mattered
 
 
 class Explorer:
-    def __init__(
-        self, space: Space, observe: Callable[[Point], Findings], literals: Iterable[int] = ()
-    ) -> None:
-        """`observe` runs the step. `literals` may grow meanwhile."""
-        self._space, self._observe, self._literals = space, observe, literals
+    def __init__(self, runs: Runs) -> None:
+        self._runs, self._space = runs, runs.space
         self.results: dict[Point, Findings] = {}
         self.found: set[Finding] = set()
         self._queue: deque[tuple[Point, Finding]] = deque()
@@ -34,25 +31,32 @@ class Explorer:
 
     def visit(self, point: Point) -> Findings:
         if point not in self.results:
-            self.results[point] = findings = self._observe(point)
+            self.results[point] = findings = self._runs.run(point)
             self._queue += ((point, new) for new in sorted(findings - self.found, key=repr))
             self.found |= findings
         return self.results[point]
 
     def explore(self, in_a_row: int) -> int:
-        """Returns how many random points in a row found nothing. That is fewer than asked for only
-        if the space has no more."""
+        """Returns how many random points in a row launched something, and nothing new. That is
+        fewer than asked for if the space has no more, or if hardly any point launches."""
         for point in self._space.likely(Random(0)):
             self.visit(point)
-        self._expand()
+        # A walk may reach other modules, with more tables.
+        read = None
+        while read != self._runs.literals:
+            for point in favourites(self._space, read := self._runs.literals, Random(0)):
+                self.visit(point)
+            self._expand()
         count, fresh = 0, (p for p in self._space.drawn(0) if p not in self.results)
-        while count < in_a_row and (point := next(fresh, ())):
-            self.visit(point)
-            count = 0 if self._queue else count + 1
+        for point in self._runs.sample(fresh, in_a_row):
+            count += bool(self.visit(point))
             # A random point found something new, so every axis is walked again from it.
             if self._queue:
+                count = 0
                 self._walk_all(point)
                 self._expand()
+            if count == in_a_row:
+                break
         return count
 
     def _walk_all(self, point: Point) -> None:
@@ -62,12 +66,16 @@ class Explorer:
     def _expand(self) -> None:
         while self._queue:
             point, finding = self._queue.popleft()
+            for other in rounded(self._space, point):  # it has the best alignment
+                self.visit(other)
             for position, axis in enumerate(self._space.axes):
                 key = finding[0], position
                 if (finding, position) in self._walked:
                     continue
                 if self._walks[key] < _FULL_WALKS:
-                    self._walk(point, position, axis.likely(self._literals), halves=True)
+                    self._walk(
+                        point, position, axis.likely(self._runs.literals.numbers), halves=True
+                    )
                     self._walks.update(
                         (kernel, position) for kernel in {k for k, _ in self.results[point]}
                     )

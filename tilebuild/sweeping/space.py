@@ -7,6 +7,7 @@ import sys
 import time
 import traceback
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from random import Random
@@ -17,7 +18,7 @@ from tilebuild.sweeping.axes import Axis
 
 Point = tuple[int, ...]  # an index for each axis
 
-_WARM_UPS = 12
+_WARM_UPS, _WHOLE = 12, 5
 _SECONDS_A_LINE = 10
 
 
@@ -80,6 +81,10 @@ class Space:
     def text(self, point: Point) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self.values(point).items())
 
+    def is_small(self, points: int) -> bool:
+        """Whether to run it whole, in place of this many random points."""
+        return self.size <= _WHOLE * points
+
     def whole(self) -> Iterator[Point]:
         return itertools.product(*(range(axis.size) for axis in self.axes))
 
@@ -98,16 +103,17 @@ class Space:
         return self._side_by_side((axis.likely(literals) for axis in self.axes), rng)
 
     def drawn(self, half: int) -> Iterator[Point]:
-        """Distinct random points, by turns uniform and log-uniform. `record` draws from one half of
-        the space, and `coverage` from the other."""
-        rng, seen = Random(half), set[Point]()
-        for turn in itertools.count():
-            draws = (tuple(axis.draw(rng, turn % 2 == 1) for axis in self.axes) for _ in range(999))
+        """Distinct random points, by turns uniform, log-uniform and round. `record` draws from one
+        half of the space, and `coverage` from the other."""
+        rng, seen, manners = Random(half), set[Point](), deque(range(3))
+        while manners:
+            manner = manners.popleft()
+            draws = (tuple(axis.draw(rng, manner) for axis in self.axes) for _ in range(999))
             own = (p for p in draws if zlib.crc32(repr(p).encode()) % 1021 % 2 == half)
-            if (point := next((p for p in own if p not in seen), None)) is None:
-                return
-            seen.add(point)
-            yield point
+            if (point := next((p for p in own if p not in seen), None)) is not None:
+                seen.add(point)
+                manners.append(manner)
+                yield point
 
     def _side_by_side(self, columns: Iterable[list[int]], rng: Random) -> list[Point]:
         lists = [rng.sample(column, len(column)) for column in columns]

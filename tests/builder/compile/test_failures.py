@@ -58,7 +58,7 @@ def test_all_failures_come_together_with_their_places(project, capfd):
     message = project.failure(capfd)
     assert "7 variants failed to compile" in message
     fp8, power, constant = sorted(
-        message.split("\n\n")[1:], key=lambda text: ("other" in text, "two" in text)
+        message.split("\n\n")[1:-1], key=lambda text: ("other" in text, "two" in text)
     )
     assert power.startswith("PKG.kernels:fill: PKG/kernels.py:6: ")
     assert '"float32[:]" }\n    constants = { TILE = 48 }\n    archs = ["sm_80", "sm_90"]' in power

@@ -78,7 +78,6 @@ def test_new_values_take_the_fast_path_within_their_range(built, driver, is_live
             launch(n)
     with pytest.raises(tilebuild.NoVariantError, match="TILE"):
         tilebuild.launch(0, (1,), fill, (OUT, 100, 1, 64))
-    assert tilebuild.which(0, fill, (OUT, 3, 1, 16)).constants == {"N": 3, "UNREAD": 1, "TILE": 16}
     assert tilebuild.which(0, fill, (OUT, 4, 1, 16)).constants == {"TILE": 16}
 
 
@@ -99,7 +98,7 @@ def test_the_host_computes_what_the_jit_would_fold_on_each_way_that_the_rows_wen
         passed = driver.capture("Qiiiff", lambda: tilebuild.launch(0, (1,), centre, (Array(64), rows, scale)))  # noqa: B023, E501 # fmt: skip
         assert passed[-4:] == (np.float32(scale) * np.float32(1.4427) / np.float32(rows)).tobytes()
     assert tilebuild.which(0, centre, (Array(64), 1, 0.3)).constants == {"ROWS": 1}
-    assert tilebuild.which(0, centre, (Array(64), 7, 0.5)).constants == {"SCALE": 0.5}
+    assert tilebuild.which(0, centre, (Array(64), 7, 0.5)).constants == {}
     with pytest.raises(tilebuild.NoVariantError, match="'ROWS' is 0"):
         tilebuild.launch(0, (1,), centre, (Array(64), 0, 0.3))
 
@@ -141,7 +140,7 @@ for n in range(10_000):
     project.cli("record", "--pretend", "H100", "--", sys.executable, project.write("s.py", code))
     text = (project.root / "tile.recorded.toml").read_text()
     assert text.count("[kernel") == 1 and len(text) < 200_000
-    assert len([*variants_of(project.build())]) <= 8 + 3
+    assert len([*variants_of(project.build())]) == 2
 
 
 PERSISTENT = """

@@ -1,16 +1,17 @@
 """Takes each batch of a plan through the front end, the cache and the compiler."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from tilebuild.builder.cache import Cache
+from tilebuild.builder.compile.batches import Batch, batches_of
 from tilebuild.builder.compile.toolchain import Compiled, Job, TimedOut
-from tilebuild.builder.frontend.messages import Batch
 from tilebuild.builder.plan.entry import KernelPlan
+from tilebuild.builder.plan.priority import Planned
 from tilebuild.builder.project import Project
 from tilebuild.bundle.hints import DEFAULT_OPT_LEVEL
+from tilebuild.bundle.model import arch_number
 from tilebuild.cutile.model import Lowered, Rejected, Signature, Target
 
 
@@ -18,6 +19,7 @@ from tilebuild.cutile.model import Lowered, Rejected, Signature, Target
 class _Bytecode:
     """A batch's bytecode, which its archs share."""
 
+    oldest_arch: str
     lock: threading.Lock = field(default_factory=threading.Lock)
     data: Lowered | None = None
 
@@ -29,10 +31,20 @@ class Task:
     arch: str
     shared: _Bytecode
 
+    def planned(self, signature: Signature) -> Planned:
+        return self.kernel.variants[self.arch][signature.symbol]
+
+
+@dataclass(frozen=True)
+class Failure:
+    task: Task
+    signature: Signature
+    message: str
+
     @property
-    def is_candidate(self) -> bool:
-        """Whether it is a search's candidate, which the build leaves out if it fails."""
-        return self.kernel.variants[self.arch][self.batch.signatures[0].symbol].candidate
+    def may_be_left_out(self) -> bool:
+        planned = self.task.planned(self.signature)
+        return planned.candidate or planned.is_optional
 
 
 @dataclass(frozen=True)
@@ -40,19 +52,20 @@ class Outcome:
     compiled: Compiled | None = None
     lowered: Lowered | None = None
     cached: bool = False
-    failures: tuple[tuple[Signature, str], ...] = ()
+    failures: tuple[Failure, ...] = ()
 
 
-def tasks_of(project: Project) -> list[Task]:
+def tasks_of(kernels: Sequence[KernelPlan]) -> list[Task]:
     """The heavy kernels come first, so that no long compile starts last."""
     tasks = []
-    for kernel in sorted(project.kernels, key=lambda k: not k.listed.info.multiplies_matrices):
-        shared = {batch: _Bytecode() for batch in kernel.batches}
+    for kernel in sorted(kernels, key=lambda k: not k.listed.info.multiplies_matrices):
+        batches = batches_of(kernel)
+        shared = {batch: _Bytecode(min(archs, key=arch_number)) for batch, archs in batches.items()}
         for arch in kernel.variants:
-            batches = (batch for batch, archs in kernel.batches.items() if arch in archs)
-            tasks += [Task(kernel, batch, arch, shared[batch]) for batch in batches]
+            own = (batch for batch, archs in batches.items() if arch in archs)
+            tasks += [Task(kernel, batch, arch, shared[batch]) for batch in own]
     # A worker imports the kernels for one GPU, so the tasks of each GPU stay together.
-    return sorted(tasks, key=lambda task: task.batch.gpu.card.key)
+    return sorted(tasks, key=lambda task: task.batch.source.gpu.card.key)
 
 
 def lowered_for(project: Project, task: Task) -> Lowered:
@@ -61,17 +74,33 @@ def lowered_for(project: Project, task: Task) -> Lowered:
     with task.shared.lock:
         if task.shared.data is None:
             # The front end checks dtypes against an arch, and the oldest is the strictest.
-            task.shared.data = _lower(project, task.batch, task.kernel.batches[task.batch][0])
+            task.shared.data = _lower(project, task.batch, task.shared.oldest_arch)
     return task.shared.data
 
 
 def _lower(project: Project, batch: Batch, arch: str, line_info: bool = False) -> Lowered:
     settings = project.settings
     target = Target(arch, project.bytecode_version, line_info or settings.line_info)
-    lowered: Lowered = project.frontend.call(
-        batch.gpu, "lower", batch, target, timeout=settings.timeout
+    lowered: Lowered = project.oracle.ask(
+        "lower", batch.source, batch.signatures, batch.hints, target
     )
     return lowered
+
+
+def refusals(project: Project, task: Task) -> list[Failure]:
+    """What the front end refuses, which a build learns before it compiles anything."""
+    with suppress(Rejected):
+        lowered_for(project, task)
+        return []
+    failures = []
+    for signature in task.batch.signatures:
+        try:
+            _lower(project, task.batch._replace(signatures=(signature,)), task.arch, line_info=True)
+        except TimedOut as error:  # the others would each take as long
+            return [Failure(task, other, str(error)) for other in task.batch.signatures]
+        except Rejected as error:
+            failures.append(Failure(task, signature, str(error)))
+    return failures
 
 
 def job_of(project: Project, task: Task, lowered: Lowered) -> Job:
@@ -82,13 +111,12 @@ def job_of(project: Project, task: Task, lowered: Lowered) -> Job:
 
 
 class Compiler:
-    def __init__(
-        self, project: Project, cache: Cache, compile: Callable[[Job, float], Compiled]
-    ) -> None:
-        self._project, self._cache, self._run = project, cache, compile
+    def __init__(self, project: Project, compile: Callable[[Job, float], Compiled]) -> None:
+        self._project, self._cache, self._run = project, project.oracle.cache, compile
         self._timeout = project.settings.timeout
-        # Rows that have timed out once. Their other layouts and archs would each take as long.
-        self._timed_out: set[tuple[str, int]] = set()
+        # Rows that have timed out once, with the message.
+        # Their other layouts and archs would each take as long.
+        self._timed_out: dict[tuple[str, int], str] = {}
 
     def __call__(self, task: Task) -> Outcome:
         signatures = task.batch.signatures
@@ -99,29 +127,14 @@ class Compiler:
             if isinstance(error, TimedOut) and len(signatures) == 1:
                 return Outcome(failures=(self._failure(task, signatures[0], error),))
         failures = self._diagnose(task)
-        if failures or self._has_timed_out(task):
+        if failures:
             return Outcome(failures=failures)
         # Each compiles alone, so the batch failed for another arch, or for its combined time.
         try:
             lowered = _lower(self._project, task.batch, task.arch)
             return self._build(task, lowered, self._timeout * len(signatures))
         except Rejected as error:
-            return Outcome(failures=tuple((s, str(error)) for s in signatures))
-
-    def refused(self, task: Task) -> list[tuple[Signature, str]]:
-        """What the front end refuses, which a build learns before it compiles anything."""
-        with suppress(Rejected):
-            if task.is_candidate or lowered_for(self._project, task):
-                return []
-        failures = []
-        for signature in task.batch.signatures:
-            try:
-                if self._row(task, signature) not in self._timed_out:
-                    alone = replace(task.batch, signatures=(signature,))
-                    _lower(self._project, alone, task.arch, line_info=True)
-            except Rejected as error:
-                failures.append(self._failure(task, signature, error))
-        return failures
+            return Outcome(failures=tuple(Failure(task, s, str(error)) for s in signatures))
 
     def _build(self, task: Task, lowered: Lowered, timeout: float) -> Outcome:
         job = job_of(self._project, task, lowered)
@@ -132,13 +145,16 @@ class Compiler:
         self._cache.put(key, compiled)
         return Outcome(compiled, lowered)
 
-    def _diagnose(self, task: Task) -> tuple[tuple[Signature, str], ...]:
+    def _diagnose(self, task: Task) -> tuple[Failure, ...]:
         """One bad variant fails its whole batch, so try each alone, with source locations."""
         failures = []
         for signature in task.batch.signatures:
             if self._row(task, signature) in self._timed_out:
+                failures.append(
+                    Failure(task, signature, self._timed_out[self._row(task, signature)])
+                )
                 continue
-            alone = replace(task.batch, signatures=(signature,))
+            alone = task.batch._replace(signatures=(signature,))
             try:
                 lowered = _lower(self._project, alone, task.arch, line_info=True)
                 self._build(task, lowered, self._timeout)
@@ -146,13 +162,13 @@ class Compiler:
                 failures.append(self._failure(task, signature, error))
         return tuple(failures)
 
-    def _failure(self, task: Task, signature: Signature, error: Rejected) -> tuple[Signature, str]:
+    def _failure(self, task: Task, signature: Signature, error: Rejected) -> Failure:
         if isinstance(error, TimedOut):
-            self._timed_out.add(self._row(task, signature))
-        return signature, str(error)
+            self._timed_out[self._row(task, signature)] = str(error)
+        return Failure(task, signature, str(error))
 
     def _has_timed_out(self, task: Task) -> bool:
         return any(self._row(task, s) in self._timed_out for s in task.batch.signatures)
 
     def _row(self, task: Task, signature: Signature) -> tuple[str, int]:
-        return task.kernel.name, task.kernel.variants[task.arch][signature.symbol].order
+        return task.kernel.name, task.planned(signature).order

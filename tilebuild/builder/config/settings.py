@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from tilebuild.builder.config.exclusions import exclusions
+from tilebuild.bundle.exclusion import Exclusion, is_excluded
 from tilebuild.bundle.identity import KernelId
 from tilebuild.pretend.cards import Card, card_named
 from tilebuild.spec.keys import MOST_VARIANTS, TIMEOUT, TOP_KEYS
@@ -39,11 +41,15 @@ class Settings:
     timeout: float
     generalize: bool
     activate: bool
+    exclude: tuple[Exclusion, ...]
     optional_rungs: bool = True
 
     def generalizes(self, kernel: KernelId) -> bool:
         tables = (table for table in self.tables if table.key in (kernel, kernel.name))
         return next((t.generalize for t in tables if t.generalize is not None), self.generalize)
+
+    def archs_for(self, kernel: KernelId) -> list[str]:
+        return [arch for arch in self.archs if not is_excluded(self.exclude, kernel, arch)]
 
     @property
     def platform_tag(self) -> str:
@@ -99,6 +105,7 @@ def load_settings(
         timeout=get("timeout", _seconds) or TIMEOUT,
         generalize=get("generalize", flag) or False,
         activate=get("activate", flag) or False,
+        exclude=get("exclude", exclusions) or (),
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from tilebuild.builder.frontend.importing import import_module
 from tilebuild.builder.frontend.messages import Definition
 from tilebuild.bundle.constants import Constant, constant_of, enum_member, field_names, name_of
-from tilebuild.bundle.model import Group
+from tilebuild.bundle.model import Group, Value
 from tilebuild.cutile import fingerprint
 from tilebuild.errors import ConfigError, choices
 
@@ -34,14 +34,19 @@ def define(kind: str, name: str) -> Definition:
         cls = type(thing)
         member = constant_of(thing)
         assert member is not None
-        return Definition(member, {name_of(cls): fingerprint.of_class(cls).digest})
+        return _of_class(member, cls)
     if kind == "function" and callable(thing):
         return Definition(Constant(kind, name), {})
     if kind == "dataclass" and isinstance(thing, type) and dataclasses.is_dataclass(thing):
         group: Group[Constant] = Group((), name_of(thing), field_names(thing))
-        return Definition(group, {group.cls: fingerprint.of_class(thing).digest})
+        return _of_class(group, thing)
     wanted = "member of an enum" if kind == "enum" else kind
     raise ConfigError(f"{name} is {thing!r}, which is no {wanted}")
+
+
+def _of_class(canonical: Value, cls: type) -> Definition:
+    found = fingerprint.of_class(cls)
+    return Definition(canonical, {name_of(cls): found.digest}, found.plain)
 
 
 def _flags(owner: str, members: str) -> Any:

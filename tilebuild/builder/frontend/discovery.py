@@ -1,10 +1,13 @@
 """The kernels of the imported modules, by name."""
 
 import gc
+import hashlib
+import linecache
 import sys
 import typing
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from types import FunctionType
 from typing import Any
 
@@ -12,7 +15,7 @@ import cuda.tile as ct
 
 from tilebuild.builder.frontend import definitions
 from tilebuild.builder.frontend.importing import described, placeholder_read_by
-from tilebuild.builder.frontend.messages import Gpu, KernelInfo, Recipe
+from tilebuild.builder.frontend.messages import Gpu, KernelInfo, Recipe, Source
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import value_of
 from tilebuild.cutile import fingerprint
@@ -53,8 +56,9 @@ class Catalog:
         return self._last[1]
 
     @contextmanager
-    def unchanged(self, recipe: Recipe, digest: str | None) -> Iterator[Any]:
-        """Gives the kernel, which must have this fingerprint before the block and after it."""
+    def unchanged(self, source: Source) -> Iterator[Any]:
+        """Gives the kernel, which must have its fingerprint before the block and after it."""
+        recipe, digest = source.recipe, source.fingerprint
 
         def check() -> None:
             if fingerprint.of_kernel(kernel).digest != digest:
@@ -82,9 +86,14 @@ class Catalog:
             for name, hint in typing.get_type_hints(function).items()
             if name in parameters and isinstance(hint, type) and hint in _SCALARS
         }
+        files = tuple(sorted(found.files))
+        shared = None if recipe.arguments is None else found.open_digest
+        # The files count too, so that a hole in the fingerprint cannot outlast an edit.
+        code = (str(found.digest), _digest_of(files)) if found.plain else ()
         return KernelInfo(
-            gpu=gpu,
-            recipe=recipe,
+            source=Source(gpu, recipe, found.digest, code, files),
+            closure=cutile.closure_numbers(function) if shared else {},
+            open_fingerprint=shared,
             name=recipe.name,
             parameters=parameters,
             scalars={**scalars, **dict.fromkeys(cutile.int64_scalars(kernel), "int64")},
@@ -125,6 +134,12 @@ class Catalog:
             name = function.__code__.co_qualname
             if function not in named and function.__module__ in self._modules and "<" not in name:
                 self._found.setdefault(KernelId.of(function.__module__, name), kernel)
+
+
+@cache
+def _digest_of(files: tuple[str, ...]) -> str:
+    texts = sorted("".join(linecache.getlines(file)) for file in files)
+    return hashlib.sha256(repr(texts).encode(errors="replace")).hexdigest()
 
 
 def _make(recipe: Recipe) -> Any:

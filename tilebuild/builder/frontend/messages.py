@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import Annotation, Hints, Value
-from tilebuild.cutile.model import Signature, Use
+from tilebuild.bundle.model import Annotation, Value
 from tilebuild.pretend.cards import Card
 from tilebuild.spec.model import Spec
 from tilebuild.spec.writer import factory_kernel
@@ -39,6 +39,7 @@ class Survey:
     stamps: dict[str, object]  # of every imported file
     cuda_tile_version: str
     bytecode_versions: list[str]
+    identity: str  # the digest of the source of cuda-tile and of tilebuild
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,21 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class KernelInfo:
+class Source:
+    """Where a worker gets a kernel, and how it knows that it has the right one."""
+
     gpu: Gpu
     recipe: Recipe
+    fingerprint: str | None
+    # Digests that together prove the front end's answers equal, the fingerprint first. There are
+    # none if it reads something that is not plain.
+    code: tuple[str, ...]
+    files: tuple[str, ...]  # that hold what it reads
+
+
+@dataclass(frozen=True)
+class KernelInfo:
+    source: Source
     name: KernelId
     parameters: dict[str, Annotation]
     scalars: dict[str, str]  # dtypes, from annotations such as `int` and `ct.Constant[int]`
@@ -70,9 +83,8 @@ class KernelInfo:
     multiplies_matrices: bool
     packages: frozenset[str]  # the top-level ones whose source it reads
     maker: str | None  # the digest of its factory's text
-
-    def batch(self, hints: Hints, runtime: frozenset[str], *signatures: Signature) -> "Batch":
-        return Batch(self.gpu, self.recipe, self.fingerprint, hints, runtime, signatures)
+    closure: dict[str, Constant]  # the numbers that a factory's kernel closes over, if it is plain
+    open_fingerprint: str | None  # equal for the kernels that differ only in those
 
 
 @dataclass(frozen=True)
@@ -91,21 +103,4 @@ class Definition:
 
     canonical: Value  # a Constant; for a dataclass, a Group without items
     classes: dict[str, str | None]  # fingerprints by name
-
-
-@dataclass(frozen=True)
-class Batch:
-    """Variants that are compiled together, into one fatbin for each arch."""
-
-    gpu: Gpu
-    kernel: Recipe
-    fingerprint: str | None  # the worker checks that this is the kernel that it lowers
-    hints: Hints
-    runtime: frozenset[str]
-    signatures: tuple[Signature, ...]
-
-
-@dataclass(frozen=True)
-class Probe:
-    use: Use | None = None  # None if the front end refuses the signature
-    flipped_test: str | None = None  # the line where `runtime` changes a compile-time result
+    plain: bool = True  # those fingerprints tell all about the classes

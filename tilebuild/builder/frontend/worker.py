@@ -1,28 +1,33 @@
 """A process that imports the kernel modules, and then answers the build's questions."""
 
+import hashlib
 import os
 import pickle
 import sys
 import tempfile
+from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 
 from tilebuild.builder.frontend.messages import (
-    Batch,
     Definition,
     Gpu,
     Guess,
     KernelInfo,
-    Probe,
     Recipe,
+    Source,
     SourceTree,
     Survey,
 )
 from tilebuild.bundle.codec import OFF_VARIABLE
 from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.model import Hints, Param
 from tilebuild.cutile import versions
-from tilebuild.cutile.model import Lowered, Rejected, Signature, Target, Trace
+from tilebuild.cutile.model import Lowered, Rejected, Signature, Target
 from tilebuild.errors import CompileError, Error
 from tilebuild.files import stamps
+from tilebuild.needs.asking import way_of
+from tilebuild.needs.ways import Way
 from tilebuild.pretend.machine import Machine
 from tilebuild.pretend.setup import install
 
@@ -62,6 +67,7 @@ class Worker:
             stamps=stamps(file for file in files if file.endswith(".py")),
             cuda_tile_version=cuda.tile.__version__,
             bytecode_versions=self._bytecode_versions,
+            identity=_digest_of(cuda.tile.__path__[0], sys.modules["tilebuild"].__path__[0]),
         )
 
     def functions_named(self, name: str) -> list[KernelId]:
@@ -80,28 +86,39 @@ class Worker:
 
         return guess(self._catalog.kernel(recipe), archs, self._bytecode_versions[-1])
 
-    def lower(self, batch: Batch, target: Target) -> Lowered:
+    def lower(
+        self, source: Source, signatures: tuple[Signature, ...], hints: Hints, target: Target
+    ) -> Lowered:
         from tilebuild.cutile import lowering
 
-        with self._catalog.unchanged(batch.kernel, batch.fingerprint) as kernel:
-            return lowering.lower(kernel, batch.signatures, batch.hints, target)
+        with self._catalog.unchanged(source) as kernel:
+            return lowering.lower(kernel, signatures, hints, target)
 
-    def probe(self, batch: Batch, samples: list[Signature], target: Target) -> Probe:
-        """Looks at the batch's one signature. The samples have constants for its `runtime`."""
-        from tilebuild.cutile import lowering, static
+    def flipped_test(
+        self, source: Source, general: Signature, samples: list[Signature], target: Target
+    ) -> str | None:
+        from tilebuild.cutile import static
 
-        [signature] = batch.signatures
-        with self._catalog.unchanged(batch.kernel, batch.fingerprint) as kernel:
-            flipped = static.flipped_test(kernel, signature, samples, target) if samples else None
-            return Probe(lowering.use_of(kernel, signature, target), flipped)
+        with self._catalog.unchanged(source) as kernel:
+            return static.flipped_test(kernel, general, samples, target)
 
-    def lift(self, batch: Batch, wanted: list[int], target: Target) -> Trace:
-        if problem := versions.why_cannot_lift():
+    def way(
+        self, source: Source, params: tuple[Param, ...], wanted: list[int], target: Target
+    ) -> Way:
+        if wanted and (problem := versions.why_cannot_lift()):
             raise CompileError(problem)
-        from tilebuild.cutile.lifting.entry import lift
+        with self._catalog.unchanged(source) as kernel:
+            return way_of(kernel, params, wanted, target)
 
-        with self._catalog.unchanged(batch.kernel, batch.fingerprint) as kernel:
-            return lift(kernel, batch.signatures[0].params, wanted, target)
+
+@cache
+def _digest_of(*folders: str) -> str:
+    digest = hashlib.sha256()
+    for folder in folders:
+        for file in sorted(Path(folder).rglob("*")):
+            if file.suffix in (".py", ".so"):
+                digest.update(file.read_bytes())
+    return digest.hexdigest()
 
 
 def main() -> None:

@@ -108,6 +108,6 @@ def _same_on_every_card(
 
 def _is_alike(info: KernelInfo, gpu: Gpu, frontend: Frontend) -> bool:
     with suppress(ConfigError):
-        other: KernelInfo = frontend.call(gpu, "describe", info.recipe)
+        other: KernelInfo = frontend.call(gpu, "describe", info.source.recipe)
         return other.plain and (other.fingerprint, other.hints) == (info.fingerprint, info.hints)
     return False

@@ -1,7 +1,8 @@
 """Joins tile.toml's tables to the kernels that they name."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from itertools import product
 from typing import Any, TypeVar
 
@@ -10,7 +11,7 @@ from tilebuild.builder.frontend.messages import Definition, KernelInfo, Recipe
 from tilebuild.builder.plan.limits import check_factory
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import Group, TimedSearch
+from tilebuild.bundle.model import Annotation, Group, TimedSearch
 from tilebuild.errors import ConfigError
 from tilebuild.spec.model import Axis, Row, Table
 from tilebuild.spec.place import Place
@@ -31,7 +32,6 @@ class Listed:
     generalize: bool
     searches: tuple[TimedSearch, ...]
     swept: bool
-    siblings: int = 1  # how many kernels its factory makes
     rows: list[Row] = field(default_factory=list)
     classes: dict[str, str | None] = field(default_factory=dict)
 
@@ -42,7 +42,9 @@ def listed_kernels(settings: Settings, found: list[KernelId], ask: Ask) -> list[
         by_short.setdefault(kernel.name, []).append(kernel)
     tables: dict[KernelId, list[Table]] = {}
     for table in settings.tables:
-        tables.setdefault(_full_name(table, by_short, ask), []).append(table)
+        name = _full_name(table, by_short, ask)
+        if settings.archs_for(name):
+            tables.setdefault(name, []).append(table)
     joiner = _Joiner(settings, ask, by_short)
     # Factories come last, since one may set a global that another kernel reads.
     order = sorted(tables, key=lambda name: (name not in found, name))
@@ -66,6 +68,39 @@ def _full_name(table: Table, by_short: dict[str, list[KernelId]], ask: Ask) -> K
         spelled = " or ".join(map(header, fits))
         raise table.base.place.error(f"the name fits {len(fits)} kernels; write {spelled}")
     return fits[0]
+
+
+def planned_together(kernels: Sequence[Listed]) -> list[tuple[Listed, list[Listed]]]:
+    """Each kernel to plan, with those that it stands for.
+
+    One stands for all the generalized kernels of a factory that differ only in the numbers that
+    they close over. It takes those numbers as more constants, after its own parameters.
+    """
+    groups: dict[KernelId, list[Listed]] = {}
+    for kernel in kernels:
+        name, shared = kernel.info.name, kernel.generalize and kernel.info.open_fingerprint
+        digest = sha256(repr((shared, kernel.info.hints)).encode()).hexdigest()[:12]
+        key = KernelId.of(name.module, name.name, f"...{digest}") if shared else name
+        groups.setdefault(key, []).append(kernel)
+    return [(_standing_for(name, members), members) for name, members in groups.items()]
+
+
+def _standing_for(name: KernelId, members: list[Listed]) -> Listed:
+    info = members[0].info
+    if name == info.name:
+        return replace(members[0], info=replace(info, closure={}))
+    codes = sorted({digest for kernel in members for digest in kernel.info.source.code[1:]})
+    is_plain = all(kernel.info.source.code for kernel in members)
+    info = replace(
+        info,
+        name=name,
+        source=replace(info.source, code=(str(info.open_fingerprint), *codes) * is_plain),
+        parameters=info.parameters | dict.fromkeys(info.closure, Annotation(constant=True)),
+        fingerprint=info.open_fingerprint,
+    )
+    classes = {key: digest for kernel in members for key, digest in kernel.classes.items()}
+    rows = [row for kernel in members for row in kernel.rows]
+    return replace(members[0], info=info, rows=rows, classes=classes)
 
 
 class _Joiner:
@@ -97,7 +132,17 @@ class _Joiner:
                     )
                 listed[recipe].rows.append(row)
                 listed[recipe].classes.update(classes)
-        return [replace(kernel, siblings=len(listed)) for kernel in listed.values()]
+        return [*map(self._with_classes, listed.values())]
+
+    def _with_classes(self, kernel: Listed) -> Listed:
+        """The front end's answers also depend on the classes of the arguments."""
+        used = (
+            found for found in self._definitions.values() if found.classes.keys() & kernel.classes
+        )
+        source = kernel.info.source
+        is_plain = source.code and all(found.plain for found in used)
+        code = (*source.code, repr(sorted(kernel.classes.items()))) if is_plain else ()
+        return replace(kernel, info=replace(kernel.info, source=replace(source, code=code)))
 
     def _table_key(self, name: KernelId, tables: list[Table]) -> str | None:
         """The kernel's full or short name, if tile.toml has no table of that name with axes."""

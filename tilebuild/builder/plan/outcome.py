@@ -1,14 +1,15 @@
 """What a caller may vary of a generalized kernel's constants, and what not, for `plan` to show."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tilebuild.builder.frontend.messages import KernelInfo
-from tilebuild.builder.plan.families import Family, values_at
+from tilebuild.builder.plan.points import Wanted
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.expressions import positions_in
 from tilebuild.bundle.model import is_constant
+from tilebuild.needs.ways import Way
 from tilebuild.spec.formulas import condition_text
 from tilebuild.spec.writer import lifted_text, spec_text
 
@@ -24,24 +25,26 @@ class Outcome:
     crowded: dict[str, int] = field(default_factory=dict)  # kept, with this many values
 
 
-def outcome_of(info: KernelInfo, families: Sequence[Family]) -> Outcome:
+def outcome_of(info: KernelInfo, ways: Mapping[Wanted, Way]) -> Outcome:
     outcome, names = Outcome(), [*info.parameters]
-    widest = [family for family in families if not family.has_reserve]
+    traces = [way.trace for way in dict.fromkeys(ways.values())]
     for position, name in enumerate(names):
-        for trace in (family.trace for family in widest if position in family.trace.ranges):
+        for trace in (trace for trace in traces if position in trace.ranges):
             conditions = trace.lifting.conditions if trace.lifting else ()
             own = (c for c in conditions if position in positions_in(c.expression))
             tests = " and ".join(condition_text(condition, names) for condition in own)
             text = lifted_text(trace.ranges[position]) + (tests and f" where {tests}")
             outcome.lifted.setdefault(name, set()).add(text)
 
-        keeping = [family for family in widest if position not in family.trace.ranges]
-        calls = (call for family in keeping for call in family.calls)
-        values = [*filter(is_constant, values_at(position, calls))]
+        keeping = {call: way for call, way in ways.items() if position not in way.trace.ranges}
+        values = [*filter(is_constant, {call.point.specs[position] for call in keeping})]
         if not values or not info.parameters[name].constant:
             continue
         reasons = (
-            family.trace.kept.get(position, "only numbers can be lifted") for family in keeping
+            "the front end refuses this call"
+            if way.refusal
+            else way.trace.kept.get(position, "only numbers can be lifted")
+            for way in keeping.values()
         )
         why = next(filter(None, reasons), "the kernel tests for that very value")
         texts = sorted(map(spec_text, values), key=lambda text: (len(text), text))

@@ -1,141 +1,164 @@
 """Calls and the front end's answers go in, and each arch's variants come out."""
 
 from collections.abc import Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
-from itertools import islice
+from dataclasses import replace
 from typing import NamedTuple
 
 from tilebuild.builder.frontend.messages import KernelInfo
-from tilebuild.builder.plan import kinds
-from tilebuild.builder.plan.basis import Alignments, Basis, basis_of
-from tilebuild.builder.plan.budget import Budget
-from tilebuild.builder.plan.families import Family, numbers_in
+from tilebuild.builder.plan.guesses import guessed_needs
 from tilebuild.builder.plan.points import Calls, Point, Wanted
 from tilebuild.builder.plan.priority import Planned, prioritized
-from tilebuild.builder.plan.roles import roles_of
 from tilebuild.bundle.hints import hints_for
-from tilebuild.bundle.model import Hints
+from tilebuild.bundle.model import Hints, Kind, Scalar
 from tilebuild.bundle.symbols import symbol_of
-from tilebuild.cutile.model import Signature, Use
+from tilebuild.cutile.model import Signature
+from tilebuild.needs.need import Alignment, Need, need_of
+from tilebuild.needs.roles import roles_of
+from tilebuild.needs.ways import Way
 from tilebuild.spec import rungs as ladder
+from tilebuild.spec.model import with_arrays
+
+WayOf = Mapping[Wanted, Way]
 
 
-@dataclass(frozen=True)
-class Answers:
-    """What the front end said about a kernel's calls."""
+class Answers(NamedTuple):
+    """What the front end said of a kernel's calls."""
 
-    uses: Mapping[Point, Use | None]  # by each point without its hints
-    families: Sequence[Family] | None  # None unless the kernel is generalized
-    budget: Budget = Budget()  # noqa: RUF009 (it is a tuple)
+    ways: WayOf  # with all lifted that can be, if the kernel is generalized
+    pinned: WayOf = {}  # with each integer kept that has one value in all calls
 
 
-class _Source(NamedTuple):
-    """The calls that a draft stands for."""
+class _Draft(NamedTuple):
+    """A point on some rungs."""
 
-    use: Use | None
-    candidate: bool
-    archs: Set[str]
+    kind: Kind
+    point: Point
+    rungs: Sequence[str] | None  # None for the default ladder
+    way: Way
+    is_optional: bool = False
 
 
 def plan(
-    info: KernelInfo, calls: Calls, answers: Answers, optional_rungs: bool = True
+    info: KernelInfo,
+    calls: Calls,
+    answers: Answers,
+    generalize: bool,
+    swept: bool,
+    optional_rungs: bool = True,
 ) -> dict[str, dict[str, Planned]]:
     """By arch and symbol."""
+    drafts: dict[tuple[_Draft, bool], set[str]] = {}
+    for call, draft in _general(answers, swept) if generalize else _as_they_are(answers.ways):
+        drafts.setdefault((draft, call.candidate), set()).update(calls[call])
     orders: dict[Point, int] = {}
     by_arch: dict[str, dict[str, Planned]] = {}
-    for draft, source in _drafts(info, calls, answers):
+    for (draft, candidate), archs in drafts.items():
         order = orders.setdefault(draft.point, len(orders))
-        rungs = [*_on_rungs(draft, source, order, optional_rungs)]
-        made: dict[Hints, list[Planned]] = {}
-        for arch in source.archs:
-            hints = hints_for(arch, {**info.hints, **dict(draft.point.hints)})
-            if hints not in made:
-                made[hints] = [_with_hints(info, rung, hints) for rung in rungs]
-            for variant in made[hints]:
-                _add(by_arch.setdefault(arch, {}), variant)
+        for hints, own in _by_hints(info, draft.point, archs).items():
+            for variant in _on_rungs(info, draft, hints, optional_rungs):
+                for arch in own:
+                    found = replace(variant, order=order, candidate=candidate)
+                    add(by_arch.setdefault(arch, {}), found)
     return {arch: prioritized(variants) for arch, variants in by_arch.items()}
 
 
-def _drafts(
-    info: KernelInfo, calls: Calls, answers: Answers
-) -> Iterator[tuple[kinds.Draft, _Source]]:
-    def source_of(members: Sequence[Wanted], like: Wanted) -> _Source:
-        archs = set[str]().union(*(calls[call] for call in members))
-        use = answers.uses.get(like.point.unhinted())
-        return _Source(use, all(call.candidate for call in members), archs)
-
-    if answers.families is None:
-        for call in calls:
-            drafts = *kinds.exact(call), *kinds.listed(call)
-            yield from ((draft, source_of([call], call)) for draft in drafts)
-        return
-    alignments, budget = Alignments([*calls]), answers.budget
-    sources = [source_of(family.calls, family.calls[0]) for family in answers.families]
-    bases = [
-        basis_of(f, alignments, s.use, budget.swept)
-        for f, s in zip(answers.families, sources, strict=True)
-    ]
-    for call, first in _gaining_most(calls, bases, budget.exact).items():
-        drafts = *kinds.exact(call), *kinds.listed_once(call)
-        yield from ((draft, source_of([call], first)) for draft in drafts)
-    is_lean = budget.is_lean(sum(not family.has_reserve for family in answers.families))
-    usual = kinds.general, *[kinds.any_layout] * (not is_lean), kinds.better_aligned
-    for basis, source in zip(bases, sources, strict=True):
-        for generate in *usual, kinds.fixed_loop, kinds.single_pass:
-            yield from ((draft, source) for draft in generate(basis))
+def _as_they_are(ways: WayOf) -> Iterator[tuple[Wanted, _Draft]]:
+    for call, way in ways.items():
+        if call.point.recorded:
+            yield call, _Draft(Kind.EXACT, call.point, (ladder.SEEN,), way)
+        yield call, _Draft(Kind.LISTED, call.point, call.layouts, way)
 
 
-def _gaining_most(calls: Calls, bases: Sequence[Basis], count: int) -> dict[Wanted, Wanted]:
-    """The calls that general variants serve worst, each with the first call of its family.
+def _general(answers: Answers, swept: bool) -> Iterator[tuple[Wanted, _Draft]]:
+    """A variant for each need, and fallbacks for each family."""
+    needs = {call: need_of(call.point.specs, way) for call, way in answers.ways.items()}
+    for call, way in answers.pinned.items():
+        yield call, _for_need(call, need_of(call.point.specs, way), way)._replace(is_optional=True)
+    for call, way in answers.ways.items():
+        yield call, _for_need(call, needs[call], way)
+        family = needs[call].family
+        plain = _for_need(call, Need(family, Alignment(tuple(ladder.arrays_in(family.specs)))), way)
+        if call.point.recorded:
+            rungs = *(call.layouts or ()), "strided"
+            yield call, plain._replace(kind=Kind.ANY_LAYOUT, rungs=rungs, is_optional=True)
+        else:
+            yield call, plain._replace(rungs=call.layouts)
+    for call, need in () if swept else guessed_needs(needs, answers.ways):
+        yield call, _for_need(call, need, answers.ways[call])._replace(is_optional=True)
 
-    Such a call has a rare alignment, or a loop that the JIT would drop, or is so small that any
-    extra arithmetic shows in its time.
-    """
-    serving = {
-        call: basis for basis in bases if not basis.family.is_reserve for call in basis.needs
-    }
 
-    def loss(call: Wanted) -> tuple[bool, bool, bool, float]:
-        basis, numbers = serving[call], numbers_in(call)
-        trace = basis.family.trace
-        loop_stays = bool(trace.loop_lengths) and not basis.needs[call].passes
-        size = sum(abs(numbers[position] or 0) for position in trace.used)
-        return call in basis.unmet, loop_stays, bool(trace.used), -size
+def _for_need(call: Wanted, need: Need, way: Way) -> _Draft:
+    """A row that was not recorded says nothing of its arrays, so it gets its best layout."""
+    recorded, lifting = call.point.recorded, way.trace.lifting
+    specs = [*with_arrays(need.family.specs, need.alignment.arrays if recorded else ())]
+    for position, divisor in need.alignment.divisors:
+        values = way.trace.ranges[position]._replace(divisor=divisor)
+        specs[position] = Scalar("int32", values)
+    kind = Kind.GENERAL if lifting or recorded else Kind.LISTED
+    if need.loops:
+        kind = Kind.SINGLE_PASS if need.loops[0].low is None else Kind.FIXED_LOOP
+    lifting = lifting and lifting._replace(loops=need.loops)
+    point = replace(call.point, specs=tuple(specs), lifting=lifting)
+    return _Draft(kind, point, (call.best_rung,), way, is_optional=bool(need.loops))
 
-    points = {call.point: None for call in sorted(calls, key=loss, reverse=True)}
-    chosen = {*islice(points, count)}
-    return {call: serving[call].first for call in calls if call.point in chosen}
+
+def _by_hints(info: KernelInfo, point: Point, archs: Set[str]) -> dict[Hints, list[str]]:
+    found: dict[Hints, list[str]] = {}
+    for arch in archs:
+        found.setdefault(hints_for(arch, {**info.hints, **dict(point.hints)}), []).append(arch)
+    return found
 
 
 def _on_rungs(
-    draft: kinds.Draft, source: _Source, order: int, optional_rungs: bool
+    info: KernelInfo, draft: _Draft, hints: Hints, optional_rungs: bool
 ) -> Iterator[Planned]:
-    """The draft's variant on each of its rungs. Hints, symbols and priorities are added later."""
-    kind, point, names = draft
-    by_use = roles_of(point.specs, source.use)
+    kind, point, names, way, is_optional = draft
+    by_use = roles_of(point.specs, way.use)
     roles = by_use if names is None else None
     if names is None:
         names = ladder.DEFAULT_LADDER if optional_rungs else ladder.required(ladder.DEFAULT_LADDER)
+    # Only the code for one very call is the JIT's. All other code is padded with zeros.
+    jit_padding = (
+        kind is Kind.EXACT and not point.runtime and bool(way.use and way.use.undetermined)
+    )
     for name in ladder.rungs_for(point.specs, names, roles):
-        # Code that takes a constant at run time is not the JIT's, so it is padded with zeros.
-        is_jits = name == ladder.SEEN and not (point.runtime or point.lifting)
-        jit_padding = is_jits and bool(source.use and source.use.undetermined)
-        signature = Signature(
-            "", ladder.on_rung(point.specs, name, roles), jit_padding, point.lifting
+        params = ladder.on_rung(point.specs, name, roles)
+        symbol = symbol_of(info.name, params, hints, jit_padding, point.lifting)
+        with_loops = None
+        if point.lifting and point.lifting.loops:
+            plainer = replace(point, lifting=point.lifting._replace(loops=()))
+            instead = _Draft(Kind.GENERAL, plainer, (name,), way)
+            [with_loops] = _on_rungs(info, instead, hints, optional_rungs)
+        yield Planned(
+            kind=kind,
+            source=info.source,
+            signature=Signature(symbol, params, jit_padding, point.lifting),
+            hints=hints,
+            layout=name,
+            position=ladder.position(point.specs, name, by_use),
+            point=point,
+            is_optional=is_optional or ladder.rung_named(name).optional,
+            instead=with_loops,
         )
-        position = ladder.position(point.specs, name, by_use)
-        yield Planned(kind, signature, (), name, position, order, point, source.candidate)
 
 
-def _with_hints(info: KernelInfo, variant: Planned, hints: Hints) -> Planned:
-    signature = variant.signature
-    symbol = symbol_of(info.name, signature.params, hints, signature.jit_padding, signature.lifting)
-    return replace(variant, signature=signature._replace(symbol=symbol), hints=hints)
-
-
-def _add(variants: dict[str, Planned], new: Planned) -> None:
+def add(variants: dict[str, Planned], new: Planned) -> None:
     """Variants that come out alike are built once, under the name of the better rung."""
     old = variants.setdefault(new.signature.symbol, new)
     if old is not new:
-        better = new if new.position < old.position else old
-        variants[new.signature.symbol] = replace(better, candidate=old.candidate and new.candidate)
+        better = min(old, new, key=lambda v: (v.position, v.layout != ladder.SEEN))
+        variants[new.signature.symbol] = replace(
+            better,
+            candidate=old.candidate and new.candidate,
+            is_optional=old.is_optional and new.is_optional,
+        )
+
+
+def without(variants: Mapping[str, Planned], failed: Set[str]) -> dict[str, Planned]:
+    """The variants but for some that do not compile. One whose shortened loops fail gives way to
+    the same variant with its loops."""
+    left = {symbol: v for symbol, v in variants.items() if symbol not in failed}
+    for variant in (v for symbol, v in variants.items() if symbol in failed):
+        if (other := variant.instead) and other.signature.symbol not in failed:
+            add(left, replace(other, order=variant.order, candidate=variant.candidate))
+    return prioritized(left)

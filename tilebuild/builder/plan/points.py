@@ -1,7 +1,7 @@
 """Checks a row against its kernel's parameters, and expands its axes."""
 
 from collections.abc import Iterator, Mapping, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from tilebuild.bundle.model import Annotation, Group, Scalar, leaves
 from tilebuild.spec.model import ArraySpec, Axis, Row, Spec
 from tilebuild.spec.parser import names
 from tilebuild.spec.place import Place
-from tilebuild.spec.rungs import LADDER, arrays_in, required
+from tilebuild.spec.rungs import LADDER, SEEN, arrays_in, required, rungs_for
 from tilebuild.spec.toml import toml_key
 
 
@@ -25,14 +25,12 @@ from tilebuild.spec.toml import toml_key
 class Point:
     """One value from each axis of a row."""
 
-    specs: tuple[Spec, ...]  # in the order of the kernel's parameters
+    specs: tuple[Spec, ...]  # the kernel's parameters in order, and then any closure's numbers
     hints: tuple[tuple[str, HintValue], ...]  # those that tile.toml sets
     runtime: frozenset[str]
     recorded: bool = False  # a program made this call, and the marks say what held for it
     lifting: Lifting | None = None  # of the constants that `generalize` made scalars
-
-    def unhinted(self) -> "Point":
-        return replace(self, hints=())
+    factory: str | None = field(default=None, compare=False)  # its arguments, for a message
 
 
 class Wanted(NamedTuple):
@@ -41,6 +39,12 @@ class Wanted(NamedTuple):
     point: Point
     layouts: tuple[str, ...] | None  # None for the default ladder
     candidate: bool
+
+    @property
+    def best_rung(self) -> str:
+        if self.point.recorded:
+            return SEEN
+        return rungs_for(self.point.specs, self.layouts or LADDER)[0]
 
 
 Calls = Mapping[Wanted, Set[str]]  # each with its archs
@@ -74,7 +78,8 @@ class CheckedRow:
         self.layouts = row.layouts or kernel.layouts  # None for the default ladder
 
     def archs(self, settings: Settings) -> list[str]:
-        return [arch for arch in settings.archs if self.row.archs is None or arch in self.row.archs]
+        built = settings.archs_for(self._kernel.info.name)
+        return [arch for arch in built if self.row.archs is None or arch in self.row.archs]
 
     def axes(self) -> dict[str, int]:
         """Each axis's length, by a name for messages."""
@@ -87,6 +92,7 @@ class CheckedRow:
         return RowSize(self.row.place, self.axes(), rungs, archs, self._kernel.generalize)
 
     def points(self) -> Iterator[Point]:
+        closure = tuple(self._kernel.info.closure.values()) * self._kernel.generalize
         parameters, runtime = self._kernel.info.parameters, frozenset(self.row.runtime)
         hints = [[(name, v) for v in axis.values] for name, axis in sorted(self.row.hints.items())]
         for dtypes in product(*(axis.values for axis in self.types.values())):
@@ -101,7 +107,8 @@ class CheckedRow:
                 self._check_aliases(specs)
                 recorded = any(self.row.recorded or array.marked() for array in arrays_in(specs))
                 for chosen in product(*hints):
-                    yield Point(specs, chosen, runtime, recorded)
+                    factory = self._kernel.info.name.arguments
+                    yield Point(specs + closure, chosen, runtime, recorded, factory=factory)
 
     def _fit(self, value: Spec, name: str, place: Place, types: Mapping[str, str]) -> Spec:
         """The value with real dtypes, and with what the parameter's annotation adds."""

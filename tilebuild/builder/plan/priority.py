@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from tilebuild.builder.frontend.messages import Source
 from tilebuild.builder.plan.points import Point
 from tilebuild.bundle.model import Array, Figures, Hints, Kind, Param, leaves
-from tilebuild.bundle.preference import preference
+from tilebuild.bundle.preference import preference, strength_of
 from tilebuild.cutile.model import Signature
 from tilebuild.spec import rungs as ladder
 
@@ -13,13 +14,16 @@ from tilebuild.spec import rungs as ladder
 @dataclass(frozen=True, slots=True)
 class Planned:
     kind: Kind
+    source: Source
     signature: Signature
     hints: Hints
     layout: str
     position: int  # on the ladder
-    order: int
     point: Point
-    candidate: bool  # it is left out if it does not compile
+    is_optional: bool  # no row depends on it, so it is left out if it does not compile
+    instead: "Planned | None"  # what then takes its place
+    candidate: bool = False  # of a search, so its row may be left out with it
+    order: int = 0
     priority: int = 0
     card: Figures = ()  # those that its code may depend on
 
@@ -35,7 +39,9 @@ def prioritized(variants: Mapping[str, Planned]) -> dict[str, Planned]:
         # A transposed rung goes behind the rungs of a row that lists those very axes.
         yields = _is_transposed(variant) and _axes(params) in listed
         position = ladder.YIELDED if yields else variant.position
-        return preference(position, params, jit_padding, lifting, variant.order)
+        first, *rest = preference(position, params, jit_padding, lifting, variant.order)
+        # Among the layouts of recorded calls, a better one counts for more than a kept constant.
+        return first, -strength_of(params) * (variant.layout == ladder.SEEN), *rest
 
     ranked = sorted(variants, key=lambda symbol: key(variants[symbol]))
     priorities = {symbol: priority for priority, symbol in enumerate(ranked)}

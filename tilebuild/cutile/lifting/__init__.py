@@ -7,7 +7,8 @@ The front end is run on one real call, just as the JIT would run it. But each li
   the host computes it at each launch, and passes it as a parameter.
 - A decision on a symbol, such as a branch, a check of range or the choice of a dtype, goes the way
   that it goes for the real call. It becomes a *condition*, which each launch tests.
-- Any other use of a symbol, such as a tile's shape, *keeps* the constants in it.
+- Any other use of a symbol, such as a tile's shape, needs its value, and that is a condition too.
+  A constant that the conditions leave only one value is *kept*.
 
 So for every call that meets the conditions, the JIT would take the same steps and write the same
 IR, but for the values of its constants. No value is sampled, and an unforeseen use is a kept one.

@@ -47,7 +47,8 @@ def is_like_release_0_2(
     wanted = [i for i, param in enumerate(params) if isinstance(param, Scalar) and param.lifted]
     ours, jits = (_unoptimized(kernel, given, target) for given in (params, real))
     scalars = lifted_in_ir(ours, kernels.parameters_of(kernel), params)
-    is_read = any(lift(kernel, real, wanted, target).kept.values())
+    trace = lift(kernel, real, wanted, target)
+    is_read = trace.read or any(trace.kept.values())
     return not is_read and not likeness.first_difference(ours, jits, scalars)
 
 
@@ -79,7 +80,8 @@ def _attempt(
         return f"the front end makes other code at {line} when it is not a constant"
     read = (positions_in(op.value.expression) for op in body.traverse() if holes.is_hole(op))
     used = frozenset[int]().union(*read)
-    return Trace(ranges, lifting, {}, used, flow.addressing(body), *loops.lengths_in(body))
+    found = used, flow.addressing(body), *loops.lengths_in(body), frozenset(tracer.path.read)
+    return Trace(ranges, lifting, {}, *found)
 
 
 def _unoptimized(

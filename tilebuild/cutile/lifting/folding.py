@@ -12,6 +12,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from types import CodeType
 from typing import Any
 
 import cuda.tile as ct
@@ -275,13 +276,35 @@ async def _call_builtin(own: Any, callee: Any, impl: Any, args: Any, *rest: Any)
 
 
 def _static_eval(readers: set[str], own: Any, expression: Any, inputs: Any) -> Any:
-    """The author's Python code gets symbols only if it is nothing but operators on numbers."""
-    code = expression.compiled_expr.__code__
+    """The author's Python code gets symbols only if it is nothing but arithmetic on numbers."""
+    code, space = expression.compiled_expr.__code__, expression.compiled_expr.__globals__
     steps = {step.opname for step in dis.get_instructions(code)}
-    if code.co_names or steps & {"IS_OP", "MAKE_FUNCTION"} or not all(map(_is_loose, inputs)):
+    closed = {name for name in _names_in(code) if is_symbol(space.get(name))}
+    is_plain = _only_computes(code, space) and not steps & {"IS_OP", "MAKE_FUNCTION"}
+    if not (is_plain and all(map(_is_loose, inputs))):
+        # The expression has its own copy of the kernel's globals and closure.
+        space |= {name: space[name].read() for name in sorted(closed)}
         return own(expression, inputs)
     readers.add("var2sym")
     try:
         return own(expression, inputs)
     finally:
         readers.discard("var2sym")
+
+
+def _only_computes(code: CodeType, space: dict[str, Any]) -> bool:
+    """Whether all that it names is a number, or a function that uses only a number's operators."""
+    for step in dis.get_instructions(code):
+        if step.opcode in dis.hasname and step.opname != "LOAD_GLOBAL" and step.argval != "cdiv":
+            return False
+        if step.opname == "LOAD_GLOBAL":
+            value = example_of(space.get(step.argval))
+            is_known = any(value is known for known in (range, min, max, abs, ct, ct.cdiv))
+            if not (is_known or type(value) in (bool, int, float)):
+                return False
+    return True
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(item) for item in code.co_consts if isinstance(item, CodeType))
+    return {*code.co_names}.union(*inner)

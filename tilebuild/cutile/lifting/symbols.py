@@ -33,6 +33,7 @@ class Path:
         self.args, self.explain = args, explain
         self.conditions: dict[Condition, None] = {}
         self.kept: dict[int, str] = {}  # the positions that cannot be lifted, and why
+        self.read: dict[int, str] = {}  # those in a value that the front end needed, and for what
 
     def argument(self, position: int) -> "Symbol":
         value = self.args[position]
@@ -41,6 +42,16 @@ class Path:
     def keep(self, expression: Expression, why: str) -> None:
         for position in positions_in(expression):
             self.kept.setdefault(position, why)
+
+    def fix(self, expression: Expression, value: int, why: str) -> None:
+        """The front end needs this very value, whichever constants it comes from."""
+        is_test = isinstance(value, bool)
+        fixed = (
+            _condition(expression, bool(value)) if is_test else Condition(expression, value, value)
+        )
+        self.conditions[fixed] = None
+        for position in positions_in(expression):
+            self.read.setdefault(position, why)
 
     def symbol(self, expression: Expression, example: Number) -> "Symbol | Number":
         """`example` is what the front end computes, and the host must get the very same."""
@@ -73,8 +84,12 @@ class Symbol:
         return type(self.example)
 
     def read(self, why: str = "") -> Number:
-        """Its value, for a use that no condition can describe."""
-        self.path.keep(self.expression, self.path.explain(why))
+        """Its value. The path then holds only for calls in which it has that value."""
+        # A condition bounds only integers.
+        if isinstance(self.example, float) or isinstance(self.expression, Argument):
+            self.path.keep(self.expression, self.path.explain(why))
+        else:
+            self.path.fix(self.expression, self.example, self.path.explain(why))
         return self.example
 
     def __bool__(self) -> bool:

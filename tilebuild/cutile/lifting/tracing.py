@@ -36,8 +36,8 @@ class Tracer:
         found, conditions = intervals.shortened(self.path.conditions, self.path.args, integers)
         ranges = dict.fromkeys(self._example, Lifted())
         for position, (low, high) in found.items():
-            if low == high:
-                self.path.keep(Argument(position, "int"), "")  # this path is for that value alone
+            if low == high:  # this path is for that value alone
+                self.path.keep(Argument(position, "int"), self.path.read.get(position, ""))
             # A scalar's own type checks the ends of int32.
             least, most = intervals.INT32
             ranges[position] = Lifted(None if low == least else low, None if high == most else high)

@@ -1,4 +1,4 @@
-"""With TILEBUILD_MISSES, each distinct call that missed or was slow goes to a file of this process.
+"""With TILEBUILD_MISSES, each new need that missed or was slow goes to a file of this process.
 
 It has a line of JSON for each, with a row of tile.toml: types, marks and constants, and no data.
 """
@@ -10,6 +10,7 @@ from contextlib import suppress
 from tilebuild.bundle.facts import Call
 from tilebuild.runtime.choice import Chooser
 from tilebuild.runtime.explain import suggestions
+from tilebuild.runtime.explain.needed import needed_by
 from tilebuild.runtime.kinds import remember
 from tilebuild.spec.writer import header, row_lines
 
@@ -21,8 +22,8 @@ _names: dict[int, str] = {}  # by process, so that a fork gets a file of its own
 
 
 def note(kernel: Chooser, call: Call, arch: str, what: str) -> bool:
-    """False if a call like it was noted before."""
-    key = kernel.name, arch, suggestions.likeness(kernel, call, arch)
+    """False if a call with its need was noted before."""
+    key = needed_by(kernel, call, arch)
     if key in _noted:
         return False
     remember(_noted, key, None)

@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from tilebuild.bundle.checks import checks_of_params, failures
-from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.facts import Call, ValueFacts
 from tilebuild.bundle.hints import DEFAULT_OPT_LEVEL, HintValue, hints_for
 from tilebuild.bundle.model import Kind, Scalar, arch_number
 from tilebuild.bundle.reader import Bundle
 from tilebuild.runtime.choice import Chooser
-from tilebuild.spec.model import Row, Spec, as_recorded, single, without_marks
+from tilebuild.spec.model import Row, as_recorded, single, without_marks
 from tilebuild.spec.observed import ObservedCall, observe
 from tilebuild.spec.rungs import LADDER, SEEN, on_rung, rungs_for
 from tilebuild.spec.toml import toml_value
@@ -22,18 +21,6 @@ def observed(kernel: Chooser, call: Call, arch: str) -> ObservedCall:
     for name in kernel.settable_hints() & kernel.hints.keys():
         hints.setdefault(name, DEFAULT_OPT_LEVEL if name == "opt_level" else None)
     return observe(call, kernel.parameters, hints)
-
-
-def likeness(kernel: Chooser, call: Call, arch: str) -> ObservedCall:
-    """Equal for calls that one new variant would serve."""
-    seen, entries = observed(kernel, call, arch), [entry for _, entry in kernel.shipped]
-    fixed = {kernel.names[i] for entry in entries for i in entry.selectors}
-
-    def is_lifted(name: str, spec: Spec) -> bool:
-        is_number = isinstance(spec, Constant) and spec.number() is not None
-        return bool(entries) and is_number and name not in fixed
-
-    return seen._replace(params=tuple(pair for pair in seen.params if not is_lifted(*pair)))
 
 
 def for_built_kernel(kernel: Chooser, call: Call, arch: str) -> list[str]:

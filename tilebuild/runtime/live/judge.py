@@ -13,6 +13,7 @@ def confirms(
 ) -> bool:
     """The front end runs once for each signature, which the kernels of one factory share.
     `classes` stands for the state of the call's enums and dataclasses."""
+    variant = variant.unbound or variant
     signature = Signature("judged", variant.params, variant.jit_padding, variant.lifting)
     key = signature, variant.hints, target, classes
     if key not in verdicts:

@@ -1,12 +1,12 @@
 """Matches `@ct.kernel` objects to bundles, and hands their misses to the JIT where that may be."""
 
-import os
 import sys
-from collections.abc import Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, cached_property
 from typing import Any, cast
 
 from tilebuild.bundle.constants import import_name, name_of
+from tilebuild.bundle.exclusion import is_excluded
 from tilebuild.bundle.facts import Call
 from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.identity import KernelId
@@ -17,7 +17,7 @@ from tilebuild.cutile import kernels as cutile
 from tilebuild.cutile.fingerprint import Fingerprint
 from tilebuild.cutile.model import Target
 from tilebuild.errors import BundleError, NoVariantError
-from tilebuild.runtime import _native, counts, dispatch, driver, packages, programs
+from tilebuild.runtime import _native, counts, dispatch, driver, observer, packages, programs
 from tilebuild.runtime.choice import Chooser, Shipped
 from tilebuild.runtime.dispatch import Binding, Choice, Dispatcher, warn_once
 from tilebuild.runtime.kinds import remember
@@ -103,20 +103,29 @@ class LiveDispatcher(Dispatcher):
     ) -> None:
         self._fingerprint, self.verdicts, self._problem = fingerprint, verdicts, ""
         self._bundles = list(dict.fromkeys(_bundles_for(cutile.function_of(kernel).__module__)))
-        parameters, origin = cutile.parameters_of(kernel), cutile.origin_of(kernel)
+        parameters, self._overridden = cutile.parameters_of(kernel), set[str]()
+        name = cache(lambda: self._named(kernel))
         shipped = [
-            Shipped(bundle, entry)
+            source
             for bundle in self._bundles
-            for entry in map(bundle.entry, _lookalikes(bundle, fingerprint, origin))
-            if [*entry.parameters.values()] == [*parameters.values()]
+            for source in _lookalikes(bundle, kernel, fingerprint, name)
+            if [*source.entry.parameters.values()] == [*parameters.values()]
         ]
         equal = [
             s.entry.name for s in shipped if s.listing.fingerprint == fingerprint.digest is not None
         ]
-        self._overridden: set[str] = set()
         self._to_the_jit: dict[str, None] = {}
-        super().__init__(equal[0] if equal else self._named(kernel), parameters, shipped, hints)
+        super().__init__(equal[0] if equal else name(), parameters, shipped, hints)
+        self.open_digest = None if self.name.arguments is None else fingerprint.open_digest
         self.may_judge = any(s.listing.function and not fingerprint.plain for s in shipped)
+
+    @cached_property
+    def generalizes(self) -> bool:
+        is_usual = any(bundle.manifest.generalizes for bundle in self._bundles)
+        return super().generalizes if self.shipped else is_usual
+
+    def is_excluded(self, arch: str) -> bool:
+        return any(is_excluded(b.manifest.excluded, self.name, arch) for b in self._bundles)
 
     def choose(
         self, call: Call, arch: str, any_hints: bool = False
@@ -165,7 +174,11 @@ class LiveDispatcher(Dispatcher):
 
         if malformed := misses.malformed_call(self, call):
             raise malformed
-        self.fall_back(self._explained(call, arch), call, arch)
+        if not self.is_excluded(arch):
+            self.fall_back(self._explained(call, arch), call, arch)
+        elif reason := no_jit():
+            why = f"{self.name} is not prebuilt for {arch}, since `exclude` in tile.toml names it."
+            raise self.report(NoVariantError(f"{reason} {why}"), call, arch)
 
     def fall_back(self, error: Exception, call: Call | None, arch: str) -> None:
         self.report(error, call, arch)
@@ -192,7 +205,7 @@ class LiveDispatcher(Dispatcher):
         launch = hooks.jit().launch
         if no_jit() and not packages.bundles_are_off():  # forbidden since then, so choose again
             self.table.clear()
-            launch = _native.launch
+            launch = _native.launch_unobserved
         else:
             counts.count("jit")
             self._note_again(stream, kernel, args)
@@ -204,23 +217,20 @@ class LiveDispatcher(Dispatcher):
 
         Constants that no variant fixes are not in the key, so different misses can share one.
         """
-        if packages.bundles_are_off() or not (
-            dispatch.listener or "TILEBUILD_MISSES" in os.environ
-        ):
+        if packages.bundles_are_off() or not dispatch.is_heard():
             return
         notes = self.parameters.values()
         constants = repr([arg for arg, note in zip(args, notes, strict=True) if note.constant])
-        if dispatch.listener or constants not in self._to_the_jit:
+        if observer.current or constants not in self._to_the_jit:
             remember(self._to_the_jit, constants, None)
             call = self.read(stream, kernel, args)
             arch = driver.device(call.device).arch
+            if self.is_excluded(arch):
+                return observer.current.excluded(self.name.definition) if observer.current else None
             if self.note_new(call, arch, "miss"):
                 self.report(self._explained(call, arch), call, arch)
-            if dispatch.listener:
-                from tilebuild.runtime.explain.suggestions import likeness
-                from tilebuild.runtime.outcomes import RanJit
-
-                dispatch.listener(RanJit(self.name, arch, likeness(self, call, arch)))
+            if observer.current:
+                observer.current.left(self.miss_key(call, arch))
 
     def _is_vouched_for(self, source: Shipped, call: Call) -> bool:
         listing, own = source.listing, self._fingerprint
@@ -252,9 +262,10 @@ class LiveDispatcher(Dispatcher):
         if hopeless := misses.unsupported(arch) or misses.unknown_hints(self):
             return hopeless
         # The other kernels of its factory were tried too, but they do not belong in the message.
-        own = [
+        alike = (
             s for s in self.shipped if s.entry.name == self.name or self._is_vouched_for(s, call)
-        ]
+        )
+        own = [*filter(_has_variants, alike)]
         refuted = any(source in own for source, _ in self.valid(call, arch))
         if own and not refuted:
             for source in own:
@@ -281,17 +292,37 @@ class LiveDispatcher(Dispatcher):
         return NoVariantError("\n".join(text))
 
 
-def _lookalikes(bundle: Bundle, fingerprint: Fingerprint, origin: KernelId) -> list[KernelId]:
+def _lookalikes(
+    bundle: Bundle, kernel: Any, fingerprint: Fingerprint, name: Callable[[], KernelId]
+) -> Iterator[Shipped]:
     """The bundle's kernels that might be the live one.
 
     Those are the ones with its fingerprint. Unless all are plain, which proves the match, those
     that were made from a function of the same name are added.
     """
     equal = bundle.by_fingerprint.get(fingerprint.digest, []) if fingerprint.digest else []
-    if equal and fingerprint.plain and all(bundle.kernels[name].plain for name in equal):
-        return equal
-    others = (name for name, listing in bundle.kernels.items() if listing.function == origin)
-    return list(dict.fromkeys([*equal, *others]))
+    yield from (Shipped(bundle, bundle.entry(found)) for found in equal)
+    if equal and fingerprint.plain and all(bundle.kernels[found].plain for found in equal):
+        return
+    origin, listings = cutile.origin_of(kernel), bundle.factories.items()
+    same = [found for found, x in listings if x.fingerprint == fingerprint.open_digest is not None]
+    factories = same or [found for found, listing in listings if listing.function == origin]
+    if not factories:
+        others = (found for found, listing in bundle.kernels.items() if listing.function == origin)
+        yield from (Shipped(bundle, bundle.entry(found)) for found in others if found not in equal)
+        return
+    from tilebuild.bundle.closures import BoundBundle
+
+    numbers = cutile.closure_numbers(cutile.function_of(kernel))
+    for factory in (found for found in factories if bundle.entry(found).closure == (*numbers,)):
+        digest = fingerprint.digest if same else None
+        own = BoundBundle(bundle, factory, name(), digest, [*numbers.values()])
+        yield Shipped(own, own.entry(name()))
+
+
+def _has_variants(source: Shipped) -> bool:
+    """A factory may have none for the numbers that this kernel closes over."""
+    return any(any(source.bundle.variants(source.entry, arch)) for arch in source.entry.shards)
 
 
 def _is_named(cls: type) -> bool:
@@ -317,4 +348,5 @@ def _bundles_for(module: str | None) -> Iterator[Bundle]:
 
 @cache
 def has_compiler() -> bool:
-    return jit.jit_compiler() is not None
+    with (observer.current or observer.Observer()).compiler_shown():
+        return jit.jit_compiler() is not None

@@ -9,7 +9,7 @@ from tilebuild.bundle.facts import Call, integers_among
 from tilebuild.bundle.model import Timing, Variant, ordered_pairs
 from tilebuild.cutile import hooks
 from tilebuild.errors import BundleError, NoVariantError
-from tilebuild.runtime import _native, dispatch, driver
+from tilebuild.runtime import _native, driver, observer
 from tilebuild.runtime.dispatch import Dispatcher
 from tilebuild.runtime.live import matching, timing, tuning
 from tilebuild.runtime.live.configs import text_of
@@ -77,7 +77,7 @@ def over_bundles(search: hooks.Search, times_anew: bool = False) -> Any:
         def launch(begin: Callable[[], None]) -> None:
             args = search.args_fn(candidate.config)
             begin()
-            _native.launch(search.stream, candidate.grid, candidate.call.kernel, args)
+            _native.launch_unobserved(search.stream, candidate.grid, candidate.call.kernel, args)
 
         if limit is not None and (
             taken := candidate.dispatcher.best(candidate.call, candidate.arch)
@@ -121,7 +121,7 @@ def over_bundles(search: hooks.Search, times_anew: bool = False) -> Any:
         timings = [found for c in shipped if (found := attempt(c.config, measure, c))]
     result = search.result(timings, failures)
     # Under `coverage`, thousands of searches would bury the report.
-    if not (search.options["quiet"] or recorded or dispatch.listener) and len(timings) > 1:
+    if not (search.options["quiet"] or recorded or observer.current) and len(timings) > 1:
         print(result)
     return result
 

@@ -84,8 +84,8 @@ static int read_keywords(PyObject *const *values, PyObject *names, bool *depende
     return 0;
 }
 
-static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *args, Py_ssize_t count,
-                        PyObject *keywords) {
+static PyObject *launch_unobserved(PyObject *Py_UNUSED(module), PyObject *const *args,
+                                   Py_ssize_t count, PyObject *keywords) {
     Word grid[3] = {1, 1, 1};
     bool dependent = false;
     if (count != 4 || !(PyTuple_CheckExact(args[3]) || PyTuple_Check(args[3])))
@@ -134,6 +134,33 @@ static PyObject *launch(PyObject *Py_UNUSED(module), PyObject *const *args, Py_s
     return result;
 }
 
+/* The stable ABI of Python 3.11 cannot pass a vector of arguments on as it is. */
+static PyObject *pass_on(PyObject *function, PyObject *const *args, Py_ssize_t count,
+                         PyObject *keywords) {
+    PyObject *positional = PyTuple_New(count), *named = keywords ? PyDict_New() : NULL;
+    bool failed = !positional || (keywords && !named);
+    for (Py_ssize_t i = 0; i < count && !failed; i++)
+        PyTuple_SetItem(positional, i, Py_NewRef(args[i]));
+    for (Py_ssize_t i = 0; !failed && keywords && i < PyTuple_Size(keywords); i++)
+        failed = PyDict_SetItem(named, PyTuple_GetItem(keywords, i), args[count + i]);
+    PyObject *result = failed ? NULL : PyObject_Call(function, positional, named);
+    Py_XDECREF(positional);
+    Py_XDECREF(named);
+    return result;
+}
+
+static PyObject *launch(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                        PyObject *keywords) {
+    if (g.observer) return pass_on(g.observer, args, count, keywords);
+    return launch_unobserved(module, args, count, keywords);
+}
+
+static PyObject *observe(PyObject *Py_UNUSED(module), PyObject *function) {
+    Py_XDECREF(g.observer);
+    g.observer = Py_NewRef(function);
+    Py_RETURN_NONE;
+}
+
 static PyObject *read_only(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *table, *stream, *arguments, *result = NULL;
     if (!PyArg_ParseTuple(args, "O!OO!", g.table_type, &table, &stream, &PyTuple_Type, &arguments))
@@ -173,6 +200,9 @@ static PyMethodDef functions[] = {
     {"launch", (PyCFunction)(void (*)(void))launch, METH_FASTCALL | METH_KEYWORDS,
      "launch($module, stream, grid, kernel, kernel_args, /, *, programmatic_dependent_launch=False)"
      "\n--\n\nQueue a prebuilt variant of `kernel` on `stream`, as cuda.tile.launch does."},
+    {"launch_unobserved", (PyCFunction)(void (*)(void))launch_unobserved,
+     METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"observe", observe, METH_O, NULL},
     {"read", read_only, METH_VARARGS, NULL},
     {"holds", holds, METH_O, NULL},
     {"launch_counts", launch_counts, METH_O, NULL},

@@ -172,6 +172,7 @@ typedef struct {
 typedef struct {
     STRINGS(DECLARE)
     PyObject *hooks, *table_type;
+    PyObject *observer; /* if there is one, `launch` only calls it */
     Kinds arguments, streams;
     unsigned long long launches[2]; /* by `is_slow`; the GIL guards them */
 } Globals;

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilebuild.record.comparing.copies import Original
+from tilebuild.comparing.copies import Original
 from tilebuild.runtime import driver
 
 EQUAL, ROUNDING, DIFFERENT, NOT_COMPARED = "equal", "within rounding", "different", "not compared"

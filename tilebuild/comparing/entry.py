@@ -1,7 +1,6 @@
 """Runs each new kind of launch under the JIT too, on copies, before it runs on the real arrays."""
 
 import os
-import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -13,63 +12,66 @@ import numpy as np
 
 from tilebuild.bundle.facts import Call
 from tilebuild.bundle.model import Variant
+from tilebuild.comparing import verdicts
+from tilebuild.comparing.copies import Arguments, Copy
+from tilebuild.comparing.events import Compared
+from tilebuild.comparing.verdicts import DIFFERENT, NOT_COMPARED, Result, downloaded
 from tilebuild.cutile import hooks
 from tilebuild.cutile import kernels as cutile
 from tilebuild.cutile.model import Rejected, Signature, Target
 from tilebuild.errors import DriverError, Error
-from tilebuild.imports import after_import
-from tilebuild.record import hiding, loaded
-from tilebuild.record.comparing import verdicts
-from tilebuild.record.comparing.copies import Arguments, Copy
-from tilebuild.record.comparing.verdicts import DIFFERENT, NOT_COMPARED, Result, downloaded
-from tilebuild.record.events import Compared, Event, Swept
+from tilebuild.gate import hiding
+from tilebuild.gate.observer import Gate
 from tilebuild.runtime import _native, driver, entry
 from tilebuild.runtime.choice import Shipped
 from tilebuild.runtime.explain import suggestions
 from tilebuild.runtime.live import timing
 from tilebuild.spec.writer import row_lines
+from tilebuild.sweeping import runs
+from tilebuild.sweeping.favourites import favourites
 from tilebuild.sweeping.space import Space
+from tilebuild.watching.events import Log
+from tilebuild.watching.installed import factory_arguments, installed_kernel
+from tilebuild.watching.sweeps import watched_sweep
 
 _MOST_BYTES = 4 << 30  # of one launch's arrays, which are also held three times on the host
 _POINTS = 64
 _ROUNDS = 3
+_NEW = "a new variant"
 
 Launch = Callable[..., None]
 
 
-class Comparer:
-    def __init__(self, log: Callable[[Event], None]) -> None:
-        self._log, self._lock = log, threading.Lock()
+class Comparer(Gate):
+    def __init__(self, log: Log, package: str) -> None:
+        super().__init__(log, package)
+        self._lock = threading.Lock()
         self._seen: set[object] = set()
-        self._is_sweeping, self._count = False, 0
+        self._count = 0
 
-    def install(self) -> None:
-        vars(sys.modules["tilebuild"])["launch"] = self.launch
-        after_import("cuda.tile", lambda: hooks.set_public(self.launch))
-
-    def sweep(self, space: Space, literals: set[int]) -> None:
+    def sweep(self, space: Space) -> None:
         """A spread, the likely points, and random ones for as long as they reach new variants. Each
         variant is compared only where it is first reached."""
-        self._is_sweeping, idle = True, 0
         space.status = lambda: f", {self._count:,} launches compared"
-        try:
-            first = dict.fromkeys([*space.spread(_POINTS), *space.likely(Random(0), literals)])
+        with watched_sweep(space, self.log, must_launch=True) as sweep:
+            run, calm = sweep.runs.run, 0
+            first = dict.fromkeys(space.spread(_POINTS))
             for point in first:
-                space.run(point)
+                run(point)
+            literals, rng = sweep.runs.literals, Random(0)
+            for point in *space.likely(rng, literals.numbers), *favourites(space, literals, rng):
+                first[point] = None if point in first else run(point)
             others = space.whole() if space.size <= 4 * _POINTS else space.drawn(0)
-            for point in (point for point in others if point not in first):
-                before = self._count
-                space.run(point)
-                if (idle := idle + 1 if self._count == before else 0) == _POINTS:
+            for point in sweep.runs.sample((p for p in others if p not in first), _POINTS):
+                found = run(point)
+                if (calm := 0 if (None, _NEW) in found else calm + bool(found)) == _POINTS:
                     break
-        finally:
-            self._is_sweeping = False
-            self._log(Swept(f"{space.name}: {space.runs:,} points", space.failure()))
+            sweep.claim = f"{space.runs:,} points"
 
     def launch(self, stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
         with self._lock:
             self._compare_if_new(stream, grid, kernel, args)
-        _native.launch(stream, grid, kernel, args, **options)
+        super().launch(stream, grid, kernel, args, **options)
 
     def _compare_if_new(self, stream: Any, grid: Any, kernel: Any, args: Any) -> None:
         try:
@@ -86,7 +88,7 @@ class Comparer:
         with driver.context(call.device, handle):
             is_capturing = bool(driver.call("cuStreamIsCapturing", handle))
             key = variant.symbol, text, is_capturing
-            if (variant.symbol if self._is_sweeping else key) in self._seen:
+            if (variant.symbol if runs.is_running() else key) in self._seen:
                 return
             self._seen |= {key, *[variant.symbol] * (not is_capturing)}
             live = kernel if cutile.is_kernel(kernel) else _live_kernel(source, variant)
@@ -101,13 +103,14 @@ class Comparer:
                 target = Target(arch, source.bundle.manifest.toolchain["bytecode"])
                 may_round = partial(_may_round, live, variant, target)
                 ours, jits = (
-                    partial(_native.launch, handle, grid, kernel),
+                    partial(_native.launch_unobserved, handle, grid, kernel),
                     partial(_jit, handle, grid, live),
                 )
                 verdict, detail, ratio = _compared(arguments, ours, jits, may_round, call, handle)
         self._count += 1
+        runs.note(None, "", _NEW)
         found = verdict, f"{text}, on the grid {grid}", detail, ratio
-        self._log(Compared(source.entry.name, variant.symbol, *found, os.urandom(8)))
+        self.log(Compared(source.entry.name, variant.symbol, *found, os.urandom(8)))
 
 
 def _compared(
@@ -180,11 +183,9 @@ def _jit(stream: int, grid: Any, kernel: Any, args: Any) -> None:
 
 
 def _live_kernel(source: Shipped, variant: Variant) -> Any:
-    from tilebuild.record.listing import installed_kernel
-
     name = source.entry.name
     try:
-        found = installed_kernel(name.definition, loaded.factory_arguments(name))
+        found = installed_kernel(name.definition, factory_arguments(name))
     except (Error, ImportError):
         return None
     return found.replace_hints(

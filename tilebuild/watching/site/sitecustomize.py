@@ -19,7 +19,7 @@ def _start() -> None:
     if importlib.util.find_spec("tilebuild") is None:  # the command has its own environment
         sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(here))))
     try:
-        from tilebuild.record import child
+        from tilebuild.watching import child
     except ImportError as error:
         sys.exit(f"tilebuild: {sys.executable} has another version of tilebuild ({error})")
 

@@ -5,14 +5,11 @@ import os
 import re
 import shlex
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import wraps
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
-
-from tilebuild.imports import after_import
 
 _PROGRAM = "tileiras"
 _PACKAGES = re.compile(r"nvidia.(cuda.tileiras|cuda.nvcc|nvvm)\b", re.IGNORECASE)
@@ -66,23 +63,6 @@ def install() -> None:
     for abilities in os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks:
         abilities.add(stat)
     PathFinder.find_distributions = staticmethod(distributions)  # type: ignore[method-assign]
-    after_import("cuda.tile", _show_to_the_jit)
-
-
-def _show_to_the_jit() -> None:
-    """cuda-tile remembers where it has once found the compiler."""
-    from tilebuild.runtime.live import matching
-
-    matching.has_compiler = _shown(matching.has_compiler)
-
-
-def _shown(function: Callable[..., Any]) -> Any:
-    @wraps(function)
-    def call(*args: Any, **keywords: Any) -> Any:
-        with showing():
-            return function(*args, **keywords)
-
-    return call
 
 
 @contextmanager

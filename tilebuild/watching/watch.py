@@ -5,39 +5,40 @@ import pickle
 import signal
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 from tilebuild.errors import ConfigError
-from tilebuild.record import events, hiding
-from tilebuild.record.events import Event, Notice, ReadUnknown
-from tilebuild.record.orders import VARIABLE, Checking, Orders
+from tilebuild.watching import pipe
+from tilebuild.watching.events import Event, Notice, ReadUnknown
+from tilebuild.watching.orders import VARIABLE, Orders
 
 _MOST_LINES = 5
 
 
 def watch(
-    command: Sequence[str],
-    orders: Orders,
-    environment: Mapping[str, str] | None = None,
-    stdout: int | None = None,
+    command: Sequence[str], orders: Orders, stdout: int | None = None
 ) -> tuple[int, list[Event]]:
     """The command's exit status, as a shell would give it, and the events that it logged."""
     path = filter(None, (str(Path(__file__).with_name("site")), os.environ.get("PYTHONPATH")))
     with tempfile.TemporaryDirectory(prefix="tilebuild-", ignore_cleanup_errors=True) as folder:
-        os.mkfifo(pipe := os.path.join(folder, "events"))
+        os.mkfifo(fifo := os.path.join(folder, "events"))
         Path(folder, "orders").write_bytes(pickle.dumps(orders))
         added = {VARIABLE: folder, "PYTHONPATH": os.pathsep.join(path)}
-        added |= hiding.environment(folder) if isinstance(orders.job, Checking) else {}
-        with open(pipe, "r+b", buffering=0) as ends, ThreadPoolExecutor(1) as pool:
-            received = pool.submit(dict.fromkeys, events.receive(ends.fileno()))
+        added |= orders.job.environment(folder)
+        with open(fifo, "r+b", buffering=0) as ends, ThreadPoolExecutor(1) as pool:
+            received = pool.submit(_distinct, pipe.receive(ends.fileno()))
             try:
-                status = _run(command, {**os.environ, **added, **(environment or {})}, stdout)
+                status = _run(command, {**os.environ, **added}, stdout)
             finally:
-                events.finish(ends.fileno())
-    return 128 - status if status < 0 else status, list(received.result())
+                pipe.finish(ends.fileno())
+    return 128 - status if status < 0 else status, received.result()
+
+
+def _distinct(events: Iterable[Event]) -> list[Event]:
+    return [event for _, event in dict.fromkeys((type(event), event) for event in events)]
 
 
 @contextmanager

@@ -7,9 +7,11 @@ from typing import Any
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Kind
 from tilebuild.bundle.reader import Bundle
-from tilebuild.record.events import Counts, Event, Narrowed, Swept, Tally, miss_key
-from tilebuild.runtime.outcomes import Chosen, Missed
+from tilebuild.gate.events import Narrowed, Tally
+from tilebuild.runtime.observer import Chosen, Missed
 from tilebuild.spec.writer import variant_text
+from tilebuild.watching.events import Counts, Event
+from tilebuild.watching.sweeps import sweeps_in
 
 
 def coverage(bundle: Bundle, events: Sequence[Event]) -> dict[str, Any]:
@@ -21,7 +23,8 @@ def coverage(bundle: Bundle, events: Sequence[Event]) -> dict[str, Any]:
     archs = [arch for arch in bundle.archs if arch in ran]
     report: dict[str, Any] = {"package": bundle.package, "archs": archs}
     report |= {"hits": [], "slow": [], "unused": []}
-    for entry in map(bundle.entry, bundle.kernels):
+    shown = set[tuple[str, str]]()  # the kernels of a factory may share a variant
+    for entry in map(bundle.entry, [*bundle.kernels, *bundle.factories]):
         for arch in archs or bundle.archs:
             variants = sorted(bundle.variants(entry, arch), key=lambda v: (v.order, v.priority))
             # A general variant stands for no row. It goes with those that keep the same constants.
@@ -34,8 +37,10 @@ def coverage(bundle: Bundle, events: Sequence[Event]) -> dict[str, Any]:
             }
             rows_used = {row for symbol, row in rows.items() if (arch, symbol) in used}
             for variant in variants:
-                key = arch, variant.symbol
-                text = variant_text(entry.parameters, variant)
+                if (key := (arch, variant.symbol)) in shown:
+                    continue
+                shown.add(key)
+                text = variant_text([*entry.parameters, *entry.closure], variant)
                 item = {
                     "kernel": entry.name,
                     "arch": arch,
@@ -51,7 +56,7 @@ def coverage(bundle: Bundle, events: Sequence[Event]) -> dict[str, Any]:
                     report["unused"].append({**item, "row_used": rows[variant.symbol] in rows_used})
     report |= _counts(events)
     reached = {event.kernel for event in events if isinstance(event, Chosen | Missed)}
-    if any(event.is_sample for event in events if isinstance(event, Swept)):
+    if any(sweep.is_sample for sweep in sweeps_in(events)):
         definitions = {name.definition for name in map(KernelId, reached)}
         for item in report["unused"]:  # other points may need the row
             item["row_used"] |= item["kernel"].definition in definitions
@@ -67,15 +72,15 @@ def _counts(events: Sequence[Event]) -> dict[str, Any]:
     tallies = [event for event in events if isinstance(event, Tally)]
     counts = sum((Counter(dict(tally.misses)) for tally in tallies), Counter[object]())
     points = {event.miss: event.point for event in events if isinstance(event, Narrowed)}
-    misses = {miss_key(event): event for event in events[::-1] if isinstance(event, Missed)}
+    misses = {event.key: event for event in events[::-1] if isinstance(event, Missed)}
     seconds, kernel = max((tally.stall for tally in tallies), default=(0.0, ""))
     return {
         "launches": Counts(*map(sum, zip(*(t.launches for t in tallies), strict=True)))._asdict(),
         "longest_stall": {"seconds": seconds, "kernel": kernel} if kernel else None,
+        "excluded": sum((Counter(dict(tally.excluded)) for tally in tallies), Counter[str]()),
         "sweeps": [
             {"summary": e.summary, "failure": e.failure, "points": (e.points or Counts())._asdict()}
-            for e in events
-            if isinstance(e, Swept)
+            for e in sweeps_in(events)
         ],
         "misses": [
             {"kernel": m.kernel, "why": m.why, "count": counts[key] or 1, "point": points.get(key)}

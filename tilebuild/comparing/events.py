@@ -1,0 +1,15 @@
+"""What a process tells `compare`."""
+
+from typing import NamedTuple
+
+from tilebuild.bundle.identity import KernelId
+
+
+class Compared(NamedTuple):
+    kernel: KernelId
+    symbol: str
+    verdict: str  # equal, within rounding, different or not compared
+    call: str
+    detail: str = ""
+    ratio: float | None = None  # of our kernel's time to the JIT's
+    serial: bytes = b""

@@ -1,0 +1,1 @@
+"""`coverage`: runs a command against a bundle, and counts what was served."""

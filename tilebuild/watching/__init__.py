@@ -1,0 +1,1 @@
+"""Runs a command, and does a job inside each of its Python processes."""
