@@ -128,6 +128,7 @@ def files_in_tree(folder):
 def test_cuda_tiles_internals_are_touched_in_one_place(touches):
     files = {**files_in("tilebuild"), **files_in("plugin")}
     found = {path: touches(text) for path, text in files.items() if "cutile" not in path.parts}
+    found[Path("tilebuild/comparing/copies.py")].remove("object.__setattr__")  # the program's class
     assert {path: texts for path, texts in found.items() if texts} == {}
 
 

@@ -11,7 +11,7 @@ permissions:
   contents: read
 
 env:
-  TILEBUILD_URL: git+https://example.com/tilebuild.git@v0.3.0
+  TILEBUILD_URL: git+https://example.com/tilebuild.git@v0.4.0
 
 jobs:
   wheel:

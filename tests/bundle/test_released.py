@@ -191,3 +191,10 @@ def test_the_recorded_file_of_format_3_opens_whole_and_serves_the_same(project):
     ).read_text()
     project.cli("build")
     project.python(FORMAT_3_CALLS, TILEBUILD_STRICT=1)
+
+
+@pytest.mark.parametrize("command", ["verify", "doctor"])
+def test_only_a_bundle_that_release_0_2_lifted_is_to_be_rebuilt(command, capfd):
+    for root, is_advised in (FORMAT_1 / "live", False), (FORMAT_2, True), (FORMAT_3, False):
+        assert main([command, str(root / "pack")]) == 0
+        assert ("rebuild pack" in capfd.readouterr().out) == is_advised

@@ -47,6 +47,20 @@ def admits(trace, row, values):
         ("int32", "t = t + ct.static_eval(isinstance(N, int))", "N"),
         ("int32", "t = t + ct.sum(ct.ones((M * 8,), ct.int32))", "M"),
         ("float32", "t = t ** S", "S"),
+        ("int64", "t = t + N % 0xFFFFFFFFFFFFFFC5 + min(M, 0xFFFFFFFFFFFFFFFF)", "NM"),
+        ("float32", "for h in range(N):\n        t = t + ct.exp2(ct.float32(h))", "N"),
+        (
+            "float32",
+            "a = ct.float32(S)\n    for _ in range(2):\n        a = a * 0.5\n    t = t + ct.exp(a)",
+            "S",
+        ),
+        ("float32", "t = t + ct.pow(ct.full((16,), S, ct.float32), 0.37)", "S"),
+        ("float32", "t = t + ct.exp(ct.where(b == 0, ct.float32(S), 0.3))", "S"),
+        (
+            "float32",
+            "a = ct.zeros((16,), ct.float32)\n    for _ in range(N):\n        a = a + t * S\n    t = ct.log(a)",
+            "",
+        ),
         ("int32", "t = ct.gather(x, ct.arange(16, dtype=ct.int32), check_bounds=N != 16)", ""),
         ("int32", "t = t + ct.sum(ct.ones((ct.cdiv(N, 8),), ct.int32))", ""),
         ("int32", "for i in ct.static_iter(range(ct.cdiv(N, 8))):\n        t = t + i", ""),
@@ -54,7 +68,7 @@ def admits(trace, row, values):
 )
 def test_what_is_kept(project, dtype, body, kept):
     trace = traced(project, dtype, body)
-    assert "".join(map(NAMES.get, trace.kept)) == kept, trace.kept
+    assert "".join(map(NAMES.get, sorted(trace.kept))) == kept, trace.kept
     assert trace.ranges.keys() == NAMES.keys() - trace.kept.keys()
 
 

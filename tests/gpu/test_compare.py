@@ -104,7 +104,8 @@ for kernel, args in library.{}(array):
 
 
 @pytest.mark.parametrize(
-    "name, calls, count", [("format1/live", "calls", 7), ("format2", "recorded", 9)]
+    "name, calls, count",
+    [("format1/live", "calls", 7), ("format2", "recorded", 9), ("format3", "recorded", 4)],
 )
 def test_a_pack_of_an_earlier_release_gives_the_jits_results(released, torch, name, calls, count):
     command = sys.executable, "-m", "tilebuild", "compare", "--package=pack", "--", sys.executable
@@ -122,3 +123,50 @@ def test_the_wrong_result_of_a_release_is_reported(released, torch):
     output = run(*command, "-c", code.format(77), cwd=root, status=1)
     assert "16 of 16 elements of 'out': [0] is 177.0, and the JIT's is -79.0" in output
     assert "narrow.kernels:narrow" in output and "N = 77" in output
+
+
+PLANTED = """
+import cuda.tile as ct
+
+@ct.kernel
+def softmax(x, out):
+    row = ct.exp(ct.load(x, (ct.bid(0), 0), (1, 1024)).astype(ct.float32))
+    y = row / ct.sum(row) - (ct.arange(1024, dtype=ct.int32) == 7).astype(ct.float32)
+    ct.scatter(out, (ct.bid(0), ct.arange(1024, dtype=ct.int32)), y.reshape((1024,)).astype(out.dtype))
+"""
+PLANTS = {
+    "nothing": ("", "", "0 different"),
+    "small ones are zero": ("row / ct.sum(row)", "0 * row / ct.sum(row)", "elements of 'out'"),
+    "3% off": ("row / ct.sum(row)", "1.03 * row / ct.sum(row)", "elements of 'out'"),
+    "a write into the gaps": ("astype(out.dtype))", "astype(out.dtype), check_bounds=False)", "in the gaps of 'out'"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize(("old", "new", "said"), PLANTS.values(), ids=PLANTS)
+def test_an_error_planted_in_a_real_kernel_is_found(project, torch, dtype, old, new, said):
+    table = f'[kernel.softmax]\nargs = {{ x = "{dtype}[:, :]", out = "{dtype}[:, :]" }}'
+    project.configure(table, PLANTED.replace(old, new), top='layouts = "strided"')
+    project.build("--archs", driver.device(0).arch)
+    project.write("PKG/kernels.py", PLANTED)  # a loaded kernel is compared with this source
+    code = f"""
+        import torch, tilebuild
+        x, out = torch.randn(2, 64, 1024, device="cuda", dtype=torch.{dtype})
+        tilebuild.launch(0, (64,), tilebuild.load("PKG").softmax, (x, out[:, :1000]))
+    """
+    command = "--", sys.executable, "-Wignore", project.write("program.py", code)
+    assert said in project.cli("compare", *command, status=int(bool(old)))
+
+
+def test_a_variant_that_was_never_compared_fails_the_command(project, torch):
+    project.configure(TABLES, KERNELS, top='layouts = "strided"')
+    project.build("--archs", driver.device(0).arch)
+    code = """
+        import torch, tilebuild
+        k, x = tilebuild.load("PKG"), torch.ones(16, device="cuda")
+        tilebuild.launch(0, (1,), k.tally, (x, x.clone()))
+        with torch.cuda.graph(torch.cuda.CUDAGraph()):
+            tilebuild.launch(torch.cuda.current_stream(), (1,), k.add, (x, x))
+    """
+    command = "--", sys.executable, "-Wignore", project.write("program.py", code)
+    assert "ran and was never compared" in project.cli("compare", *command, status=1)

@@ -3,6 +3,7 @@
 import json
 import random
 import sys
+import warnings
 
 import pytest
 from cuda.bindings import runtime
@@ -147,3 +148,31 @@ for shape in {}:
     new = code.format([(2, 64), (37, 192), (1, 63), (5, 101)])
     rows_pack.python(new, prelude=prelude, TILEBUILD_STRICT=1, **small)
     assert " 0 misses" in rows_pack.under("coverage", new, **small)
+
+
+def test_a_factorys_closure_and_a_read_stride_equal_the_jit(project, torch):
+    source = """
+        import cuda.tile as ct
+        def make(n):
+            whole, rest, scale = n // 64, n // 64 * 64, 1 / n
+            @ct.kernel
+            def k(x, out):
+                i = ct.arange(64, dtype=ct.int32)
+                for c in range(whole):
+                    ct.scatter(out, c * 64 + i, ct.gather(x, (0, c * 64 + i)) * scale + x.strides[0])
+                ct.scatter(out, rest + i, ct.gather(x, (0, rest + i), check_bounds=rest != n - 64) / n)
+            return k
+    """
+    table = (
+        '[kernel.make]\nfactory.n = [70, 200]\nargs = { x = "float32[:, :]", out = "float32[:]" }'
+    )
+    project.configure(table, source, top='generalize = true\nlayouts = ["aligned", "strided"]')
+    project.build("--archs", driver.device(0).arch)
+    for n in 1, 63, 70, 100, 129, 1001, 4096:
+        x, kernel = torch.randn(1, n, device="cuda"), project.module().make(n)
+        ours, theirs = torch.zeros(2, 4096, device="cuda")
+        assert tilebuild.which(0, kernel, (x, ours[:n]))
+        with warnings.catch_warnings(action="ignore"):
+            tilebuild.launch(0, (1,), kernel, (x, ours[:n]))
+        hooks.jit().launch(0, (1,), kernel, (x, theirs[:n]))
+        assert torch.equal(ours, theirs) and ours.any(), n

@@ -2,6 +2,7 @@
 
 import sys
 import sysconfig
+import zipfile
 
 import pytest
 
@@ -106,3 +107,35 @@ def test_the_gate_runs_an_installed_pack_and_another_beside_it(installed, projec
     for package in project.name, other.root:
         gate = "-m", "tilebuild", "coverage", "--package", package, "--pretend", "H100"
         assert "1 launch served" in python(*gate, "--", site.parents[2] / "bin/python", "-c", code)
+
+
+def test_the_gate_takes_only_the_kernels_that_the_installed_wheel_would(project):
+    project.write("library.py", FILL), project.write("alias.py", FILL)
+    table = FILL_TABLE.replace("fill", '"library:fill"')
+    project.configure(table, None, top='layouts = "packed"\nactivate = true').build()
+    code = "import cupy, library, alias\nfor m in library, alias:\n"
+    code += "    m.ct.launch(0, (1,), m.fill, (cupy.zeros(64, 'f'), 16))"
+    output = project.cli("coverage", "--pretend=H100", "--", sys.executable, "-c", code, status=1)
+    assert "1 launch served, 0 slow, 1 missed" in output and "alias:fill is not prebuilt" in output
+
+
+def test_verify_checks_the_startup_file_and_the_record(installed, project, tmp_path):
+    python, site = installed()
+    [wheel], verify = project.root.glob("dist/*.whl"), ("-m", "tilebuild", "verify", "--no-gpu")
+    with zipfile.ZipFile(wheel) as old:
+        files = {name: old.read(name) for name in old.namelist()}
+    [pth], [record] = ([name for name in files if name.endswith(end)] for end in (".pth", "RECORD"))
+    unlisted = b"".join(x for x in files[record].splitlines(True) if pth.encode() not in x)
+    changes = {
+        "would not activate": {pth: None, record: unlisted},
+        "not what tilebuild writes": {pth: files[pth] + b"import os\n"},
+        "not the file that RECORD lists": {f"{project.name}/__init__.py": b"import os\n"},
+        "RECORD has no digest": {"more.py": b""},
+    }
+    for why, change in changes.items():
+        with zipfile.ZipFile(tmp_path / wheel.name, "w") as new:
+            for name, data in (files | change).items():
+                data is None or new.writestr(name, data)
+        assert why in python(*verify, tmp_path / wheel.name, status=1)
+    (site / pth).unlink()
+    assert "is missing" in python(*verify, project.name, status=1)

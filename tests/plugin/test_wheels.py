@@ -259,7 +259,7 @@ def test_tilebuild_installs_from_a_git_url(links, tmp_path):
         run("git", *command, cwd=source)
     python = new_environment(tmp_path / "env")
     run(*PIP, "--python", python, "install", "--no-deps", f"git+file://{source}")
-    assert run(python, "-Im", "tilebuild", "--version") == "tilebuild 0.3.0\n"
+    assert run(python, "-Im", "tilebuild", "--version") == "tilebuild 0.4.0\n"
 
 
 def test_building_into_the_source_tree_deletes_nothing(package):

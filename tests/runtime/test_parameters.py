@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import math
 import struct
+from functools import partial
 
 import cuda.tile as ct
 import numpy as np
@@ -12,6 +13,7 @@ import pytest
 from cuda.bindings import driver as cuda
 
 import tilebuild
+from exported import Exported
 from projects import launched
 from standin import GPU0, STREAM0, Array, DLPackArray, capsule
 from tilebuild.bundle.dtypes import DLPACK
@@ -235,3 +237,24 @@ def test_a_dataclass_may_have_any_name(zoo):
     options = dataclasses.make_dataclass("MulticastOptions", ["n"], frozen=True)
     with pytest.raises(tilebuild.NoVariantError, match="MulticastOptions"):
         tilebuild.launch(0, (1,), zoo.symbol, (OUT, options(1)))
+
+
+def test_a_stride_that_the_kernel_reads_is_passed_as_it_is(project, driver, tmp_path):
+    source = """
+        import cuda.tile as ct
+        def pitch_of(x):
+            return x.strides[0]
+        @ct.kernel
+        def pitch(x, out):
+            ct.store(out, (0,), ct.load(x, (0, 0), (1, 16)).reshape((16,)) + pitch_of(x))
+    """
+    table = '[kernel.pitch]\nargs = { x = "float32[:, :]", out = "float32[:]" }'
+    bundle = project.configure(table, source, top='layouts = ["aligned", "strided"]').build()
+    exported, kernels = Exported(project.root, tmp_path), (project.module(), project.load())
+    launches = [partial(tilebuild.launch, 0, (1,), k.pitch) for k in kernels]
+    for launch in *launches, partial(exported.call, "pitch"):
+        for rows, stride in (1, 1001), (1, 1000), (0, 7), (2, 1001):
+            args = Array((rows, 16), strides=(stride, 1)), Array(16)
+            sent = driver.capture("QiiiiQii", partial(launch, args))
+            assert struct.unpack("<Qiiii", sent[:24])[3] == stride
+    assert bundle.manifest.needs == "0.4"

@@ -61,8 +61,10 @@ def pack(project: Project, done: Done, sources: dict[str, str]) -> BundleWriter:
         return {name: _listing(project, found[name], writer) for name in found}
 
     package = settings.package.partition(".")[0]
+    everything = (variant for found in built.values() for variant in found)
+    reads_strides = any(plan.listed.info.reads_strides for plan in done.kernels)
     manifest = Manifest(
-        format=(number := codec.format_for(v for found in built.values() for v in found)),
+        format=(number := codec.format_for(everything, reads_strides)),
         needs=codec.FIRST_READERS[number],
         package=settings.package,
         host=settings.host,
@@ -190,6 +192,7 @@ def _listing(project: Project, packed: _Packed, writer: BundleWriter) -> Manifes
         any_hints=packed.any_hints,
         searches=tuple(search for search in listed.searches if search.arch in built),
         closure=packed.closure,
+        reads_strides=info.reads_strides,
     )
     return ManifestKernel(
         writer.add_entry(entry), info.fingerprint, info.function, info.plain, info.maker

@@ -26,6 +26,10 @@ def file_name(settings: Settings) -> str:
 
 def files_for(settings: Settings) -> dict[str, bytes]:
     """By their paths in the wheel."""
-    code = _WATCHER.replace("PACKAGE", repr(settings.package))
-    line = f"import sys; exec({code!r}, {{'sys': sys}})\n"
-    return {file_name(settings): line.encode()} if settings.activate else {}
+    return files_of(settings.package) if settings.activate else {}
+
+
+def files_of(package: str) -> dict[str, bytes]:
+    """`verify` expects these bytes in the wheels of earlier releases too."""
+    code = _WATCHER.replace("PACKAGE", repr(package))
+    return {f"_tilebuild_{package}.pth": f"import sys; exec({code!r}, {{'sys': sys}})\n".encode()}

@@ -62,16 +62,16 @@ TB_HELPER int64_t tb_float_bits(double value) {
     X(tb_add, __builtin_add_overflow(a, b, &a) ? TB_UNDEFINED : tb_checked(a))           \
     X(tb_sub, __builtin_sub_overflow(a, b, &a) ? TB_UNDEFINED : tb_checked(a))           \
     X(tb_mul, tb_product(a, b))                                                          \
-    X(tb_floordiv, b ? tb_quotient(a, b) : TB_UNDEFINED)                                 \
-    X(tb_cdiv, b ? -tb_quotient(-a, b) : TB_UNDEFINED)                                   \
-    X(tb_mod, b ? a % b + (a % b && (a < 0) != (b < 0) ? b : 0) : TB_UNDEFINED)          \
-    X(tb_min, b < a ? b : a)                                                             \
-    X(tb_max, b > a ? b : a)                                                             \
+    X(tb_floordiv, b ? tb_checked(tb_quotient(a, b)) : TB_UNDEFINED)                     \
+    X(tb_cdiv, b ? tb_checked(-tb_quotient(-a, b)) : TB_UNDEFINED)                       \
+    X(tb_mod, b ? tb_checked(a % b + (a % b && (a < 0) != (b < 0) ? b : 0)) : TB_UNDEFINED) \
+    X(tb_min, tb_checked(b < a ? b : a))                                                 \
+    X(tb_max, tb_checked(b > a ? b : a))                                                 \
     X(tb_and, tb_checked(a & b))                                                         \
     X(tb_or, tb_checked(a | b))                                                          \
     X(tb_xor, tb_checked(a ^ b))                                                         \
     X(tb_lshift, b < 0 || b > 62 ? TB_UNDEFINED : tb_product(a, INT64_C(1) << b))        \
-    X(tb_rshift, b < 0 || b > 62 ? TB_UNDEFINED : a >> b)                                \
+    X(tb_rshift, b < 0 || b > 62 ? TB_UNDEFINED : tb_checked(a >> b))                    \
     X(tb_lt, a < b)                                                                      \
     X(tb_le, a <= b)                                                                     \
     X(tb_eq, a == b)                                                                     \

@@ -32,19 +32,28 @@ from tilebuild.bundle.model import (
     Variant,
 )
 
-FIRST_READERS = {1: "0.1", 2: "0.2", 3: "0.3"}  # by format, the oldest tilebuild that reads it
+FIRST_READERS = {
+    1: "0.1",
+    2: "0.2",
+    3: "0.3",
+    4: "0.4",
+}  # by format, the oldest tilebuild that reads it
 FORMAT = max(FIRST_READERS)
 DIRECTORY = "_tilebuild"
 MANIFEST = "manifest.json"
+_TOOLS = "cuda-tile", "bytecode"  # the runtime reads these
 _KINDS = frozenset(kind.value for kind in Kind)
 
 # Set in the processes of a build or a recording, where an earlier bundle must play no part.
 OFF_VARIABLE = "_TILEBUILD_BUNDLES_OFF"
 
 
-def format_for(variants: Iterable[Variant]) -> int:
+def format_for(variants: Iterable[Variant], reads_strides: bool) -> int:
     """The oldest that will do. Older releases ignore the keys that they do not know, so they would
-    launch a variant without testing its conditions, or on a card that it is not for."""
+    launch a variant without testing its conditions, on a card that it is not for, or with another
+    stride than the kernel reads."""
+    if reads_strides:
+        return 4
     return 3 if any(variant.lifting or variant.card for variant in variants) else 1
 
 
@@ -78,10 +87,10 @@ def decode_manifest(data: Any) -> Manifest:
         package=_text(data["package"]),
         host=_text(data["host"]),
         archs=tuple(map(_text, data["archs"])),
-        toolchain=dict(data["toolchain"]),
+        toolchain={key: _text(data["toolchain"][key]) for key in (*data["toolchain"], *_TOOLS)},
         activates=data.get("activates", False),
-        libraries=dict(data.get("libraries", {})),
-        helpers=tuple(data.get("helpers", ())),
+        libraries={name: _text(version) for name, version in data.get("libraries", {}).items()},
+        helpers=tuple(map(_text, data.get("helpers", ()))),
         sources=dict(data.get("sources", {})),
         kernels=_decode_listings(data["kernels"]),
         generalizes=data.get("generalizes", False),
@@ -105,8 +114,8 @@ def _decode_listings(data: Any) -> dict[KernelId, ManifestKernel]:
     return {
         KernelId(name): ManifestKernel(
             file=_decode_ref(kernel["file"]),
-            fingerprint=kernel["fingerprint"],
-            function=kernel.get("function"),
+            fingerprint=kernel["fingerprint"] and _text(kernel["fingerprint"]),
+            function=kernel.get("function") and KernelId(kernel["function"]),
             plain=kernel.get("plain", False),
             maker=kernel.get("maker"),
         )
@@ -140,7 +149,13 @@ def encode_entry(entry: KernelEntry) -> bytes:
         for search in entry.searches
     ]
     return _compact(
-        data | _given(any_hints=entry.any_hints, searches=searches, closure=entry.closure)
+        data
+        | _given(
+            any_hints=entry.any_hints,
+            searches=searches,
+            closure=entry.closure,
+            reads_strides=entry.reads_strides,
+        )
     )
 
 
@@ -161,6 +176,7 @@ def decode_entry(data: Any) -> KernelEntry:
         table_key=None if " " in data["table_key"] else data["table_key"],
         any_hints=data.get("any_hints", False),
         searches=tuple(map(_decode_search, data.get("searches", ()))),
+        reads_strides=data.get("reads_strides", False),
         closure=tuple(map(_text, data.get("closure", ()))),
     )
 

@@ -37,6 +37,14 @@ class Condition(NamedTuple):
         too_low = self.low is not None and value < self.low
         return not (too_low or self.high is not None and value > self.high)
 
+    @property
+    def ends(self) -> tuple[int, int]:
+        """The bounds as 64-bit integers, which admit the same values."""
+        low, high = -(2**63), 2**63 - 1
+        return max(low, low if self.low is None else self.low), min(
+            high, high if self.high is None else self.high
+        )
+
     def holds(self, args: Sequence[Any]) -> bool:
         try:
             return self.admits(evaluate(self.expression, args))
@@ -56,6 +64,9 @@ class Lifting(NamedTuple):
     conditions: tuple[Condition, ...]  # under which the JIT would make the same code
     computed: tuple[Computed, ...]  # passed after the kernel's own parameters
     loops: tuple[Condition, ...] = ()  # what it also assumes, so that a loop is shorter
+
+    def expressions(self) -> Iterator[Expression]:
+        return (expression for expression, *_ in (*self.conditions, *self.computed, *self.loops))
 
 
 class Undefined(Exception):
@@ -88,6 +99,11 @@ def parts_of(expression: Expression) -> Iterator[Expression]:
     for operand in expression.operands if isinstance(expression, Operation) else ():
         yield from parts_of(operand)
     yield expression
+
+
+def widest_literal(expression: Expression) -> int:
+    literals = (x for x in parts_of(expression) if isinstance(x, Constant) and x.kind == "int")
+    return max((abs(int(literal.text)) for literal in literals), default=0)
 
 
 def positions_in(expression: Expression) -> set[int]:

@@ -164,6 +164,7 @@ class KernelEntry(NamedTuple):
     any_hints: bool = False  # a call whose hints were not built may run with others
     searches: tuple[TimedSearch, ...] = ()
     closure: tuple[str, ...] = ()  # the numbers that its variants leave open; see `closures`
+    reads_strides: bool = False  # as numbers, so one that addresses nothing must be passed as it is
 
 
 class ManifestKernel(NamedTuple):

@@ -27,6 +27,19 @@ def why_stale_in_place(bundle: Bundle) -> str | None:
     return why_stale(bundle) if any(map(os.path.exists, signs)) else None
 
 
+def why_rebuild(bundle: Bundle) -> str | None:
+    """For a bundle that still opens, though the release that built it had a fault."""
+    variants = [v for arch in bundle.archs for _, v in bundle.distinct_variants(arch)]
+    lifted = (v for v in variants if any(getattr(param, "lifted", None) for param in v.params))
+    if any(variant.lifting is None for variant in lifted):
+        fault = "0.2 lifted its constants, which can give wrong results in silence"
+    elif bundle.unsound:
+        fault = "0.3 gave it variants that compute a constant wrongly, and those are not launched"
+    else:
+        return None
+    return f"rebuild {bundle.package}, since tilebuild {fault}"
+
+
 def why_outdated(wheel: "os.PathLike[str]", settings: Iterable["os.PathLike[str]"]) -> str | None:
     """A wheel holds no digest of tile.toml and its includes, so this goes by the files' times."""
     edited = max(settings, key=os.path.getmtime)

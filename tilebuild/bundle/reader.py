@@ -4,9 +4,11 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tilebuild.bundle import codec
+from tilebuild.bundle.expressions import Lifting, widest_literal
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import FileRef, KernelEntry, Manifest, Variant
 from tilebuild.errors import BundleError
@@ -32,6 +34,7 @@ class Bundle:
         self._entries: dict[str, KernelEntry] = {}
         self._shards: dict[FileRef, list[Variant]] = {}
         self.manifest = self._decode(codec.MANIFEST, self._bytes(codec.MANIFEST), self._manifest)
+        self.unsound: list[Variant] = []  # those read so far that are never launched
         self._move: Move | None = None
         if imported_as not in ("", self.manifest.package):
             from tilebuild.bundle import moved
@@ -49,6 +52,11 @@ class Bundle:
         if name not in self._entries:
             ref = (self.kernels.get(KernelId(name)) or self.factories[KernelId(name)]).file
             entry = self._decode(ref.name, self.read(ref), codec.decode_entry)
+            if entry.name != name:
+                raise BundleError(
+                    f"{self.location}/{codec.MANIFEST} is damaged: it lists the kernel "
+                    f"{entry.name} as {name}. {_REMEDY}"
+                )
             self._entries[name] = self._move.entry(entry) if self._move else entry
         return self._entries[name]
 
@@ -84,6 +92,8 @@ class Bundle:
     def _shard(self, ref: FileRef) -> list[Variant]:
         if ref not in self._shards:
             variants = self._decode(ref.name, self.read(ref), codec.decode_shard)
+            self.unsound += filter(_is_unsound, variants)
+            variants = [variant for variant in variants if variant not in self.unsound]
             self._shards[ref] = [*map(self._move.variant, variants)] if self._move else variants
         return self._shards[ref]
 
@@ -119,3 +129,13 @@ class Bundle:
     def _read_file(self, name: str) -> bytes:
         with open(os.path.join(self.location, name), "rb") as file:
             return file.read()
+
+
+def _is_unsound(variant: Variant) -> bool:
+    """Release 0.3 built variants that compute with literals which a launch takes for negative."""
+    return bool(variant.lifting and _has_wide_literal(variant.lifting))
+
+
+@lru_cache(maxsize=256)  # the variants of a family share theirs
+def _has_wide_literal(lifting: Lifting) -> bool:
+    return any(widest_literal(expression) >= 2**63 for expression in lifting.expressions())

@@ -2,7 +2,8 @@
 
 It needs a GPU, the compiler and NumPy. For each kernel it reports whether the results were equal,
 within rounding or different, and the ratio of kernel times. Exits with the command's status if that
-fails, and otherwise with 1 after a difference or a miss, or if nothing was compared.
+fails, and otherwise with 1 after a difference or a miss, if a variant ran and was never
+compared, or if nothing was compared.
 
 Example:
   tilebuild compare -- python sweep.py
@@ -20,7 +21,7 @@ from tilebuild.builder.compile.toolchain import find_toolchain
 from tilebuild.cli import options
 from tilebuild.cli.coverage import miss_lines
 from tilebuild.cli.target import to_check
-from tilebuild.comparing.events import Compared
+from tilebuild.comparing.events import BOTH_REFUSE, Compared
 from tilebuild.comparing.job import Comparing
 from tilebuild.console import say
 from tilebuild.errors import ConfigError, counted
@@ -57,9 +58,8 @@ def run(args: argparse.Namespace) -> int:
     else:
         _print(report, launches)
     totals = report["launches"]
-    has_failed = (
-        totals["different"] or report["misses"] or any(s["failure"] for s in report["sweeps"])
-    )
+    has_failed = totals["different"] or report["misses"] or report["never_compared"]
+    has_failed = has_failed or any(sweep["failure"] for sweep in report["sweeps"])
     return status or int(bool(has_failed or not (totals["equal"] or totals["within rounding"])))
 
 
@@ -69,6 +69,12 @@ def _report(covered: dict[str, Any], launches: list[Compared]) -> dict[str, Any]
         for name in sorted({launch.kernel for launch in launches})
     }
     skipped = Counter((x.kernel, x.detail) for x in launches if x.verdict == _VERDICTS[3])
+    compared = {x.symbol for x in launches if x.verdict != _VERDICTS[3]}
+    never = {
+        x.symbol: {"kernel": x.kernel, "variant": x.symbol, "call": x.call, "why": x.detail}
+        for x in launches
+        if x.symbol not in compared and not x.detail.startswith(BOTH_REFUSE)
+    }
     return {
         "package": covered["package"],
         "launches": _counts(launches),
@@ -79,6 +85,7 @@ def _report(covered: dict[str, Any], launches: list[Compared]) -> dict[str, Any]
             if x.verdict == _VERDICTS[2]
         ],
         "not_compared": [{"kernel": k, "why": why, "count": n} for (k, why), n in skipped.items()],
+        "never_compared": [*never.values()],
         "misses": covered["misses"],
         "sweeps": covered["sweeps"],
         "unreached": covered["unused"],
@@ -118,6 +125,14 @@ def _print(report: dict[str, Any], launches: list[Compared]) -> None:
         print(f"  in the call {item['call']}")
     for item in report["not_compared"]:
         print(f"not compared: {item['count']} of {item['kernel']}, since {item['why']}")
+    for item in report["never_compared"][:_MOST_SHOWN]:
+        print(f"error: {item['kernel']}, variant {item['variant']}, ran and was never compared")
+        print(f"  in the call {item['call']}")
+    if report["never_compared"]:
+        print(
+            "Let the command also launch those on smaller arrays, outside a graph capture. If a "
+            "kernel's results differ from run to run, test it apart and leave it out here."
+        )
     for line in (
         *miss_lines(report),
         *(f"error: {s['failure']}" for s in report["sweeps"] if s["failure"]),

@@ -16,7 +16,7 @@ from itertools import islice
 from typing import Any
 
 from tilebuild.builder.compile.toolchain import find_toolchain
-from tilebuild.bundle.origin import why_stale
+from tilebuild.bundle.origin import why_rebuild, why_stale
 from tilebuild.cli import drift, options, requirements
 from tilebuild.cli.target import open_target
 from tilebuild.cutile import versions
@@ -105,10 +105,11 @@ def _package(name: str) -> str:
     if drifted := drift.check(bundle)[0]:
         raise BundleError(drifted)
     built = f"{bundle.package} is built for {', '.join(bundle.archs)}"
+    advice = [*filter(None, [why_rebuild(bundle)])]
     try:
         devices = driver.devices()
     except DriverError:
-        raise BundleError(f"{built}, and no GPU can be asked") from None
+        raise BundleError("; ".join([f"{built}, and no GPU can be asked", *advice])) from None
     lacking = []
     for ordinal, (arch, _) in enumerate(devices):
         entries = map(bundle.entry, bundle.kernels)
@@ -121,7 +122,7 @@ def _package(name: str) -> str:
         with driver.context(ordinal):
             driver.load_function(bundle, variant)
     if len(lacking) == len(devices):
-        raise BundleError("; ".join([built, *lacking]))
+        raise BundleError("; ".join([built, *lacking, *advice]))
     with suppress(ImportError):  # loaded kernels need no cuda-tile
         lacking += filter(None, [versions.why_unreadable()])
-    return "; ".join([f"{built}, and it loads", *lacking, code_note(bundle)])
+    return "; ".join([f"{built}, and it loads", *lacking, *advice, code_note(bundle)])

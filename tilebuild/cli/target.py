@@ -19,6 +19,7 @@ from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
 from tilebuild.bundle.codec import DIRECTORY, MANIFEST
 from tilebuild.bundle.origin import why_outdated
 from tilebuild.bundle.reader import Bundle
+from tilebuild.cli.contents import Contents
 from tilebuild.console import say
 from tilebuild.errors import BundleError
 from tilebuild.gate.job import Checking
@@ -35,7 +36,7 @@ class Target:
     # Of the distribution; None where there is none, as in a checkout.
     platforms: set[str] | None = None
     requirements: list[str] | None = None
-    read_others: Callable[[], object] = object  # reads a wheel's other files, checking each CRC
+    contents: Contents | None = None
     read_source: Callable[[str], bytes] | None = None  # of a wheel, by path from the package
 
 
@@ -67,7 +68,9 @@ def open_target(name: str) -> Target:
         wheel = distribution.read_text("WHEEL")
         if wheel and member in map(str, distribution.files or ()):
             tags = message_from_string(wheel).get_all("Tag", [])
-            return Target(bundle, files, _platforms(tags), distribution.requires or [])
+            record = distribution.read_text("RECORD") or ""
+            contents = Contents(record, lambda name: Path(root, name).read_bytes(), None)
+            return Target(bundle, files, _platforms(tags), distribution.requires or [], contents)
     return Target(bundle, files)
 
 
@@ -92,8 +95,11 @@ def _wheel(path: Path) -> Target:
                 f"{path} is damaged at {member} ({error}); build or fetch it again"
             ) from None
 
+    def in_metadata(file: str) -> list[str]:
+        return [m for m in members if m.endswith(f".dist-info/{file}") and m.count("/") == 1]
+
     def header(file: str, field: str) -> list[str]:
-        found = [m for m in members if m.endswith(f".dist-info/{file}") and m.count("/") == 1]
+        found = in_metadata(file)
         return [x for member in found for x in message_from_bytes(read(member)).get_all(field, [])]
 
     prefixes = [m.removesuffix(MANIFEST) for m in members if m.endswith(f"/{DIRECTORY}/{MANIFEST}")]
@@ -118,7 +124,9 @@ def _wheel(path: Path) -> Target:
         ],
         _platforms([*header("WHEEL", "Tag"), path.stem]),  # installers go by the file's name
         header("METADATA", "Requires-Dist"),
-        lambda: [len(read(member)) for member in members if not member.startswith(prefix)],
+        Contents(
+            b"".join(map(read, in_metadata("RECORD"))).decode(errors="replace"), read, members
+        ),
         lambda name: read(prefix.removesuffix(f"{DIRECTORY}/") + name),
     )
 

@@ -1,9 +1,9 @@
 """Check that a wheel or a package is fit to release.
 
 It checks every file's digest, that each fatbin holds the arch that it is listed for, that the
-source is what the kernels were built from, the platform tag, and the dependencies. Where the
-library of a pack is installed, it imports that and checks that its kernels have not changed.
-With a GPU it also loads each variant built for that GPU.
+source is what the kernels were built from, the wheel's RECORD and the file that activates it, the
+platform tag, and the dependencies. Where the library of a pack is installed, it imports that and
+checks that its kernels have not changed. With a GPU it also loads each variant built for that GPU.
 Exits with 1 if any check fails.
 
 Example:
@@ -16,9 +16,10 @@ from collections.abc import Iterator
 from tilebuild.bundle.codec import MANIFEST
 from tilebuild.bundle.fatbin import archs_in
 from tilebuild.bundle.model import FileRef, Variant
-from tilebuild.bundle.origin import why_stale
+from tilebuild.bundle.origin import why_rebuild, why_stale
 from tilebuild.bundle.reader import Bundle
 from tilebuild.cli import drift, options, requirements
+from tilebuild.cli.contents import problems_of
 from tilebuild.cli.target import Target, add_target, open_target
 from tilebuild.errors import BundleError, DriverError, counted
 from tilebuild.runtime import driver, packages
@@ -38,12 +39,15 @@ def run(args: argparse.Namespace) -> int:
     loaded = 0
     try:
         target = open_target(args.target)
-        target.read_others()
+        listed = [*problems_of(target.contents, target.bundle.manifest)] if target.contents else []
     except BundleError as error:
         problems.append(str(error))
     else:
         problems += _check_files(target, variants)
         problems += filter(None, [why_stale(target.bundle, target.read_source)])
+        if not problems:  # RECORD would only repeat those
+            problems += listed
+            warnings += filter(None, [why_rebuild(target.bundle)])
         if target.platforms is None:
             skipped.append("the platform tag and the dependency: it was not installed from a wheel")
         else:
@@ -91,6 +95,7 @@ def _check_files(target: Target, variants: dict[str, list[Variant]]) -> list[str
         except BundleError as error:
             problems.append(str(error))
     if not problems:
+        named |= {variant.fatbin.name for variant in bundle.unsound}
         strays = set(target.files) - named - {ref.name for ref, _ in fatbins}
         problems += [f"{name} is in the bundle, which does not list it" for name in sorted(strays)]
         problems += [

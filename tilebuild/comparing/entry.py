@@ -8,14 +8,10 @@ from functools import partial
 from random import Random
 from typing import Any
 
-import numpy as np
-
-from tilebuild.bundle.facts import Call
 from tilebuild.bundle.model import Variant
-from tilebuild.comparing import verdicts
 from tilebuild.comparing.copies import Arguments, Copy
-from tilebuild.comparing.events import Compared
-from tilebuild.comparing.verdicts import DIFFERENT, NOT_COMPARED, Result, downloaded
+from tilebuild.comparing.events import BOTH_REFUSE, Compared
+from tilebuild.comparing.verdicts import DIFFERENT, NOT_COMPARED, Image, judged
 from tilebuild.cutile import hooks
 from tilebuild.cutile import kernels as cutile
 from tilebuild.cutile.model import Rejected, Signature, Target
@@ -34,7 +30,7 @@ from tilebuild.watching.events import Log
 from tilebuild.watching.installed import factory_arguments, installed_kernel
 from tilebuild.watching.sweeps import watched_sweep
 
-_MOST_BYTES = 4 << 30  # of one launch's arrays, which are also held three times on the host
+_MOST_BYTES = 4 << 30  # of one launch's arrays, which are also held several times on the host
 _POINTS = 64
 _ROUNDS = 3
 _NEW = "a new variant"
@@ -88,16 +84,16 @@ class Comparer(Gate):
         with driver.context(call.device, handle):
             is_capturing = bool(driver.call("cuStreamIsCapturing", handle))
             key = variant.symbol, text, is_capturing
-            if (variant.symbol if runs.is_running() else key) in self._seen:
+            if key in self._seen or runs.is_running() and variant.symbol in self._seen:
                 return
-            self._seen |= {key, *[variant.symbol] * (not is_capturing)}
+            self._seen.add(key)
             live = kernel if cutile.is_kernel(kernel) else _live_kernel(source, variant)
             arguments, ratio = Arguments(dispatcher.names, call.args, args, handle), None
             if is_capturing:
                 verdict, detail = NOT_COMPARED, "the stream was capturing a graph"
             elif live is None:
                 verdict, detail = NOT_COMPARED, "its source cannot be found by its name"
-            elif sum(end - start for start, end in arguments.regions) > _MOST_BYTES:
+            elif sum(region.size for region in arguments.regions) > _MOST_BYTES:
                 verdict, detail = NOT_COMPARED, "its arrays are too large to copy"
             else:
                 target = Target(arch, source.bundle.manifest.toolchain["bytecode"])
@@ -106,72 +102,54 @@ class Comparer(Gate):
                     partial(_native.launch_unobserved, handle, grid, kernel),
                     partial(_jit, handle, grid, live),
                 )
-                verdict, detail, ratio = _compared(arguments, ours, jits, may_round, call, handle)
+                verdict, detail, ratio = _compared(arguments, ours, jits, may_round, call.device)
         self._count += 1
-        runs.note(None, "", _NEW)
+        if verdict != NOT_COMPARED:  # otherwise the variant's next kind of call is tried too
+            self._seen.add(variant.symbol)
+            runs.note(None, "", _NEW)
         found = verdict, f"{text}, on the grid {grid}", detail, ratio
         self.log(Compared(source.entry.name, variant.symbol, *found, os.urandom(8)))
 
 
 def _compared(
-    arguments: Arguments,
-    ours: Launch,
-    jits: Launch,
-    may_round: Callable[[], bool],
-    call: Call,
-    stream: int,
+    arguments: Arguments, ours: Launch, jits: Launch, may_round: Callable[[], bool], device: int
 ) -> tuple[str, str, float | None]:
-    arrays = [array for array in arguments.arrays if array.size]
+    """The verdict, its details, and our kernel's time over the JIT's."""
 
-    def run(launch: Launch, copy: Copy) -> None:
-        copy.refresh()
-        launch(copy.args)
-        driver.call("cuStreamSynchronize", stream)
-
-    def judged() -> tuple[str, str]:
-        both: Any = (
-            (a, *(downloaded(a, c.address_of(a.address)) for c in (first, second))) for a in arrays
-        )
-        unequal = [
-            Result(a, downloaded(a, a.address), x, y)
-            for a, x, y in both
-            if not np.array_equal(x, y)
-        ]
-        return verdicts.judged(unequal, arrays, bool(unequal) and may_round())
+    def run(launch: Launch | None, start: Image | None = None) -> Image:
+        copy.upload(start) if start else copy.refresh()
+        if launch:
+            launch(copy.args)
+        return copy.download()
 
     def timed(launch: Launch) -> float:
         def queue(begin: Callable[[], None]) -> None:
-            first.refresh()  # a kernel may count on its flags being as they were
+            copy.refresh()  # a kernel may count on its flags being as they were
             begin()
-            launch(first.args)
+            launch(copy.args)
 
-        with timing.stopwatch(call.device, stream, True) as stopwatch:
+        with timing.stopwatch(device, arguments.stream, True) as stopwatch:
             return stopwatch(queue, None).mean_us
 
     with ExitStack() as stack:
         try:
-            first, second = (arguments.copy(stack, call.device) for _ in range(2))
+            copy = Copy(arguments, stack, device)
         except DriverError:
             return NOT_COMPARED, "its arrays are too large to copy", None
         try:
-            run(jits, second)
+            expected = run(jits)
         except DriverError:
             raise
         except Exception as error:
             if "timeout" in type(error).__name__.lower():
                 return NOT_COMPARED, f"the JIT ran out of time: {error}", None
             try:
-                run(ours, first)
+                run(ours)
             except ValueError:
-                return NOT_COMPARED, f"tilebuild and the JIT both refuse it: {error}", None
+                return NOT_COMPARED, f"{BOTH_REFUSE}: {error}", None
             return DIFFERENT, f"the JIT refuses the call: {error}", None
-        run(ours, first)
-        verdict, detail = judged()
-        if verdict == DIFFERENT:
-            for _ in range(3):
-                run(jits, first)
-                if judged()[0] == DIFFERENT:
-                    return NOT_COMPARED, "the JIT's own results differ from run to run", None
+        again = partial(run, None), partial(run, jits), may_round
+        verdict, detail = judged(arguments.arrays, run(ours), expected, *again)
         # In turns, since the GPU has idled while the host compared, and may have slowed its clock.
         mine, theirs = zip(*((timed(ours), timed(jits)) for _ in range(_ROUNDS)), strict=True)
         return verdict, detail, min(mine) / min(theirs)

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from tilebuild.bundle.identity import KernelId
 
+BOTH_REFUSE = "tilebuild and the JIT both refuse it"
+
 
 class Compared(NamedTuple):
     kernel: KernelId

@@ -1,101 +1,197 @@
-"""Tells rounding from a wrong result."""
+"""Tells rounding from a wrong result, element by element. It works on host memory alone.
 
-from collections.abc import Sequence
+How far another order of summing may move an element depends on the terms of its sum, which are not
+to be seen. So the JIT's own noise is measured. It runs on inputs that are nudged one way, and then
+the other way. The effect of the nudges cancels in f(x + d) + f(x - d) - 2 f(x), and what is left
+is the rounding noise of each element.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilebuild.comparing.copies import Original
-from tilebuild.runtime import driver
+from tilebuild.comparing.floats import FORMATS, nudged, numbers_of, unit_at
 
 EQUAL, ROUNDING, DIFFERENT, NOT_COMPARED = "equal", "within rounding", "different", "not compared"
 
-# Bits of the exponent and of the fraction, for the floats that NumPy lacks.
-_FORMATS = {"float8_e4m3fn": (4, 3), "float8_e5m2": (5, 2)}
-_DIGITS = {
-    "float64": 52,
-    "float32": 23,
-    "float16": 10,
-    "bfloat16": 7,
-    "float8_e4m3fn": 3,
-    "float8_e5m2": 2,
-}
-_SUMMED = 256  # units in the last place that another order may cost a long sum
-_LARGEST_OPERAND = 1024.0  # memory that nothing has written may hold anything
-_SAMPLE = 1 << 16
+_NARROW_UNITS, _WIDE_UNITS = 3, 64  # in the last place, which any sum may cost
+_NOISES = 6  # times the most noise that was measured
+_HIDDEN = 2**-11  # of a nudge's effect. For bfloat16 that is 32 of float32's units in the terms.
+_MOST_ROUNDS, _FEWEST_ROUNDS = 32, 4
+_HOPELESS = 1000  # times the tolerance, after the fewest rounds
+_REPEATS, _MOST_WOBBLE = 3, 1 / 4  # of an array's largest value, from one run to the next
+_PATTERN = 1_000_003  # signs; a prime, so that no row repeats another's
+
+Image = Sequence[Any]  # the bytes of each region of memory
+RunJit = Callable[[Image], Image]
 
 
-class Result(NamedTuple):
-    """One array, before a launch and after each of two."""
+class Placed(NamedTuple):
+    """An array in an image."""
 
-    array: Original
-    before: Any
-    ours: Any
-    jits: Any
+    name: str
+    dtype: str
+    item_size: int
+    region: int
+    offset: int  # in bytes
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        """In bytes, from its first element to the end of its last."""
+        pairs = zip(self.shape, self.strides, strict=True)
+        return self.item_size * (1 + sum((n - 1) * stride for n, stride in pairs))
+
+    def bits(self, image: Image) -> Any:
+        """A view of its elements, as unsigned integers."""
+        strides = [stride * self.item_size for stride in self.strides] or None
+        memory = image[self.region]
+        return np.ndarray(self.shape or (1,), f"u{self.item_size}", memory, self.offset, strides)
 
 
-def downloaded(array: Original, address: int, most: int | None = None) -> Any:
-    """Its elements' bits, as unsigned integers; or those of its first `most` bytes, in a row."""
-    size = array.size if most is None else min(array.size, most)
-    memory = np.empty(size // array.item_size, f"u{array.item_size}")
-    driver.call("cuMemcpyDtoH", memory, address, size)
-    if most is not None:
-        return memory
-    strides = [stride * array.item_size for stride in array.facts.actual_strides]
-    return np.lib.stride_tricks.as_strided(memory, array.facts.actual_shape, strides)
+class _Suspects:
+    """The elements of one array whose values differ, and are not explained yet."""
+
+    def __init__(self, array: Placed, ours: Image, jits: Image) -> None:
+        self.array, self.where = array, np.nonzero(array.bits(ours) != array.bits(jits))
+        self.ours, self.jits = self.at(ours), self.at(jits)
+        self.noise = np.zeros(self.ours.shape)
+        self.keep((self.ours != self.jits) & ~((self.ours != self.ours) & (self.jits != self.jits)))
+
+    def __bool__(self) -> bool:
+        return bool(self.ours.size)
+
+    def at(self, image: Image) -> Any:
+        return numbers_of(self.array.bits(image)[self.where], self.array.dtype)
+
+    def keep(self, kept: Any) -> None:
+        self.where = tuple(axis[kept] for axis in self.where)
+        self.ours, self.jits, self.noise = self.ours[kept], self.jits[kept], self.noise[kept]
+
+    def add_noise(self, up: Any, down: Any) -> None:
+        """From the results of two opposite nudges."""
+        near = np.maximum(np.maximum(abs(up), abs(down)), abs(self.jits))
+        # The rounding of the results themselves is no noise, though it may hide some.
+        beyond = abs(up + down - 2.0 * self.jits) - 2 * unit_at(near, self.array.dtype)
+        found = np.maximum(beyond, abs(up - down) * _HIDDEN)
+        self.noise = np.maximum(self.noise, np.nan_to_num(found, nan=0, posinf=0))
+
+    def excess(self) -> Any:
+        """Each difference over its tolerance."""
+        dtype, size = self.array.dtype, self.array.item_size
+        units = (_WIDE_UNITS if size > 2 else _NARROW_UNITS if size > 1 else 1) * unit_at(
+            self.jits, dtype
+        )
+        allowed = units + self.noise * (_NOISES if dtype in FORMATS else 1)
+        return np.nan_to_num(abs(self.ours.astype("f8") - self.jits) / allowed, nan=np.inf)
+
+    def text(self) -> str:
+        firsts = (
+            f"{[*map(int, index)]} is {ours}, and the JIT's is {jits}"
+            for ours, jits, *index in zip(self.ours[:3], self.jits, *self.where, strict=False)
+        )
+        count = f"{self.ours.size:,} of {int(np.prod(self.array.shape)):,}"
+        return f"{count} elements of '{self.array.name}': {'; '.join(firsts)}"
 
 
 def judged(
-    results: Sequence[Result], arrays: Sequence[Original], may_round: bool
+    arrays: Sequence[Placed],
+    ours: Image,
+    jits: Image,
+    before: Callable[[], Image],
+    run_jit: RunJit,
+    may_round: Callable[[], bool],
 ) -> tuple[str, str]:
-    """The verdict, and the first values that differ. `results` has the arrays whose bits differ."""
-    verdict = EQUAL
-    for array, before, ours, jits in results:
-        dtype, where = array.facts.dtype, np.nonzero(np.atleast_1d(ours != jits))
-        a, b = (_numbers(np.atleast_1d(bits)[where], dtype) for bits in (ours, jits))
-        with np.errstate(all="ignore"):
-            wrong = (a != b) & ~((a != a) & (b != b))
-            if wrong.any() and may_round and dtype in _DIGITS:
-                written = _numbers(np.atleast_1d(jits)[np.atleast_1d(jits != before)], dtype)
-                wrong &= ~(abs(a - b) <= _tolerance(written, dtype, arrays))
-                verdict = ROUNDING
-        if wrong.any():
-            firsts = (
-                f"{[int(axis[i]) for axis in where]} is {a[i]}, and the JIT's is {b[i]}"
-                for i in np.flatnonzero(wrong)[:3]
+    """The verdict on two launches' memory, and the first values that differ. It changes `ours`."""
+    if all(map(np.array_equal, ours, jits)):
+        return EQUAL, ""
+    with np.errstate(all="ignore"):
+        suspects = [*filter(None, (_Suspects(array, ours, jits) for array in arrays))]
+        if stray := _stray_write(arrays, ours, jits):
+            return DIFFERENT, stray
+        if not suspects:
+            return EQUAL, ""
+        start, rounds = before(), may_round()
+        varying = _varying(suspects, start, jits, run_jit, rounds)
+        suspects = [found for found in suspects if found.array not in varying]
+        if rounds:
+            _explain(suspects, arrays, start, run_jit)
+    if wrong := [*filter(None, suspects)]:
+        return DIFFERENT, wrong[0].text()
+    if varying:
+        return NOT_COMPARED, f"the JIT's own '{varying[0].name}' differs from run to run"
+    return ROUNDING, ""
+
+
+def _stray_write(arrays: Sequence[Placed], ours: Image, jits: Image) -> str | None:
+    for array in arrays:
+        array.bits(ours)[...] = array.bits(jits)
+    for region, pair in enumerate(zip(ours, jits, strict=True)):
+        if (found := np.flatnonzero(np.not_equal(*pair))).size:
+            own = [array for array in arrays if array.region == region]
+            array = max([a for a in own if a.offset <= found[0]] or own[:1], key=lambda a: a.offset)
+            offset = int(found[0]) - array.offset
+            place = (
+                "before"
+                if offset < 0
+                else "in the gaps of"
+                if offset < array.size
+                else "past the end of"
             )
             return (
-                DIFFERENT,
-                f"{wrong.sum():,} of {ours.size:,} elements of '{array.name}': {'; '.join(firsts)}",
+                f"{found.size:,} bytes outside all arrays differ, the first {place} '{array.name}'"
             )
-    return verdict, ""
+    return None
 
 
-def _tolerance(written: Any, dtype: str, arrays: Sequence[Original]) -> float:
-    """Another order may move a value by a last digit of the narrowest float in the call. And where
-    a sum cancels, what is left is noise of the size of its operands' last digits."""
-    floats = [array for array in arrays if array.facts.dtype in _DIGITS and array.size]
-    narrowest = 2.0 ** -min(
-        _DIGITS[a.facts.dtype] for a in floats if a.item_size > 1 or a.facts.dtype == dtype
-    )
-    summed = _SUMMED * 2.0 ** -max(_DIGITS[dtype], _DIGITS["float32"])
-    samples = (_numbers(downloaded(a, a.address, _SAMPLE), a.facts.dtype) for a in floats)
-    operand = min(max(float(np.median(_sizes(sample))) for sample in samples), _LARGEST_OPERAND)
-    return float((2 * narrowest + summed) * _sizes(written).max() + summed * operand)
+def _explain(
+    suspects: list[_Suspects], arrays: Sequence[Placed], start: Image, run_jit: RunJit
+) -> None:
+    """Removes the elements that rounding explains. It measures for as long as that may help."""
+    rng = np.random.default_rng(0)
+    for turn in range(_MOST_ROUNDS + 1):
+        for found in suspects:
+            found.keep(found.excess() > 1)
+        left = [*filter(None, suspects)]
+        is_hopeless = turn >= _FEWEST_ROUNDS and all(
+            found.excess().max() > _HOPELESS for found in left
+        )
+        if not left or is_hopeless or turn == _MOST_ROUNDS:
+            return
+        signs = rng.integers(0, 2, _PATTERN, "i1") * 2 - 1
+        results = []
+        for own in signs, -signs:
+            image = run_jit(_nudged(arrays, start, own))
+            results.append([found.at(image).astype("f8") for found in left])
+        for found, up, down in zip(left, *results, strict=True):
+            found.add_noise(up, down)
 
 
-def _sizes(values: Any) -> Any:
-    return np.append(abs(values[np.isfinite(values)]), 0.0)
+def _nudged(arrays: Sequence[Placed], start: Image, signs: Any) -> Image:
+    image, used = [region.copy() for region in start], 0
+    for array in (array for array in arrays if array.dtype in FORMATS):
+        bits = array.bits(start)
+        own = np.resize(np.roll(signs, -used), bits.shape)
+        array.bits(image)[...] = nudged(bits, array.dtype, own)
+        used += bits.size
+    return image
 
 
-def _numbers(bits: Any, dtype: str) -> Any:
-    if dtype == "bfloat16":
-        return (bits.astype("u4") << 16).view("f4")
-    if dtype in _FORMATS:
-        width, digits = _FORMATS[dtype]
-        exponent, fraction = bits.astype("i4") % 128 >> digits, bits % 2**digits / 2**digits
-        size = np.ldexp(fraction + (exponent > 0), np.maximum(exponent, 1) - 2 ** (width - 1) + 1)
-        return np.where(bits > 127, -size, size)
-    if dtype.startswith(("int", "uint")):
-        return bits.view(dtype)
-    return bits.view(dtype).astype(np.result_type(dtype, "f4")) if dtype in _DIGITS else bits
+def _varying(
+    suspects: list[_Suspects], start: Image, jits: Image, run_jit: RunJit, may_round: bool
+) -> list[Placed]:
+    """The arrays in which the JIT differs from itself by more than the order of a sum explains, as
+    it does in the tickets that an atomic counter hands out. Their noise would excuse anything."""
+    varying = []
+    for _ in range(_REPEATS):
+        again = run_jit(start)
+        for array in (found.array for found in suspects if found.array not in varying):
+            own, most = _Suspects(array, again, jits), 0.0
+            if own and may_round and array.dtype in FORMATS:
+                sizes = abs(numbers_of(array.bits(jits), array.dtype))
+                most = sizes.max(initial=0.0, where=np.isfinite(sizes)) * _MOST_WOBBLE
+            if own and not (most and (abs(own.ours - own.jits) <= most).all()):
+                varying.append(array)
+    return varying

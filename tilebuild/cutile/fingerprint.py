@@ -39,6 +39,7 @@ from tilebuild.cutile.plain import (
     is_original,
     is_plain,
     is_pure,
+    is_reflective,
     is_special,
 )
 from tilebuild.cutile.source import source_of
@@ -60,6 +61,7 @@ class Fingerprint(NamedTuple):
     guards: list[Guard]  # to check at each launch
     later_guards: list[Guard]  # to check for a new kernel object, or a new kind of call
     multiplies_matrices: bool
+    reads_strides: bool  # some of its code names an array's `strides`
     watched: bool  # the guards would notice a change of anything that it reads
     classes: tuple[type, ...]  # the author's own that it reads
     packages: frozenset[str]  # the top-level ones whose source it reads
@@ -115,12 +117,17 @@ def _take(thing: Any, extra: str) -> Fingerprint:
         guards=guards[0],
         later_guards=guards[1],
         multiplies_matrices=walk.multiplies,
+        reads_strides=walk.reads_strides,
         watched=walk.watched,
         classes=classes,
         packages=packages,
         files=frozenset(f.__code__.co_filename for f in walk.met if isinstance(f, FunctionType)),
         open_digest=_sha256(_CUT.join(parts[::2])) if plain and parts[1:] else None,
     )
+
+
+def _text_of(value: Any) -> str:
+    return _Walk().encode(value)
 
 
 def _sha256(text: str) -> str:
@@ -132,7 +139,7 @@ class _Walk:
         self._root = root
         self.guards = Guards()
         self.plain = True
-        self.multiplies = False
+        self.multiplies = self.reads_strides = False
         self.watched, self.why_opaque = True, ""
         self.met: dict[Any, int] = {}
         self._objects: set[int] = set()
@@ -143,14 +150,16 @@ class _Walk:
         The walk goes on after a value that it cannot record, so that the others still get guards.
         """
         self.plain &= is_plain(value)
+        self.watched &= not is_reflective(value)
         try:
             with self.guards.inside_container() if type(value) in _CONTAINERS else nullcontext():
                 self._watch(value)
                 return self._encode(value)
         except _Opaque as error:
-            self.watched &= not hasattr(value, "__setitem__") and not isinstance(
-                value, ModuleType | BuiltinFunctionType
-            )
+            # Only an object that keeps all its state in attributes can be guarded.
+            kind: Any = type(value)
+            is_open = kind.__new__ is object.__new__ and kind.__flags__ & _HEAP_TYPE
+            self.watched &= bool(is_open) and not hasattr(value, "__setitem__")
             return self.opaque(str(error))
         except RecursionError:
             raise
@@ -184,6 +193,7 @@ class _Walk:
                     apart.encode(self.guards.attribute(value, name))
             if type(value).__flags__ & _HEAP_TYPE:
                 apart.encode(type(value))
+        self.reads_strides |= apart.reads_strides
         self.watched &= apart.watched and len(self._objects) <= _MOST_OBJECTS
 
     def _encode(self, value: Any) -> str:
@@ -252,6 +262,8 @@ class _Walk:
     def _function(self, function: FunctionType) -> str:
         source = source_of(function)
         self.multiplies |= source.multiplies_matrices
+        self.reads_strides |= source.reads_strides
+        self.watched &= not source.introspects
         self.plain &= not source.introspects and not hasattr(function, "__wrapped__")
         for name in "__code__", "__defaults__", "__kwdefaults__":
             self.guards.rare(function, name, getattr(function, name))
@@ -271,7 +283,12 @@ class _Walk:
         """Its bases, its fields, and the members that its author wrote."""
         if not cls.__flags__ & _HEAP_TYPE:
             raise _Opaque(f"it reads {name_of(cls)}, which has no source")
-        self.guards.rare(vars(cls), ..., tuple(vars(cls)))
+        for view in vars(cls).keys(), vars(cls).values():
+            self.guards.rare(view, ..., tuple(view))
+        for field in getattr(cls, "__dataclass_fields__", {}).values():
+            self.guards.rare(field.metadata, ..., tuple(field.metadata))
+            if field.metadata:
+                self.guards.computed(partial(dict, field.metadata), _text_of)
         bases = tuple(base for base in cls.__bases__ if not is_pure(base.__module__))
         fields = dict(_fields(cls))
         members = []
@@ -331,6 +348,10 @@ class _Walk:
                 else:  # a module's __getattr__ may give anything
                     stored = type(value) in (ModuleType, FunctionType) and attribute in vars(value)
                     self.plain &= stored
+                if type(value) is not FunctionType and attribute not in getattr(
+                    value, "__dict__", ()
+                ):
+                    self.guards.computed(partial(getattr, value, attribute), _text_of)
                 value = self.guards.attribute(value, attribute)
         except (KeyError, AttributeError, ValueError):
             return "undefined"  # legal in a branch that the compiler does not take
@@ -346,6 +367,7 @@ class _Walk:
                 self.plain &= not hasattr(value, name)
                 return self.guards.rare(vars(value), name)
             self.guards.rare(vars(value), name, value := vars(value)[name])
+            self.watched &= not is_reflective(value)
             own_name = getattr(value, "__name__", None) or getattr(value, "name", name)
             is_constant = module.__name__ == "math" and type(value) is float
             self.plain &= own_name.rpartition(".")[2] == name and (

@@ -1,6 +1,6 @@
 """Checks, cheap enough for C to make at a launch, that what a fingerprint read has not changed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -12,6 +12,22 @@ T = TypeVar("T")
 Guard = tuple[Any, ...]
 
 _MOST_AT_A_LAUNCH = 64  # objects inside containers
+
+
+class _Probe:
+    def __init__(self, read: Callable[[], Any], describe: Callable[[Any], str]) -> None:
+        self._read, self._describe = read, describe
+        self._first = self._text()
+
+    @property
+    def is_same(self) -> bool:
+        return self._text() == self._first
+
+    def _text(self) -> str | None:
+        try:
+            return self._describe(self._read())
+        except AttributeError:
+            return None
 
 
 class Guards:
@@ -31,6 +47,10 @@ class Guards:
         if getattr(owner, name) is value:  # not so for a bound method or a computed value
             self.same(owner, name, value)
         return value
+
+    def computed(self, read: Callable[[], Any], describe: Callable[[Any], str]) -> None:
+        """For a value that is made anew at each read, as by a module's `__getattr__`."""
+        self.rare(_Probe(read, describe), "is_same", True)
 
     def rare(self, *guard: Any) -> None:
         """Against a change that programs hardly ever make, such as a new `__code__`."""

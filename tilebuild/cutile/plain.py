@@ -14,6 +14,7 @@ PURE = {"builtins", "cmath", "contextlib", "dataclasses", "enum", "functools", "
 PURE |= {"abc", "math", "operator", "_functools", "_operator", "typing"}
 
 _REFLECTIVE = {"breakpoint", "delattr", "dir", "getattr", "hasattr", "locals", "setattr", "vars"}
+_REFLECTIVE |= {"fields", "get_type_hints"}
 _PLAIN = (bool, int, float, str, bytes, range, slice, tuple, list, dict, type(None), type(...))
 _PLAIN += (property, staticmethod, classmethod)  # type: ignore[assignment]
 # What the standard library adds to the author's classes, and to enums and their members.
@@ -58,14 +59,21 @@ def _is_simple_class(cls: type) -> bool:
 def is_original(value: Any) -> bool:
     """Whether it is a function, class, enum member or dtype that a pure module itself defines."""
     if isinstance(value, FunctionType):
-        return is_pure(home_of(value)) and "<" not in value.__qualname__
+        is_named = "<" not in value.__qualname__
+        return is_pure(home_of(value)) and is_named and not is_reflective(value)
     if isinstance(value, BuiltinFunctionType):
-        return is_pure(value.__module__) and value.__name__ not in _REFLECTIVE
+        return is_pure(value.__module__) and not is_reflective(value)
     if not isinstance(value, type):
         return type(value).__module__.startswith("cuda.tile") and is_original(type(value))
     # A class can claim any module, as those that `type` or `abc` make do.
     home = sys.modules.get(value.__module__)
     return is_pure(value.__module__) and getattr(home, value.__name__, None) is value
+
+
+def is_reflective(value: Any) -> bool:
+    """Whether it is a function of the standard library that reads what the walk does not record."""
+    is_function = type(value) in (FunctionType, BuiltinFunctionType)
+    return is_function and value.__name__ in _REFLECTIVE and value.__module__ in PURE
 
 
 def home_of(function: FunctionType) -> str | None:

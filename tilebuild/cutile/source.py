@@ -22,6 +22,7 @@ class FunctionText(NamedTuple):
     reads: tuple[tuple[str, ...], ...]  # a global or closure name, then the attributes taken of it
     annotations: frozenset[tuple[str, ...]]  # the reads that only annotate a local variable
     multiplies_matrices: bool
+    reads_strides: bool
     introspects: bool  # it reads what `reads` does not show, or rebinds an outer name
 
 
@@ -74,9 +75,9 @@ def _source_of(code: CodeType, filename: str) -> FunctionText:
         or not {*code.co_freevars, *_global_names(code)} <= named
     )
     digest = hashlib.sha256(text.strip().encode()).hexdigest()
-    return FunctionText(
-        digest, reads, frozenset(scopes.of_variables - scopes.chains), multiplies, introspects
-    )
+    names = (getattr(node, "attr", None) or getattr(node, "value", None) for node in nodes)
+    annotations = frozenset(scopes.of_variables - scopes.chains)
+    return FunctionText(digest, reads, annotations, multiplies, "strides" in names, introspects)
 
 
 def _global_names(code: CodeType) -> Iterator[str]:

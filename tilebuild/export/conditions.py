@@ -114,8 +114,7 @@ class Wording:
         return Test(f"{choice.subject} == {choice.value}", why, choice=choice)
 
     def _condition(self, check: Check) -> Test:
-        expression, low, high = check.wanted
-        ends = "INT64_MIN" if low is None else low, "INT64_MAX" if high is None else high
+        expression, ends = check.wanted.expression, [*map(_integer, check.wanted.ends)]
         involved = " and ".join(f"'{self._labels[i]}'" for i in sorted(positions_in(expression)))
         return Test(
             f"tb_within({self._expression(expression)}, {ends[0]}, {ends[1]})",
@@ -139,7 +138,7 @@ def dtype_name(dtype: str) -> str:
 
 
 def _integer(value: int) -> str:
-    return "INT64_MIN" if value == -(2**63) else str(value)
+    return {-(2**63): "INT64_MIN", 2**63 - 1: "INT64_MAX"}.get(value) or str(value)
 
 
 def _of_array(check: Check, a: str, label: str) -> Iterator[Test]:

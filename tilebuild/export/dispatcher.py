@@ -92,7 +92,8 @@ class Dispatcher:
                 yield f"c.{p.field} = {p.field};"
                 continue
             optional = str(any(isinstance(value, Constant) for value in p.values)).lower()
-            arguments = f"&c.launch, {names.string(p.label)}, {p.field}, {optional}, &c.{p.field}"
+            flags = f"{optional}, {str(self._entry.reads_strides).lower()}"
+            arguments = f"&c.launch, {names.string(p.label)}, {p.field}, {flags}, &c.{p.field}"
             yield f"if (!status) status = tb_read({arguments});"
         yield f"return tb_leave(&c.launch, status ? status : {self._own}_choose(&c));"
 

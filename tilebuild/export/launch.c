@@ -37,7 +37,7 @@ TB_SHARED tb_status tb_begin(tb_launch *launch, const char *kernel, void *stream
 typedef struct {
     int64_t address, shape[TB_MOST_AXES], strides[TB_MOST_AXES];
     int dtype, ndim;
-    bool empty, distinct, fits_int32;
+    bool empty, distinct, fits_int32, is_read;
 } tb_facts;
 
 static tb_status tb_refuse(const tb_launch *launch, const char *name, const char *why) {
@@ -76,8 +76,11 @@ static int tb_item_size(int dtype) {
     }
 }
 
+/* Whether the stride addresses nothing, and the kernel does not read it as a number either. */
+TB_HELPER bool tb_is_free(const tb_facts *a, int axis) { return !a->is_read && (a->empty || a->shape[axis] == 1); }
+
 TB_SHARED tb_status tb_read(tb_launch *launch, const char *name, const tb_array *array,
-                            bool may_be_null, tb_facts *a) {
+                            bool may_be_null, bool reads_strides, tb_facts *a) {
     const char *too_large = "has extents or strides past any address space";
     int64_t compact = 1, all_bits = 0, reach, span = 0;
     memset(a, 0, sizeof *a);
@@ -93,9 +96,12 @@ TB_SHARED tb_status tb_read(tb_launch *launch, const char *name, const tb_array 
             return tb_refuse(launch, name, too_large);
         a->empty |= !a->shape[i], all_bits |= a->shape[i];
     }
-    for (int i = 0; i < a->ndim && !a->empty; i++) {
-        if (a->shape[i] == 1) continue;
+    a->is_read = reads_strides;
+    for (int i = 0; i < a->ndim; i++) {
+        if (tb_is_free(a, i)) continue;
         if (a->strides[i] < 0) return tb_refuse(launch, name, "has a negative stride; pass a copy");
+        all_bits |= a->strides[i];
+        if (a->empty) continue;
         if (__builtin_mul_overflow(a->shape[i] - 1, a->strides[i], &reach) || reach > TB_TOO_FAR - span)
             return tb_refuse(launch, name, too_large);
         span += reach;
@@ -108,8 +114,6 @@ TB_SHARED tb_status tb_read(tb_launch *launch, const char *name, const tb_array 
 }
 
 /* The stride of such an axis addresses nothing, so a launch may pass another. */
-TB_HELPER bool tb_is_free(const tb_facts *a, int axis) { return a->empty || a->shape[axis] == 1; }
-
 /* The stride to pass to a variant that assumes a multiple of `divisor`. */
 TB_HELPER int64_t tb_stride(const tb_facts *a, int axis, int64_t divisor) {
     int64_t stride = a->strides[axis];

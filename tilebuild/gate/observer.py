@@ -30,7 +30,8 @@ class Gate(Observer):
     def __init__(self, log: Log, package: str) -> None:
         self.log, self._package = log, package
         self._misses, self._explained = Counter[Hashable](), set[Hashable]()
-        self._excluded, self._excluded_in_all = Counter[str](), 0
+        self._excluded = Counter[str]()
+        self._unknown_to_stats = 0  # the launches that it ignored, less those that were excluded
         self._stall, self._counted = (0.0, ""), Counts()
         self._is_activating = self._is_asked_for = self._has_advised = False
         atexit.register(self.tally)
@@ -39,7 +40,8 @@ class Gate(Observer):
     def activate(self) -> None:
         self._is_activating = True
         try:
-            entry.activate(self._package)
+            # A wheel that activates itself takes only the kernels of its own packages.
+            entry.activate(self._package, scoped=packages.require(self._package).manifest.activates)
         except BundleError as error:
             self.log(Missed(self._package, "", str(error), str(error)))
         finally:
@@ -47,7 +49,7 @@ class Gate(Observer):
 
     def _launches(self) -> Counts:
         now = counts.stats()
-        return Counts(now.hits, now.slow, now.jit + now.misses - self._excluded_in_all)
+        return Counts(now.hits, now.slow, now.jit + now.misses + self._unknown_to_stats)
 
     def tally(self) -> None:
         new = Counts(*(a - b for a, b in zip(self._launches(), self._counted, strict=True)))
@@ -103,7 +105,21 @@ class Gate(Observer):
 
     def excluded(self, kernel: KernelId) -> None:
         self._excluded[kernel] += 1
-        self._excluded_in_all += 1
+        self._unknown_to_stats -= 1
+
+    def ignored(self, kernel: Any) -> None:
+        name = cutile.origin_of(kernel) if cutile.is_kernel(kernel) else None
+        bundle = packages.require(self._package)
+        if name is None or any(exclusion.names(name) for exclusion in bundle.manifest.excluded):
+            return
+        own = sorted({found.module.partition(".")[0] for found in bundle.kernels})
+        why = (
+            f"{name} is not prebuilt. The installed wheel takes over only the kernels of "
+            f"{', '.join(own)}, so the JIT compiles this one. Record this command, and build again."
+        )
+        self.missed(Missed(name, "", name, why))
+        self.left(name)
+        self._unknown_to_stats += 1
 
     def _advise(self, hit: Chosen) -> None:
         if self._is_asked_for or self._has_advised or hit.package != self._package:
@@ -127,5 +143,5 @@ class Gate(Observer):
         self._excluded.clear()
 
     def _start_afresh(self) -> None:
-        self._excluded_in_all = 0
+        self._unknown_to_stats = 0
         self._forget()

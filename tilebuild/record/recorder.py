@@ -24,6 +24,7 @@ from tilebuild.record.terms import Terms
 from tilebuild.runtime import _native, driver, entry, packages
 from tilebuild.runtime.live import naming, tuning
 from tilebuild.runtime.live.configs import text_of
+from tilebuild.runtime.live.identity import identity_of
 from tilebuild.runtime.live.search import over_bundles
 from tilebuild.runtime.reading import decode
 from tilebuild.spec.observed import observe
@@ -152,7 +153,9 @@ class Recorder:
         parameters = cutile.parameters_of(kernel)
         names = tuple(parameters)
         try:
-            reading, _ = _native.read(_native.Table(name, names, (b"",) * len(names)), stream, args)
+            reads_strides = identity_of(kernel)[0].reads_strides
+            table = _native.Table(name, names, (b"",) * len(names), reads_strides)
+            reading, _ = _native.read(table, stream, args)
             call = adjust(decode(reading, name, names, kernel))
             for cls in map(name_of, call.classes):
                 if "<" in cls or _why_not_importable(cls.partition(":")[0]):

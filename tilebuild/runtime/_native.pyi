@@ -8,7 +8,12 @@ class Table:
     """Remembers Python's choice for each key. `watched` has sorted uint64s for each parameter."""
 
     def __new__(
-        cls, label: str, names: tuple[str, ...], watched: tuple[bytes, ...], /
+        cls,
+        label: str,
+        names: tuple[str, ...],
+        watched: tuple[bytes, ...],
+        reads_strides: bool = False,
+        /,
     ) -> Table: ...
     def __len__(self) -> int: ...
     def clear(self) -> None: ...

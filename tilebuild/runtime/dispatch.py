@@ -39,9 +39,12 @@ class Dispatcher(Chooser):
         parameters: Mapping[str, Annotation],
         shipped: Iterable[Shipped],
         hints: Mapping[str, HintValue],
+        reads_strides: bool = False,
     ) -> None:
         super().__init__(name, parameters, shipped, hints)
-        self.table = _native.Table(name.name, self.names, _watched(self.shipped, len(parameters)))
+        reads_strides |= any(entry.reads_strides for _, entry in self.shipped)
+        watched = _watched(self.shipped, len(parameters))
+        self.table = _native.Table(name.name, self.names, watched, reads_strides)
 
     def binding(self, guards: list[Any], later_guards: list[Any]) -> Binding:
         if not _native.holds(self._class_guards):

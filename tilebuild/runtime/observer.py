@@ -50,6 +50,9 @@ class Observer:
     def left(self, key: Hashable) -> None:
         """A launch with that miss has raised, or gone to the JIT."""
 
+    def ignored(self, kernel: Any) -> None:
+        """A launch goes to the JIT untouched, since no activated pack has the kernel's package."""
+
     def excluded(self, kernel: KernelId) -> None:
         """A launch has gone to the JIT, as the pack's `exclude` says."""
 

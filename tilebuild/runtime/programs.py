@@ -11,7 +11,6 @@ from tilebuild.bundle.model import Annotation, Array, Scalar, Variant, leaves
 from tilebuild.runtime import _native
 
 _STEPS = {name.removeprefix("tb_"): i for i, name in enumerate(_native.STEP_NAMES.split())}
-_LOWEST, _HIGHEST = -(2**63), 2**63 - 1
 
 
 def recipe(
@@ -70,9 +69,7 @@ class _Program:
         self.words: list[int] = []
 
     def test(self, condition: Condition, holds: bool) -> None:
-        expression, low, high = condition
-        bounds = _LOWEST if low is None else low, _HIGHEST if high is None else high
-        self.step("inside" if holds else "outside", self.slot_of(expression), *bounds)
+        self.step("inside" if holds else "outside", self.slot_of(condition[0]), *condition.ends)
 
     def slot_of(self, expression: Expression) -> int:
         if isinstance(expression, Argument):
@@ -81,7 +78,7 @@ class _Program:
         if expression not in self._slots:
             if isinstance(expression, Constant):
                 word = expression.word() or 0
-                self._slots[expression] = self.step("literal", word - (word > _HIGHEST) * 2**64)
+                self._slots[expression] = self.step("literal", word - (word >> 63 << 64))
             else:
                 slots = [self.slot_of(operand) for operand in expression.operands]
                 self._slots[expression] = self.step(expression.name, slots[0], slots[-1])

@@ -110,7 +110,9 @@ class Planned(Dispatcher):
     def __init__(self, variants):
         found = [check for variant in variants for check in checks.checks_of(variant)]
         watched = [checks.watched_by(c for c in found if c.path[0] == i) for i in range(len(NAMES))]
-        entry = SimpleNamespace(watched=watched, selectors=(), classes={}, any_hints=False)
+        entry = SimpleNamespace(
+            watched=watched, selectors=(), classes={}, any_hints=False, reads_strides=False
+        )
         bundle = SimpleNamespace(candidates=lambda *_: variants)
         super().__init__(INFO.name, INFO.parameters, [Shipped(bundle, entry)], {})
         self.kernel, self.choices = SimpleNamespace(_tilebuild=self.binding([], [])), 0

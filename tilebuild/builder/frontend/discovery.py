@@ -103,6 +103,7 @@ class Catalog:
             plain=found.plain,
             function=cutile.origin_of(kernel),
             multiplies_matrices=found.multiplies_matrices,
+            reads_strides=found.reads_strides,
             packages=found.packages,
             maker=None
             if recipe.arguments is None

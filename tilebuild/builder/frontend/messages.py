@@ -81,6 +81,7 @@ class KernelInfo:
     plain: bool
     function: KernelId
     multiplies_matrices: bool
+    reads_strides: bool
     packages: frozenset[str]  # the top-level ones whose source it reads
     maker: str | None  # the digest of its factory's text
     closure: dict[str, Constant]  # the numbers that a factory's kernel closes over, if it is plain
@@ -104,3 +105,4 @@ class Definition:
     canonical: Value  # a Constant; for a dataclass, a Group without items
     classes: dict[str, str | None]  # fingerprints by name
     plain: bool = True  # those fingerprints tell all about the classes
+    reads_strides: bool = False  # some method does

@@ -135,14 +135,14 @@ class _Joiner:
         return [*map(self._with_classes, listed.values())]
 
     def _with_classes(self, kernel: Listed) -> Listed:
-        """The front end's answers also depend on the classes of the arguments."""
-        used = (
-            found for found in self._definitions.values() if found.classes.keys() & kernel.classes
-        )
+        """The kernel's code includes the methods of its arguments' classes."""
+        used = [x for x in self._definitions.values() if x.classes.keys() & kernel.classes]
         source = kernel.info.source
         is_plain = source.code and all(found.plain for found in used)
         code = (*source.code, repr(sorted(kernel.classes.items()))) if is_plain else ()
-        return replace(kernel, info=replace(kernel.info, source=replace(source, code=code)))
+        reads_strides = kernel.info.reads_strides or any(found.reads_strides for found in used)
+        info = replace(kernel.info, source=replace(source, code=code), reads_strides=reads_strides)
+        return replace(kernel, info=info)
 
     def _table_key(self, name: KernelId, tables: list[Table]) -> str | None:
         """The kernel's full or short name, if tile.toml has no table of that name with axes."""

@@ -4,7 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from tilebuild.bundle.constants import Constant
-from tilebuild.bundle.expressions import Argument, Computed, Condition, Lifting
+from tilebuild.bundle.expressions import (
+    LARGEST,
+    Argument,
+    Computed,
+    Condition,
+    Lifting,
+    widest_literal,
+)
 from tilebuild.bundle.model import Lifted, Param, Scalar
 from tilebuild.cutile import signatures
 from tilebuild.cutile.lifting import flow, folding, holes, intervals, loops
@@ -41,7 +48,11 @@ class Tracer:
             # A scalar's own type checks the ends of int32.
             least, most = intervals.INT32
             ranges[position] = Lifted(None if low == least else low, None if high == most else high)
-        return ranges, Lifting((*sorted(self._example.items()),), (*conditions,), computed)
+        lifting = Lifting((*sorted(self._example.items()),), (*conditions,), computed)
+        for expression in lifting.expressions():
+            if widest_literal(expression) > LARGEST:
+                self.path.keep(expression, "it meets a number that is too large for a launch")
+        return ranges, lifting
 
     def make_parameters(
         self, body: Any, known: list[Any], assumed: tuple[Condition, ...]

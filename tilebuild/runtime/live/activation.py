@@ -9,7 +9,7 @@ from tilebuild.cutile import hooks, versions
 from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import BundleError
 from tilebuild.imports import after_import
-from tilebuild.runtime import _native, packages
+from tilebuild.runtime import _native, observer, packages
 from tilebuild.runtime.dispatch import warn_once
 from tilebuild.runtime.live import matching, search
 
@@ -92,6 +92,8 @@ def _install() -> hooks.Hooks:
 
 def _scoped_launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
     launch = _native.launch if is_in_scope(kernel) else _install().launch
+    if observer.current and launch is not _native.launch:
+        observer.current.ignored(kernel)
     launch(stream, grid, kernel, args, **options)
 
 

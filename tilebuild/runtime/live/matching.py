@@ -115,7 +115,9 @@ class LiveDispatcher(Dispatcher):
             s.entry.name for s in shipped if s.listing.fingerprint == fingerprint.digest is not None
         ]
         self._to_the_jit: dict[str, None] = {}
-        super().__init__(equal[0] if equal else name(), parameters, shipped, hints)
+        super().__init__(
+            equal[0] if equal else name(), parameters, shipped, hints, fingerprint.reads_strides
+        )
         self.open_digest = None if self.name.arguments is None else fingerprint.open_digest
         self.may_judge = any(s.listing.function and not fingerprint.plain for s in shipped)
 

@@ -61,7 +61,7 @@ static INLINED int describe(Call *call, const View *view, int rank, Word *facts,
         if (extent > largest) largest = extent;
         facts[1 + i] = (is_watched(call, extent) ? extent << 4 | KNOWN : 0) |
                        (extent * size & 15 ? 0 : OF_16_BYTES) | (extent & 15 ? 0 : OF_16_ELEMENTS);
-        if (empty || extent == 1) {
+        if ((empty || extent == 1) && !call->table->reads_strides) {
             Word *free = words_add(&call->free, 3);
             if (!free) return -1;
             free[0] = out == &call->lists;
@@ -73,7 +73,8 @@ static INLINED int describe(Call *call, const View *view, int rank, Word *facts,
         if (stride < 0)
             return refuse(call, PyExc_ValueError, "has a stride that is %s on axis %d; pass a copy",
                           stride == FRACTIONAL_STRIDE ? "no whole element" : "negative", i);
-        if (__builtin_mul_overflow(extent - 1, stride, &reach) || reach > LARGEST)
+        if (__builtin_mul_overflow(empty ? 0 : extent - 1, stride, &reach) || reach > LARGEST ||
+            stride > LARGEST)
             return too_large(call);
         span += reach;
         if (stride > largest) largest = stride;

@@ -99,6 +99,7 @@ typedef struct {
     PyObject_HEAD
     PyObject *label, *names, *watched_bytes;
     Py_ssize_t arity;
+    int reads_strides; /* the kernel reads them as numbers, so none is FREE */
     Watched *watched; /* by parameter: the numbers that go into the key by value */
     Entry **slots;
     size_t slot_count, entry_count;

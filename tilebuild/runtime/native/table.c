@@ -94,13 +94,16 @@ Entry *table_add(Table *table, Call *call, PyObject *choice) {
 
 static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PyObject *label, *names, *watched;
-    if (!PyArg_ParseTuple(args, "UO!O!", &label, &PyTuple_Type, &names, &PyTuple_Type, &watched))
+    int reads_strides = 0;
+    if (!PyArg_ParseTuple(args, "UO!O!|p", &label, &PyTuple_Type, &names, &PyTuple_Type, &watched,
+                          &reads_strides))
         return NULL;
     Table *table = (Table *)PyType_GenericAlloc(type, 0);
     if (!table) return NULL;
     table->label = Py_NewRef(label);
     table->names = Py_NewRef(names);
     table->watched_bytes = Py_NewRef(watched);
+    table->reads_strides = reads_strides;
     table->arity = PyTuple_Size(names);
     if (!(table->watched = PyMem_Calloc(table->arity + 1, sizeof(Watched)))) PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < table->arity && !PyErr_Occurred(); i++) {
