@@ -40,6 +40,10 @@ MAY_IMPORT = {
         *ours("spec", "cutile", "runtime", "sweeping", "watching", "gate", "comparing"),
         "numpy",
     },
+    "tilebuild/widening": {
+        *ours("imports", "spec", "cutile", "needs", "runtime", "pretend", "sweeping"),
+        *ours("watching", "record", "widening"),
+    },
     "tilebuild/export": ours("spec", "export"),
     "tilebuild/sweeping": ours("sweeping"),
     "tilebuild/pretend": {

@@ -23,6 +23,10 @@ class NoVariantError(Error):
     """Nothing that was built is valid for this call."""
 
 
+class JitRefuses(NoVariantError):
+    """Nor would the JIT run this call. Such an error is also of the class that the JIT raises."""
+
+
 class DriverError(Error):
     """The CUDA driver is missing or too old, or one of its calls failed."""
 

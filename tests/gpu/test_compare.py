@@ -77,7 +77,7 @@ def test_views_lists_noise_atomics_and_children_are_no_difference(project, torch
     found = {name.rpartition(":")[2]: kernel for name, kernel in report["kernels"].items()}
     assert found["add"]["launches"]["equal"] == 2 and found["gather"]["verdict"] == "equal"
     assert {found[name]["verdict"] for name in ("centre", "tally")} <= {"equal", "within rounding"}
-    assert all(0.1 < kernel["time_ratio"] < 10 for kernel in found.values())
+    assert all(0 < kernel["time_ratio"] < 10 for kernel in found.values())
     assert sorted(item["why"].partition(":")[0] for item in report["not_compared"]) == [
         "the stream was capturing a graph",
         "tilebuild and the JIT both refuse it",

@@ -12,11 +12,11 @@ from tilebuild.builder.plan.merging import joined
 from tilebuild.builder.plan.serving import badly_served
 from tilebuild.builder.project import Project
 from tilebuild.bundle import checks, codec
-from tilebuild.bundle.closures import bound
+from tilebuild.bundle.closures import bound, bound_refusals
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.hints import hints_for
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import KernelEntry, Manifest, ManifestKernel, Variant
+from tilebuild.bundle.model import KernelEntry, Manifest, ManifestKernel, Refusal, Variant
 from tilebuild.bundle.writer import BundleWriter
 from tilebuild.needs.roles import side_arrays
 from tilebuild.spec.rungs import LADDER, required
@@ -31,6 +31,7 @@ class _Packed:
     any_hints: bool
     closure: tuple[str, ...] = ()  # the names of the numbers that its variants leave open
     variants: dict[str, list[Variant]] = field(default_factory=dict)  # by arch
+    refusals: tuple[Refusal, ...] = ()
 
 
 def pack(project: Project, done: Done, sources: dict[str, str]) -> BundleWriter:
@@ -47,14 +48,15 @@ def pack(project: Project, done: Done, sources: dict[str, str]) -> BundleWriter:
     for plan in done.kernels:
         any_hints = plan.generalized is not None and plan.name not in touchy
         own = {arch: found for arch in plan.variants if (found := built.get((plan.name, arch)))}
-        if own and plan.listed.info.closure:
-            factories[plan.name] = _Packed(
-                plan.listed, any_hints, (*plan.listed.info.closure,), own
-            )
+        refusals, closure = tuple(done.refusals.get(plan.name, ())), (*plan.listed.info.closure,)
+        if own and closure:
+            factories[plan.name] = _Packed(plan.listed, any_hints, closure, own, refusals)
         for member, arch, variants in _of_members(plan, own):
             packed = kernels.setdefault(member.info.name, _Packed(member, any_hints))
             packed.listed = joined(packed.listed, member)
             packed.any_hints &= any_hints
+            numbers = [*member.info.closure.values()]
+            packed.refusals = bound_refusals(refusals, numbers) if closure else refusals
             packed.variants.setdefault(arch, []).extend(variants)
 
     def listings(found: dict[KernelId, _Packed]) -> dict[KernelId, ManifestKernel]:
@@ -131,7 +133,8 @@ def _check_rows(
             if (plan.name, arch) in done.thinned:  # a search does without a candidate that failed
                 calls = [call for call in calls if not call.candidate]
             variants = [v for v in built.get((plan.name, arch), ()) if v.card == part.card]
-            for call, why in badly_served(plan.listed.info, calls, variants, arch):
+            refusals = [r for r in done.refusals.get(plan.name, ()) if r.arch == arch]
+            for call, why in badly_served(plan.listed.info, calls, variants, refusals, arch):
                 text = f"{plan.name.definition}: {why}\n{row_text(plan, call.point, [arch])}"
                 faults.append((text, plan, arch))
     if faults:
@@ -174,7 +177,8 @@ def _listing(project: Project, packed: _Packed, writer: BundleWriter) -> Manifes
     )
     declared = (pair for arch in built for pair in hints_for(arch, info.hints))
     assumed: list[set[checks.Check]] = [set() for _ in info.parameters]
-    for check in (check for variant in everything for check in checks.checks_of(variant)):
+    described: list[Variant | Refusal] = [*everything, *packed.refusals]
+    for check in (check for variant in described for check in checks.checks_of(variant)):
         assumed[check.path[0]].add(check)
     entry = KernelEntry(
         name=info.name,
@@ -193,6 +197,7 @@ def _listing(project: Project, packed: _Packed, writer: BundleWriter) -> Manifes
         searches=tuple(search for search in listed.searches if search.arch in built),
         closure=packed.closure,
         reads_strides=info.reads_strides,
+        refusals=packed.refusals,
     )
     return ManifestKernel(
         writer.add_entry(entry), info.fingerprint, info.function, info.plain, info.maker

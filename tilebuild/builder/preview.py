@@ -8,10 +8,13 @@ from tilebuild.builder.cache import Cache
 from tilebuild.builder.children.parallel import run_tasks
 from tilebuild.builder.compile.tasks import Task, job_of, lowered_for, refusals, tasks_of
 from tilebuild.builder.config.settings import Settings
+from tilebuild.builder.frontend import inventory
+from tilebuild.builder.frontend.inventory import LeftOut
 from tilebuild.builder.plan.outcome import Outcome
-from tilebuild.builder.project import open_project
+from tilebuild.builder.project import Project, open_project
 from tilebuild.builder.reporter import Reporter
 from tilebuild.bundle.closures import put_in
+from tilebuild.bundle.exclusion import excluded_everywhere
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import arch_number
 from tilebuild.cutile.model import Rejected
@@ -32,6 +35,7 @@ class Preview:
     errors: list[str] = field(default_factory=list)
     generalized: dict[KernelId, Outcome] = field(default_factory=dict)  # by name
     sizes: Counter[str] = field(default_factory=Counter)  # by kind, of those that are cached
+    left_out: LeftOut = LeftOut([], [])  # noqa: RUF009 (it is a tuple)
 
 
 def preview(
@@ -65,7 +69,7 @@ def preview(
     for kernel in project.kernels:
         members = (member.info.name for part in kernel.parts for member in part.members)
         found.generalized |= {name: kernel.generalized for name in members if kernel.generalized}
-    found.errors = sorted(errors)
+    found.errors, found.left_out = sorted(errors), _left_out(project)
     found.notes = [*project.notes, *(f"a variant would be left out: {x}" for x in sorted(left_out))]
     found.notes += (
         f"{name} needs cuda-tile's front end to match live, since it reads an object that "
@@ -76,6 +80,14 @@ def preview(
         )
     )
     return found
+
+
+def _left_out(project: Project) -> LeftOut:
+    settings, infos = project.settings, [kernel.listed.info for kernel in project.kernels]
+    listed = [*(info.name for info in infos), *(table.key for table in settings.tables)]
+    excluded = excluded_everywhere(settings.exclude, project.archs)
+    functions = (info.function for info in infos)
+    return inventory.left_out(listed, excluded, settings.path.parent, functions=functions)
 
 
 def _count(found: Preview, task: Task, size: int) -> None:

@@ -11,7 +11,7 @@ from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.dtypes import per_16_bytes
 from tilebuild.bundle.expressions import Argument, Condition, Operation, integer, positions_in
 from tilebuild.bundle.facts import ArrayFacts, Call, ValueFacts, assumed_by_jit
-from tilebuild.bundle.model import Array, Dim, Group, Lifted, Param, Scalar, Variant
+from tilebuild.bundle.model import Array, Dim, Group, Lifted, Param, Refusal, Scalar, Variant
 
 Path = tuple[int, ...]  # a parameter's position, and then the index of an item at each depth
 
@@ -47,10 +47,10 @@ class Check(NamedTuple):
         return self.about == "stride" and self.wanted.value == 1
 
 
-def checks_of(variant: Variant) -> Iterator[Check]:
+def checks_of(variant: Variant | Refusal) -> Iterator[Check]:
     """A check of type comes before the others of its argument, and conditions come last."""
     yield from checks_of_params(variant.params)
-    if variant.jit_padding:
+    if isinstance(variant, Variant) and variant.jit_padding:
         # Its padding equals the JIT's only for a call that the JIT would compile in the same way.
         yield from (Check("padding", path, array) for path, array in operands_of(variant))
     yield from ranges_of(variant.params)
@@ -72,7 +72,7 @@ def ranges_of(params: Sequence[Param]) -> Iterator[Check]:
                 yield Check("range", (position,), condition)
 
 
-def is_valid(variant: Variant, call: Call) -> bool:
+def is_valid(variant: Variant | Refusal, call: Call) -> bool:
     return all(check.holds(call) for check in checks_of(variant))
 
 

@@ -4,7 +4,7 @@ Such a variant is *open*: its `params` go on with those numbers, as constants th
 lifted. For one kernel they are known, and putting them in gives an ordinary variant.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from tilebuild.bundle import checks
 from tilebuild.bundle.constants import Constant, constant_of
@@ -19,7 +19,7 @@ from tilebuild.bundle.expressions import (
 )
 from tilebuild.bundle.facts import call_like
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import FileRef, Param, Scalar, Variant
+from tilebuild.bundle.model import FileRef, Param, Refusal, Scalar, Variant
 from tilebuild.bundle.reader import Bundle
 
 
@@ -28,6 +28,11 @@ def bound(variant: Variant, numbers: Sequence[Constant]) -> Variant | None:
     if found := put_in(variant.params, variant.lifting, numbers):
         return variant._replace(params=found[0], lifting=found[1], unbound=variant)
     return None
+
+
+def bound_refusals(refusals: Iterable[Refusal], numbers: Sequence[Constant]) -> tuple[Refusal, ...]:
+    pairs = ((refusal, put_in(refusal.params, refusal.lifting, numbers)) for refusal in refusals)
+    return tuple(r._replace(params=found[0], lifting=found[1]) for r, found in pairs if found)
 
 
 def put_in(
@@ -84,7 +89,8 @@ class BoundBundle(Bundle):
         vars(self).update(vars(whole))
         self._whole, self._numbers, self._shards = whole, numbers, {}
         self.kernels = {name: whole.factories[factory]._replace(fingerprint=fingerprint)}
-        self._entries = {name: whole.entry(factory)._replace(name=name, closure=())}
+        refusals = bound_refusals((entry := whole.entry(factory)).refusals, numbers)
+        self._entries = {name: entry._replace(name=name, closure=(), refusals=refusals)}
 
     def _shard(self, ref: FileRef) -> list[Variant]:
         if ref not in self._shards:

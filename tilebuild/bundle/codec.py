@@ -25,6 +25,7 @@ from tilebuild.bundle.model import (
     Manifest,
     ManifestKernel,
     Param,
+    Refusal,
     Resources,
     Scalar,
     TimedSearch,
@@ -155,6 +156,7 @@ def encode_entry(entry: KernelEntry) -> bytes:
             searches=searches,
             closure=entry.closure,
             reads_strides=entry.reads_strides,
+            refusals=[*map(_encode_refusal, entry.refusals)],
         )
     )
 
@@ -178,6 +180,7 @@ def decode_entry(data: Any) -> KernelEntry:
         searches=tuple(map(_decode_search, data.get("searches", ()))),
         reads_strides=data.get("reads_strides", False),
         closure=tuple(map(_text, data.get("closure", ()))),
+        refusals=tuple(map(_decode_refusal, data.get("refusals", ()))),
     )
 
 
@@ -254,6 +257,28 @@ def _encode_resources(used: Resources) -> dict[str, int]:
 
 def _decode_resources(data: Any) -> Resources:
     return Resources(registers=data["registers"], shared=data["shared"], stack=data["stack"])
+
+
+def _encode_refusal(refusal: Refusal) -> dict[str, Any]:
+    return {
+        "arch": refusal.arch,
+        "params": [*map(_encode_param, refusal.params)],
+        "hints": dict(refusal.hints),
+        "message": refusal.message,
+    } | _given(
+        lifting=refusal.lifting and encode_lifting(refusal.lifting), timed_out=refusal.timed_out
+    )
+
+
+def _decode_refusal(data: Any) -> Refusal:
+    return Refusal(
+        arch=data["arch"],
+        params=tuple(map(_decode_param, data["params"])),
+        lifting=decode_lifting(data["lifting"]) if "lifting" in data else None,
+        hints=tuple(sorted(data["hints"].items())),
+        message=_text(data["message"]),
+        timed_out=data.get("timed_out", False),
+    )
 
 
 def _decode_search(data: Any) -> TimedSearch:

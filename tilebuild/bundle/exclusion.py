@@ -18,3 +18,8 @@ class Exclusion(NamedTuple):
 
 def is_excluded(exclusions: Iterable[Exclusion], kernel: KernelId, arch: str) -> bool:
     return any(x.names(kernel) and (x.archs is None or arch in x.archs) for x in exclusions)
+
+
+def excluded_everywhere(exclusions: Iterable[Exclusion], archs: Iterable[str]) -> list[Exclusion]:
+    wanted = {*archs}
+    return [x for x in exclusions if x.archs is None or wanted <= {*x.archs}]

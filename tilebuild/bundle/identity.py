@@ -38,3 +38,8 @@ class KernelId(str):
     def file_stem(self) -> str:
         """The name in characters that suit a file or a symbol."""
         return re.sub(r"[^A-Za-z0-9_]", "_", self.name)[:80]
+
+
+def is_test_module(module: str) -> bool:
+    """A library may have its tests inside its package."""
+    return bool(re.search(r"\.(tests?|conftest|test_\w*|\w*_test)\.", f"{module}."))

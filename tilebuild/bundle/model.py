@@ -131,6 +131,17 @@ class Variant(NamedTuple):
     unbound: "Variant | None" = None  # the open variant that it was made from; it is not stored
 
 
+class Refusal(NamedTuple):
+    """Calls for which the compiler makes no code, under the JIT either."""
+
+    arch: str
+    params: tuple[Param, ...]
+    lifting: Lifting | None
+    hints: Hints
+    message: str
+    timed_out: bool
+
+
 class Timing(NamedTuple):
     mean_us: float
     error_margin_us: float
@@ -165,6 +176,7 @@ class KernelEntry(NamedTuple):
     searches: tuple[TimedSearch, ...] = ()
     closure: tuple[str, ...] = ()  # the numbers that its variants leave open; see `closures`
     reads_strides: bool = False  # as numbers, so one that addresses nothing must be passed as it is
+    refusals: tuple[Refusal, ...] = ()
 
 
 class ManifestKernel(NamedTuple):

@@ -37,7 +37,7 @@ _MOST_SHOWN = 20
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_package(parser)
     options.add_json(parser)
-    options.add_command(parser, pretends=False)
+    options.add_command(parser)
 
 
 def run(args: argparse.Namespace) -> int:

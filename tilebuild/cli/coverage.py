@@ -4,16 +4,20 @@ Exits with the command's status if it fails, and otherwise with 1 after a miss, 
 of the bundle was launched on some card. The command does not see the compiler.
 
 Example:
-  tilebuild coverage --pretend H100 -- python sweep.py
+  tilebuild coverage --pretend all --fail-on left-out -- python sweep.py
 """
 
 import argparse
 import re
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from textwrap import indent
 from typing import Any
 
+from tilebuild.builder.frontend.inventory import LeftOut, left_out
+from tilebuild.bundle.exclusion import excluded_everywhere
+from tilebuild.bundle.reader import Bundle
 from tilebuild.cli import options
 from tilebuild.cli.target import to_check
 from tilebuild.console import say
@@ -23,18 +27,21 @@ from tilebuild.runtime.observer import Chosen, Missed
 from tilebuild.spec.rungs import rung_named
 from tilebuild.watching.events import Event
 from tilebuild.watching.orders import Orders
-from tilebuild.watching.watch import pretend_notes, watch
+from tilebuild.watching.watch import pretend_notes, watch_each
 
 _MOST_SHOWN, _MOST_WITH_ROWS = 20, 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_package(parser)
-    text = "also fail after a slow layout, or if a row is unused in all its layouts"
-    parser.add_argument(
-        "--fail-on", action="append", default=[], choices=("slow", "unused"), help=text
+    text = (
+        "also fail after a slow layout, if a row is unused in all its layouts, or if the library "
     )
+    text += "has a kernel that is neither in the pack nor excluded"
+    kinds = "slow", "unused", "left-out"
+    parser.add_argument("--fail-on", action="append", default=[], choices=kinds, help=text)
     options.add_json(parser)
+    options.add_sweeping(parser)
     options.add_command(parser)
 
 
@@ -42,23 +49,26 @@ def run(args: argparse.Namespace) -> int:
     bundle, job = to_check(args.package)
     stdout = sys.__stderr__.fileno() if args.json and sys.__stderr__ else None
     status, events, silent = 0, list[Event](), list[str]()
-    for card in options.cards_of(args):
-        ended, seen = watch(args.command, Orders(job, card, args.points), stdout=stdout)
+    cards = options.cards_of(args, bundle.archs)
+    runs = [Orders(job, card, args.points) for card in cards]
+    watched = watch_each(args.command, runs, options.jobs_of(args), stdout)
+    for card, (ended, seen) in zip(cards, watched, strict=False):
         for note in pretend_notes(seen, ended):
             say(note)
         if card and not any(isinstance(event, Chosen | Missed) for event in seen):
             silent.append(card.key)
         status, events = status or ended, events + seen
-        if ended > 128:  # stopped by a signal
-            break
     if not any(isinstance(event, Chosen | Missed) for event in events):
         options.hint_at_pretending(args)
     report = coverage(bundle, events)
     report["silent_cards"] = silent
+    lacking = _left_out(bundle)
+    report["left_out"] = lacking.kernels
     idle = [item for item in report["unused"] if not item["row_used"]]
     failed = report["misses"] or silent or not (report["hits"] or report["slow"])
     failed = failed or any(sweep["failure"] for sweep in report["sweeps"])
-    failed = failed or any({"slow": report["slow"], "unused": idle}[key] for key in args.fail_on)
+    found = {"slow": report["slow"], "unused": idle, "left-out": lacking.kernels or lacking.unread}
+    failed = failed or any(found[key] for key in args.fail_on)
     if args.json:
         options.print_json({**report, "command_status": status})
     else:
@@ -68,9 +78,16 @@ def run(args: argparse.Namespace) -> int:
             *_summary(report, idle),
             *miss_lines(report),
             *_rest(report, idle * is_shown, status),
+            *filter(None, [lacking.text()]),
             sep="\n",
         )
     return status or int(bool(failed))
+
+
+def _left_out(bundle: Bundle) -> LeftOut:
+    functions = filter(None, (kernel.function for kernel in bundle.kernels.values()))
+    excluded = excluded_everywhere(bundle.manifest.excluded, bundle.archs)
+    return left_out([*bundle.kernels], excluded, Path(), functions=functions)
 
 
 def miss_lines(report: dict[str, Any]) -> Iterator[str]:

@@ -37,11 +37,13 @@ _NOT_PACKAGES = {
     "tests",
 }
 _NEXT = """
-Next, write a sweep.py that calls the library through tilebuild.sweep. Then, for your users' card:
+Next, with the library's tests or any job that calls it:
 
-tilebuild record --pretend H100 -- python sweep.py
-python -m pip wheel --no-deps --no-build-isolation .
-tilebuild coverage --pretend H100 -- python sweep.py"""
+tilebuild widen --pretend H100 -- python -m pytest tests
+tilebuild record --pretend all -- python sweep.py
+python -m pip wheel --no-deps --no-build-isolation -w dist .
+tilebuild coverage --pretend all -- python sweep.py"""
+_ARCHS = "sm_80,sm_86,sm_89,sm_90,sm_100,sm_103,sm_120,sm_121"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     text = "only these modules, and those below them"
     add("--modules", nargs="+", default=[], metavar="MODULE", help=text)
     add("--new", metavar="NAME", help="write a whole pack project, for a library that you record")
-    add("--archs", default="sm_80,sm_86,sm_89,sm_90,sm_100,sm_120", help="default: %(default)s")
+    add("--archs", default=_ARCHS, help="default: %(default)s")
 
 
 def run(args: argparse.Namespace) -> int:

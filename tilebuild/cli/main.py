@@ -19,12 +19,13 @@ from tilebuild.cli import (
     plan,
     record,
     verify,
+    widen,
 )
 from tilebuild.errors import Error
 from tilebuild.version import VERSION
 
 _COMMANDS = (
-    *(init, record, plan, build, embed, export),
+    *(init, widen, record, plan, build, embed, export),
     *(inspect, verify, coverage, compare, doctor, cache),
 )
 

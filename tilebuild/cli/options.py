@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tilebuild.builder.compile.capacity import default_jobs
 from tilebuild.builder.config.location import package_directory
 from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
 from tilebuild.console import say
-from tilebuild.errors import DriverError
+from tilebuild.errors import ConfigError, DriverError
 from tilebuild.pretend.cards import Card, card_named
 from tilebuild.runtime import driver
 from tilebuild.spec.place import Place
@@ -46,14 +47,18 @@ def add_package(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--package", help=text)
 
 
-def add_command(
-    parser: argparse.ArgumentParser, is_optional: bool = False, pretends: bool = True
-) -> None:
-    text = "run with no GPU, as on this card or arch (H100, H100:114, sm_90); it may be repeated"
-    if pretends:
-        parser.add_argument("--pretend", action="append", default=[], metavar="GPU", help=text)
-        text = "how many random points a sweep tries (default: %(default)s)"
-        parser.add_argument("--points", type=_positive, default=1000, metavar="N", help=text)
+def add_sweeping(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    text = "run with no GPU, as on this card or arch (H100, H100:114, sm_90); it may be repeated, "
+    text += f"and `all` is the usual card of each arch in {FILE_NAME}"
+    add("--pretend", action="append", default=[], metavar="GPU", help=text)
+    text = "how many random points a sweep tries (default: %(default)s)"
+    add("--points", type=_positive, default=1000, metavar="N", help=text)
+    text = "how many processes share the pretend cards and the sweeps (default: all cores with "
+    add("-j", "--jobs", type=_positive, metavar="N", help=text + "`--pretend all`, and else one)")
+
+
+def add_command(parser: argparse.ArgumentParser, is_optional: bool = False) -> None:
     parser.add_argument(
         "command", nargs="*" if is_optional else "+", metavar="COMMAND", help="what to run"
     )
@@ -72,13 +77,28 @@ def hint_at_pretending(args: argparse.Namespace) -> None:
             say("this machine has no GPU to use; put `--pretend H100`, or another card, before --")
 
 
-def cards_of(args: argparse.Namespace) -> Sequence[Card | None]:
-    """One for each run of the command. None is the machine's own GPU."""
-    names = (name for given in args.pretend for name in given.split(","))
-    cards = [*dict.fromkeys(card_named(name, Place("--pretend")) for name in names)]
+def cards_of(args: argparse.Namespace, archs: Sequence[str] | None) -> Sequence[Card | None]:
+    """One for each run of the command. None is the machine's own GPU. `all` means `archs`."""
+    names = _pretended(args)
+    if "all" in names and archs is None:
+        raise ConfigError(
+            f"--pretend all takes the archs of {FILE_NAME}, and there is none here. Run this in "
+            "the project's directory, or name the cards."
+        )
+    named = (own for name in names for own in (archs or () if name == "all" else [name]))
+    cards = [*dict.fromkeys(card_named(name, Place("--pretend")) for name in named)]
     if cards:
         say("no kernel runs on a pretend GPU, so the command's outputs hold no results")
     return cards or [None]
+
+
+def jobs_of(args: argparse.Namespace) -> int | None:
+    """None if the command is to run as it is written, with no sweep in a fork."""
+    return args.jobs or (default_jobs() if "all" in _pretended(args) else None)
+
+
+def _pretended(args: argparse.Namespace) -> list[str]:
+    return [name.strip() for given in args.pretend for name in given.split(",")]
 
 
 def settings_of(args: argparse.Namespace) -> Settings:

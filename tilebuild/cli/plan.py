@@ -53,6 +53,7 @@ def run(args: argparse.Namespace) -> int:
                 "cached_bytes": plan.sizes,
                 "notes": plan.notes,
                 "errors": plan.errors,
+                "left_out": plan.left_out.kernels,
             }
             | ({"generalized": general} if general else {})
         )
@@ -79,7 +80,8 @@ def run(args: argparse.Namespace) -> int:
                 print(f"  lifted {param}, {'; or '.join(ranges)}")
             for param, why in kept.items():
                 print(f"  kept {param}{' in some variants' * (param in lifted)}: {why}")
-        for message in (*plan.notes, *(f"would fail: {error}" for error in plan.errors)):
+        failures = (f"would fail: {error}" for error in plan.errors)
+        for message in filter(None, (*plan.notes, plan.left_out.text(), *failures)):
             say(message)
     return 1 if plan.errors else 0
 

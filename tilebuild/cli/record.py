@@ -6,7 +6,7 @@ the timings of each search.
 Exits with the command's status, or with 1 if nothing that it launched can be recorded.
 
 Examples:
-  tilebuild record --pretend H100 -- python sweep.py
+  tilebuild record --pretend all -- python sweep.py
   tilebuild record --from misses
 """
 
@@ -18,7 +18,9 @@ from pathlib import Path
 
 from tilebuild.builder.config.location import package_directory
 from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
+from tilebuild.builder.frontend.inventory import left_out
 from tilebuild.builder.project import count_variants
+from tilebuild.bundle.exclusion import excluded_everywhere
 from tilebuild.cli import options
 from tilebuild.cli.target import newest_build, open_target
 from tilebuild.console import Console, say
@@ -33,7 +35,7 @@ from tilebuild.record.terms import Terms
 from tilebuild.spec.parser import names
 from tilebuild.spec.place import Place
 from tilebuild.watching.orders import Orders
-from tilebuild.watching.watch import holding_signals, pretend_notes, watch
+from tilebuild.watching.watch import holding_signals, pretend_notes, watch, watch_each
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,6 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--fresh", action="store_true", help="replace the file, and do not add to it")
     text = "add the calls in the files that TILEBUILD_MISSES wrote there, and run no command"
     add("--from", dest="misses", type=Path, metavar="DIR", help=text)
+    options.add_sweeping(parser)
     options.add_command(parser, is_optional=True)
 
 
@@ -72,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
         status = (
             _from_misses(args.misses, terms, result, before)
             if args.misses
-            else _from_command(args, terms, result, stops)
+            else _from_command(args, terms, result)
         )
         for line in result.notes():
             say(line)
@@ -92,6 +95,8 @@ def run(args: argparse.Namespace) -> int:
     after = _settings_beside(path)
     for line in *gaps(result.launches), *advice(recorded, path, after, result.requires):
         say(line)
+    if lacking := _left_out(recorded, after, path):
+        say(lacking)
     # A run that only timed searches skips the count of new variants, which would double its time.
     only_timed = result.calls.searches and all(launch.is_known for launch in result.launches)
     if before and after and earlier.kernels and not (status or stops or result.unfit or only_timed):
@@ -99,18 +104,17 @@ def run(args: argparse.Namespace) -> int:
     return status or (128 + stops[0] if stops else int(result.has_failed))
 
 
-def _from_command(args: argparse.Namespace, terms: Terms, result: Run, stops: list[int]) -> int:
-    status = 0
-    for card in options.cards_of(args):
-        own = terms._replace(last_build=None if card or args.fresh else _last_build(terms.settings))
-        ended, events = watch(args.command, Orders(Recording(own), card, args.points))
+def _from_command(args: argparse.Namespace, terms: Terms, result: Run) -> int:
+    cards = options.cards_of(args, terms.settings.archs if terms.settings else None)
+    if not (args.pretend or args.fresh):
+        terms = terms._replace(last_build=_last_build(terms.settings))
+    runs = [Orders(Recording(terms), card, args.points) for card in cards]
+    watched = watch_each(args.command, runs, options.jobs_of(args))
+    for card, (ended, events) in zip(cards, watched, strict=False):
         result.add(events, card)
         for note in pretend_notes(events, ended):
             say(note)
-        status = status or ended
-        if ended > 128 or stops:  # stopped by a signal
-            break
-    return status
+    return next((ended for ended, _ in watched if ended), 0)
 
 
 def _from_misses(folder: Path, terms: Terms, result: Run, settings: Settings | None) -> int:
@@ -138,6 +142,13 @@ def _from_misses(folder: Path, terms: Terms, result: Run, settings: Settings | N
         result.add(events, None)
         status = status or ended
     return status
+
+
+def _left_out(recorded: Recorded, settings: Settings | None, path: Path) -> str:
+    tables = (table.key for table in settings.tables) if settings else ()
+    own = [settings.package] if settings else []
+    excluded = excluded_everywhere(settings.exclude, settings.archs) if settings else ()
+    return left_out([*recorded.kernels, *tables], excluded, path.parent, own).text()
 
 
 def _last_build(settings: Settings | None) -> str | None:

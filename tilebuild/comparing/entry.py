@@ -134,8 +134,9 @@ def _compared(
     with ExitStack() as stack:
         try:
             copy = Copy(arguments, stack, device)
-        except DriverError:
-            return NOT_COMPARED, "its arrays are too large to copy", None
+            copy.refresh()
+        except DriverError as error:
+            return NOT_COMPARED, f"its arrays cannot be copied: {error}", None
         try:
             expected = run(jits)
         except DriverError:

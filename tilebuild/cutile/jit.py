@@ -1,8 +1,11 @@
 """cuda-tile's compiler, and the events of cuda-tile that a recording follows."""
 
 import sys
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
+
+from tilebuild.bundle.model import Param
+from tilebuild.errors import JitRefuses
 
 EXPORTED = "the command passes it to export_kernel, which compiles outside the pack"
 
@@ -56,6 +59,28 @@ def pretend_compiler(capability: Callable[[], tuple[int, int]]) -> None:
     """Says that there is a compiler, and answers what cuda-tile would ask the driver."""
     global _is_stood_in
     _is_stood_in = True
-    for name in "cuda.tile._cext", "cuda.tile._compile":
+    for name in "cuda.tile._cext", "cuda.tile._compile", "cuda.tile._execution":
         if name in sys.modules:
             vars(sys.modules[name])["get_compute_capability"] = lambda *_: capability()
+
+
+def pretend_reading(read: Callable[[Any, tuple[Any, ...]], Sequence[Param]]) -> None:
+    """`KernelSignature.from_kernel_args` would ask the driver about each array."""
+    from cuda.tile.compilation import _signature
+
+    from tilebuild.cutile.signatures import signature_of
+
+    def constraints(kernel: Any, args: tuple[Any, ...], convention: Any) -> Any:
+        return signature_of("call", read(kernel, args)).parameters
+
+    _signature.get_parameter_constraints_from_pyargs = constraints
+
+
+def refusal(message: str, by: str) -> JitRefuses:
+    """What the JIT raises for a call that `by` refuses: "front end", "compiler" or "timeout"."""
+    import cuda.tile as ct
+
+    theirs = {"compiler": ct.TileCompilerExecutionError, "timeout": ct.TileCompilerTimeoutError}
+    like = theirs.get(by, ct.TileTypeError)
+    space = {"__init__": ct.TileError.__init__, "__str__": lambda _: message}
+    return cast(JitRefuses, type(like.__name__, (JitRefuses, like), space)(message))

@@ -1,6 +1,5 @@
 """Runs inside a process under `coverage` or `compare`: counts what the bundle served."""
 
-import atexit
 import os
 import sys
 from collections import Counter
@@ -17,6 +16,7 @@ from tilebuild.runtime import counts, entry, packages
 from tilebuild.runtime.observer import Chosen, Missed, Observer
 from tilebuild.sweeping import runs
 from tilebuild.watching.events import Counts, Log, Notice
+from tilebuild.watching.sharing import at_end
 
 
 class Outcome(NamedTuple):
@@ -34,7 +34,7 @@ class Gate(Observer):
         self._unknown_to_stats = 0  # the launches that it ignored, less those that were excluded
         self._stall, self._counted = (0.0, ""), Counts()
         self._is_activating = self._is_asked_for = self._has_advised = False
-        atexit.register(self.tally)
+        at_end(self.tally)
         os.register_at_fork(after_in_child=self._start_afresh)
 
     def activate(self) -> None:

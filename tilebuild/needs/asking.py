@@ -7,7 +7,7 @@ from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Param
 from tilebuild.cutile import jit, versions
 from tilebuild.cutile import kernels as cutile
-from tilebuild.cutile.model import Rejected, Signature, Target, Trace
+from tilebuild.cutile.model import Rejected, Signature, Target, Trace, Use
 from tilebuild.needs.need import Need, need_of
 from tilebuild.needs.ways import Way, Ways
 from tilebuild.spec.observed import ObservedCall
@@ -49,6 +49,12 @@ def way_of(kernel: Any, params: Sequence[Param], wanted: Sequence[int], target: 
         return Way(trace, refusal=str(error))
 
 
+class Answer(NamedTuple):
+    needed: Needed  # if the kernel is generalized
+    kept: tuple[str, ...] = ()  # its numbers that cannot be lifted
+    use: Use | None = None
+
+
 class Asker:
     """It asks once for each way through a kernel."""
 
@@ -57,17 +63,14 @@ class Asker:
 
     def about(
         self, kernel: Any, name: KernelId, call: ObservedCall, arch: str, shared: str | None
-    ) -> tuple[Needed, tuple[str, ...]]:
-        """What the call needs if the kernel is generalized, and which of its numbers are kept.
-
-        `shared` is the open digest of a kernel that a factory made, if it has one. Raises Rejected
-        if the kernel does not take the call.
-        """
+    ) -> Answer:
+        """`shared` is the open digest of a kernel that a factory made, if it has one. Raises
+        Rejected if the kernel does not take the call."""
         parameters, given = cutile.parameters_of(kernel), dict(call.params)
         if given.keys() != parameters.keys():
             raise Rejected(f"its parameters are now {', '.join(parameters)}")
         if versions.why_cannot_lift():
-            return as_it_is(name, call, arch), ()
+            return Answer(as_it_is(name, call, arch))
         closure = cutile.closure_numbers(cutile.function_of(kernel)) if shared else {}
         specs, code = (
             (*map(given.__getitem__, parameters), *closure.values()),
@@ -84,4 +87,4 @@ class Asker:
         if way.refusal:
             raise Rejected(f"the JIT would refuse the call: {way.refusal}")
         kept = tuple(n for i, n in enumerate([*parameters, *closure]) if way.trace.kept.get(i))
-        return Needed((name, code), arch, call.hints, need_of(specs, way)), kept
+        return Answer(Needed((name, code), arch, call.hints, need_of(specs, way)), kept, way.use)

@@ -29,10 +29,10 @@ def free(address: Any) -> None:
 def copy(machine: Machine, target: Any, source: Any, size: int) -> None:
     """A kernel may have written the GPU's memory, so what comes from there is noted."""
     target, source = _address(target), _address(source)
-    if _is_ours(source) and not _is_ours(target):
+    if is_ours(source) and not is_ours(target):
         machine.note_read()
     # Any other address may be a pretend tensor's, which has no memory behind it.
-    if size <= _MOST_COPIED and all(_is_ours(x) or _is_mapped(x) for x in (target, source)):
+    if size <= _MOST_COPIED and all(is_ours(x) or _is_mapped(x) for x in (target, source)):
         ctypes.memmove(target, source, size)
 
 
@@ -46,7 +46,7 @@ def _address(thing: Any) -> int:
     return ctypes.addressof(thing) if isinstance(thing, ctypes.Array) else int(thing)
 
 
-def _is_ours(address: int) -> bool:
+def is_ours(address: int) -> bool:
     return any(0 <= address - start < len(memory) for start, memory in [*_allocations.items()])
 
 

@@ -24,9 +24,14 @@ def install(card: Card, cupy: bool = True) -> Machine:
     bindings.install(machine)
     for library, part in _PARTS.items():
         after_import(library, partial(_install_part, part, machine))
+    after_import("numpy.testing", _install_checks)
     if cupy:
         sys.meta_path.insert(0, CupyFinder(machine))
     return machine
+
+
+def _install_checks() -> None:
+    importlib.import_module("tilebuild.pretend.checks").install()
 
 
 def _install_part(part: str, machine: Machine) -> None:

@@ -1,9 +1,10 @@
 """cuda-tile's launch and search, with no compiler and no GPU."""
 
+from collections.abc import Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from tilebuild.bundle.model import Timing
+from tilebuild.bundle.model import Param, Timing
 from tilebuild.cutile import hooks, jit
 from tilebuild.cutile import kernels as cutile
 from tilebuild.imports import after_import
@@ -12,6 +13,8 @@ from tilebuild.runtime import _native
 from tilebuild.runtime.dispatch import Dispatcher
 from tilebuild.runtime.explain.misses import malformed_call
 from tilebuild.runtime.live.search import check_grid
+from tilebuild.spec.observed import spec_of
+from tilebuild.spec.rungs import SEEN, on_rung
 
 _readers: WeakKeyDictionary[Any, tuple[Dispatcher, set[bytes]]] = WeakKeyDictionary()
 
@@ -19,6 +22,7 @@ _readers: WeakKeyDictionary[Any, tuple[Dispatcher, set[bytes]]] = WeakKeyDiction
 def install(machine: Machine) -> None:
     hooks.set_jit(hooks.Hooks(launch, search))
     jit.pretend_compiler(lambda: machine.card.capability)
+    after_import("cuda.tile.compilation", lambda: jit.pretend_reading(_as_the_jit_reads))
     after_import("cuda.tile.jax", _stand_in_for_jax)
 
 
@@ -32,15 +36,25 @@ def launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) ->
     """Refuses the calls that the JIT would refuse before it compiles."""
     if not cutile.is_kernel(kernel):
         raise TypeError(f"expected a @ct.kernel, not {kernel!r}")
-    reader, taken = _readers.get(function := cutile.function_of(kernel)) or _readers.setdefault(
-        function,
-        (Dispatcher(cutile.origin_of(kernel), cutile.parameters_of(kernel), [], {}), set()),
-    )
+    reader, taken = _reader_of(kernel)
     reading, _ = _native.read(reader.table, stream, args)
     if reading[0] not in taken:  # its key
         if error := malformed_call(reader, reader.decode(reading, kernel)):
             raise error
         taken.add(reading[0])
+
+
+def _reader_of(kernel: Any) -> tuple[Dispatcher, set[bytes]]:
+    if (function := cutile.function_of(kernel)) not in _readers:
+        reader = Dispatcher(cutile.origin_of(kernel), cutile.parameters_of(kernel), [], {})
+        _readers[function] = reader, set()
+    return _readers[function]
+
+
+def _as_the_jit_reads(kernel: Any, args: tuple[Any, ...]) -> Sequence[Param]:
+    reader, _ = _reader_of(kernel)
+    call = reader.read(0, kernel, args)
+    return on_rung([*map(spec_of, call.args, reader.parameters.values())], SEEN)
 
 
 def search(given: hooks.Search) -> Any:

@@ -16,6 +16,8 @@ class Launched(NamedTuple):
     kept: tuple[str, ...] = ()  # and those that cannot be lifted
     is_swept: bool = False
     is_known: bool = False  # the file has a row, tried or not, that needs the same variant
+    need: bytes = b""  # equal for the launches that one variant serves
+    turn: int = 0  # it grows as each sweep starts and ends
 
 
 class Served(NamedTuple):

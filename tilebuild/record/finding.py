@@ -23,6 +23,7 @@ _PROBES, _REPEATS = 128, 4
 def find(space: Space, listing: Listing, log: Log, points: int, only_times: bool) -> None:
     # Without this, each garbage collection would walk all the objects that the imports made.
     gc.freeze()
+    listing.start_sweep()
     with watched_sweep(space, log, must_launch=False) as sweep:
         explorer = Explorer(sweep.runs)
         space.status = lambda: f", {len(explorer.found):,} kinds of call"

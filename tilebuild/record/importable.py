@@ -1,25 +1,55 @@
 """Whether a build, which has only a module's name, will find the module that a command used."""
 
 import os
+import shlex
 import sys
 import tempfile
+from contextlib import suppress
 from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 
 from tilebuild.record.events import Requires
+from tilebuild.runtime.live.aliases import usual_names
 
 _PATH_AT_START = [os.path.abspath(entry) for entry in sys.path]
 
 
+@cache
+def known_as(module: str) -> str:
+    """The name by which a build imports it. That is another one if it was loaded from a path, and
+    an installed module, or one in the working directory, has the very same text."""
+    (top, *rest), file = module.split("."), source_file(module)
+    for name in usual_names(top) if file else ():
+        spec = PathFinder.find_spec(name, [os.getcwd(), *sys.path]) or find_spec(name)
+        with suppress(OSError):
+            if file and spec and spec.origin and (own := source_file(top)):
+                same = Path(spec.origin).parent / os.path.relpath(file, os.path.dirname(own))
+                if (same if rest else Path(spec.origin)).read_bytes() == Path(file).read_bytes():
+                    return ".".join([name, *rest])
+    return module
+
+
+@cache
 def why_not_importable(module: str) -> str | None:
     """Runs in the recorded process."""
     top, file = module.partition(".")[0], source_file(module)
     if module == "__main__":
         return "it is defined in a script; move it to a module"
+    if known_as(module) != module:
+        return None
     specs = (
         finder.find_spec(top, None) for finder in sys.meta_path if hasattr(finder, "find_spec")
     )
     spec = next(filter(None, specs), None)
+    if spec is None and (names := usual_names(top)) and (own := source_file(top)):
+        folder = Path(own).parent if Path(own).stem == "__init__" else Path(own)
+        copy = names[0] + ".py" * folder.is_file()
+        return (
+            f"{top} was loaded from a path, and a build imports a module by its name. Copy it to "
+            f"the project: cp -rL {shlex.quote(str(folder))} {copy}"
+        )
     if spec is None or module not in sys.modules and module != _main_name():
         return f"{module} was not imported by its name; make it a module of an installed package"
     locations = [*filter(None, [spec.origin]), *(spec.submodule_search_locations or ())]

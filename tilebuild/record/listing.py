@@ -1,8 +1,9 @@
 """Runs inside a recorded process: decides which launches become rows, and which rows still fit."""
 
-import atexit
+import hashlib
 from collections.abc import Hashable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from tilebuild.bundle.exclusion import is_excluded
@@ -17,9 +18,11 @@ from tilebuild.record.file import ALL_ARCHS
 from tilebuild.record.terms import Terms
 from tilebuild.runtime.live.identity import identity_of
 from tilebuild.spec.observed import ObservedCall
+from tilebuild.sweeping import entry as sweeping
 from tilebuild.sweeping import runs
 from tilebuild.watching.events import Log, Notice
 from tilebuild.watching.installed import installed_kernel, why_gone
+from tilebuild.watching.sharing import at_end
 
 
 class Listing:
@@ -28,7 +31,13 @@ class Listing:
         self._log, self._terms, self._validates = log, terms, validates
         self._asker, self._listed = Asker(), set[tuple[Needed, bool]]()  # is it a mere candidate?
         self._read: set[Hashable] = set()
-        self.swept: dict[KernelId, list[Launched]] = {}  # the rows that sweeps have found
+        self._found: set[tuple[Needed, bool]] = set()
+        self.swept: dict[KernelId, list[Launched]] = {}  # the rows that the last sweep found
+
+    def start_sweep(self) -> None:
+        """A sweep's rows must not depend on which others ran in the same process."""
+        self._found.clear()
+        self.swept.clear()
 
     def refusal(self, kernel: Any, launch: Launched) -> str:
         try:
@@ -56,20 +65,23 @@ class Listing:
         except Rejected as error:
             refused = NotRecorded(name, str(error).partition("\n")[0])
             return None if call.candidate else self._log(refused if self._validates else launch)
-        is_new = not {(needed, False), (needed, call.candidate)} & self._listed
-        is_known = bool({(needed, False), (needed, True)} & self._listed)
-        row = launch._replace(is_swept=is_swept, kept=kept, is_known=is_known)
         if is_swept:
             runs.note(name, name.module, needed)
-            self._listed.add((needed, call.candidate))
-            self.swept.setdefault(name, []).extend([row] * is_new)
-        self._log(row if is_new else Served(name, is_swept))
+        same = {(needed, False), (needed, call.candidate)}
+        if same & self._listed or is_swept and same & self._found:
+            return self._log(Served(name, is_swept))
+        need = hashlib.sha256(repr(needed).encode(errors="replace")).digest()
+        row = launch._replace(is_swept=is_swept, kept=kept, need=need, turn=sweeping.turn)
+        self._log(row._replace(is_known=(needed, True) in self._listed))
+        if is_swept:
+            self._found.add((needed, call.candidate))
+            self.swept.setdefault(name, []).append(row)
 
     def _needed(
         self, kernel: Any, name: KernelId, call: ObservedCall, arch: str
     ) -> tuple[Needed, tuple[str, ...]]:
         shared = None if call.factory is None else identity_of(kernel)[0].open_digest
-        needed, kept = self._asker.about(kernel, name, call, arch, shared)
+        needed, kept, _ = self._asker.about(kernel, name, call, arch, shared)
         return needed if self._generalizes(name) else as_it_is(name, call, arch), kept
 
     def _generalizes(self, name: KernelId) -> bool:
@@ -90,7 +102,7 @@ class Listing:
                 for other in own:
                     self._check(other, arch)
             # The library may still be in the middle of its import.
-            atexit.register(self._drop_those_gone, own, arch)
+            at_end(partial(self._drop_those_gone, own, arch))
         if (name, arch) not in self._read:
             self._check(name, arch, kernel if launch.call.factory is None else None)
             if launch.call.factory is not None and name in earlier.kernels:

@@ -1,37 +1,30 @@
 """Runs inside a recorded process: logs each launch under the JIT as an ObservedCall."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from tilebuild.bundle.constants import name_of
 from tilebuild.bundle.facts import Call
 from tilebuild.bundle.model import TimedSearch, Timing
 from tilebuild.cutile import hooks, jit
 from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import Error
 from tilebuild.imports import after_import
-from tilebuild.pretend.cards import Card, real_card
-from tilebuild.record import importable
-from tilebuild.record.events import Launched, NotRecorded, RanOn, Searched
+from tilebuild.pretend.cards import Card
+from tilebuild.record.events import Launched, Searched
 from tilebuild.record.listing import Listing
+from tilebuild.record.reading import Reader
 from tilebuild.record.searches import Search, is_among, tuned_parameters
 from tilebuild.record.terms import Terms
 from tilebuild.runtime import _native, driver, entry, packages
 from tilebuild.runtime.live import naming, tuning
 from tilebuild.runtime.live.configs import text_of
-from tilebuild.runtime.live.identity import identity_of
 from tilebuild.runtime.live.search import over_bundles
-from tilebuild.runtime.reading import decode
-from tilebuild.spec.observed import observe
 from tilebuild.watching.events import Log
 
 _REMEMBERED = 32  # searches of one kernel
-_why_not_importable = cache(importable.why_not_importable)
 
 
 class Recorder:
@@ -40,9 +33,7 @@ class Recorder:
         # The calls of earlier real recordings, if this one is pretended.
         self._known = terms.earlier.tried_on(card.arch) if card else None
         self.listing = Listing(log, terms, validates=card is not None)
-        self._names: WeakKeyDictionary[Any, tuple[naming.Name, dict[str, Any]]] = (
-            WeakKeyDictionary()
-        )
+        self._reader = Reader(log, is_real=card is None)
         self._searches: dict[str, deque[Search]] = defaultdict(partial(deque, maxlen=_REMEMBERED))
         self._kernels: dict[object, Any] = {}  # of the searches, by name and factory
 
@@ -53,7 +44,7 @@ class Recorder:
             (_native.launch_unobserved if _is_built(stream, kernel, args) else jit_launch)(
                 stream, grid, kernel, args, **options
             )
-            if run := self._read(stream, kernel, args):
+            if run := self._reader.read(stream, kernel, args):
                 self._note_launch(kernel, run[0])
 
         # A search does not go through ct.launch, so its candidates are noted here.
@@ -62,7 +53,12 @@ class Recorder:
                 packages.last_build and over_bundles(given, times_anew=True) or jit_search(given)
             )
             runs = [
-                (m, self._read(given.stream, given.kernel_for(m.config), given.args_fn(m.config)))
+                (
+                    m,
+                    self._reader.read(
+                        given.stream, given.kernel_for(m.config), given.args_fn(m.config)
+                    ),
+                )
                 for m in sorted(result.successes, key=lambda m: m is not result.best)
             ]
             if self._known is not None:  # the JIT's search would have dropped these
@@ -85,7 +81,7 @@ class Recorder:
         from tilebuild.runtime.live.jax_calls import stand_ins, with_real_strides
 
         def note(kernel: Any, args: tuple[Any, ...]) -> None:
-            if run := self._read(0, kernel, stand_ins(args), with_real_strides):
+            if run := self._reader.read(0, kernel, stand_ins(args), with_real_strides):
                 self._note_launch(kernel, run[0])
 
         jax_lowering.intercept(note)
@@ -140,54 +136,6 @@ class Recorder:
         calls = [run.call for _, run in kept if run.kernel == best.kernel]
         self._searches[best.kernel].appendleft(Search(best.call, calls, tuned))
         return result
-
-    def _read(
-        self,
-        stream: Any,
-        kernel: Any,
-        args: tuple[Any, ...],
-        adjust: Callable[[Call], Call] = lambda call: call,
-    ) -> tuple[Launched, Call] | None:
-        """None, and a note, for a call that cannot be recorded. The command goes on."""
-        (name, _, factory, problem), declared = self._name_of(kernel)
-        parameters = cutile.parameters_of(kernel)
-        names = tuple(parameters)
-        try:
-            reads_strides = identity_of(kernel)[0].reads_strides
-            table = _native.Table(name, names, (b"",) * len(names), reads_strides)
-            reading, _ = _native.read(table, stream, args)
-            call = adjust(decode(reading, name, names, kernel))
-            for cls in map(name_of, call.classes):
-                if "<" in cls or _why_not_importable(cls.partition(":")[0]):
-                    problem = f"a build cannot import its argument's class {cls}"
-        except (TypeError, ValueError, OverflowError, Error) as error:
-            problem = str(error)
-        if problem:
-            self._log(NotRecorded(name, problem))
-            return None
-
-        hints = {k: v for k, v in cutile.hints_of(kernel).items() if declared.get(k, ...) != v}
-        observed = observe(call, parameters, hints, factory)
-        arch = driver.device(call.device).arch
-        if self._known is None and (card := real_card(call.device)).multiprocessors:
-            self._log(RanOn(card.key))
-        extents = {n for facts in call.args for n in getattr(facts, "actual_shape", ())}
-        sizes = tuple(p for p, n in zip(names, call.numbers(), strict=True) if n in extents)
-        return Launched(name, arch, observed, importable.source_file(name.module), sizes), call
-
-    def _name_of(self, kernel: Any) -> tuple[naming.Name, dict[str, Any]]:
-        """Returns the kernel's name, and the hints of the kernel that a build gets by that name."""
-        function = cutile.function_of(kernel)
-        if function not in self._names:
-            found = naming.name_of_kernel(kernel)
-            problem = found.problem or _why_not_importable(found.name.module)
-            if not problem and found.factory is not None and not naming.remakes(found, kernel):
-                problem = "calling its factory again does not give this kernel"
-            declared = cutile.hints_of(found.declared) if found.declared else {}
-            for requirement in () if problem else importable.requirements(found.name.module):
-                self._log(requirement)
-            self._names[function] = found._replace(declared=None, problem=problem or ""), declared
-        return self._names[function]
 
 
 def _is_built(stream: Any, kernel: Any, args: Any) -> bool:

@@ -1,7 +1,7 @@
 """Gathers what the processes of one recording have reported."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tilebuild.pretend.cards import Card
 from tilebuild.record import saving
@@ -35,7 +35,7 @@ class Run:
     def add(self, events: Sequence[Event], card: Card | None) -> None:
         self.sweeps += sweeps_in(events)
         endless = {event.kernel for event in events if isinstance(event, Unbounded)}
-        for event in saving.screened(events):
+        for event in _first_of_each_need(saving.screened(events)):
             if isinstance(event, Launched) and event.is_swept and event.kernel in endless:
                 continue
             if isinstance(event, Launched | Served):
@@ -65,3 +65,16 @@ class Run:
             yield f"dropped {count} of the recorded calls of {kernel}, which no longer fit: {why}"
         yield from (sweep.summary for sweep in self.sweeps)
         yield from (f"error: {sweep.failure}" for sweep in self.sweeps if sweep.failure)
+
+
+def _first_of_each_need(events: Iterable[Event]) -> Iterator[Event]:
+    """In the script's order, however its sweeps were shared among processes. A launch needs no row
+    if an earlier sweep found its need."""
+    found = set[tuple[bytes, bool]]()  # is it a mere candidate?
+    for event in sorted(events, key=lambda event: getattr(event, "turn", 0)):
+        if isinstance(event, Launched) and event.need:
+            if {(event.need, False), (event.need, event.call.candidate)} & found:
+                event = Served(event.kernel, event.is_swept)
+            elif event.is_swept:
+                found.add((event.need, event.call.candidate))
+        yield event

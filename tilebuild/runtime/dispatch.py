@@ -15,7 +15,7 @@ from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Annotation, Variant
 from tilebuild.bundle.reader import Bundle
 from tilebuild.cutile import versions
-from tilebuild.errors import NoVariantError
+from tilebuild.errors import JitRefuses, NoVariantError
 from tilebuild.runtime import _native, counts, driver, observer, programs
 from tilebuild.runtime.choice import Chooser, Shipped
 from tilebuild.runtime.log import DEBUG, INFO, is_logged, log
@@ -58,6 +58,8 @@ class Dispatcher(Chooser):
         arch, grid_limit = driver.device(call.device)
         try:
             taken = self.take(call, arch)
+        except JitRefuses:
+            raise
         except (NoVariantError, OverflowError):
             counts.count("misses")
             if observer.current:

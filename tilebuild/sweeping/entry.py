@@ -8,6 +8,7 @@ if TYPE_CHECKING:
 
 # `record`, `coverage` and `compare` each put their own here.
 guide: "Callable[[Space], None] | None" = None
+turn = 0  # it grows as each sweep starts and ends
 
 
 def sweep(step: Callable[..., object], /, **domains: Sequence[Any]) -> None:
@@ -18,4 +19,9 @@ def sweep(step: Callable[..., object], /, **domains: Sequence[Any]) -> None:
     """
     from tilebuild.sweeping.space import Space
 
-    (guide or Space.warm_up)(Space(step, domains))
+    global turn
+    turn += 1
+    try:
+        (guide or Space.warm_up)(Space(step, domains))
+    finally:
+        turn += 1

@@ -12,13 +12,20 @@ _PATIENCE = 120  # seconds for the other ranks to reach the sweep
 _sweeps = itertools.count()
 
 
+def is_one_of_several() -> bool:
+    dist = sys.modules.get("torch.distributed")
+    return bool(
+        dist and dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1
+    )
+
+
 class Ranks:
     """It uses the job's store and no collective, so it cannot disturb those of the step."""
 
     def __init__(self) -> None:
         self._store: Any = None
-        dist = sys.modules.get("torch.distributed")
-        if dist and dist.is_available() and dist.is_initialized() and dist.get_world_size() > 1:
+        if is_one_of_several():
+            dist = sys.modules["torch.distributed"]
             self._rank, self._count = dist.get_rank(), dist.get_world_size()
             whole = dist.distributed_c10d._get_default_store()
             store = dist.PrefixStore(f"tilebuild.sweep{next(_sweeps)}", whole)

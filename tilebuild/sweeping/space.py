@@ -3,6 +3,7 @@
 import inspect
 import itertools
 import math
+import os
 import sys
 import time
 import traceback
@@ -36,6 +37,7 @@ class Space:
             raise TypeError(f"sweep: {self.name} cannot take {given}: {error}") from None
         self.size = math.prod(axis.size for axis in self.axes)
         self.runs = self.failures = 0
+        self.serial = time.time_ns(), os.getpid()  # it orders sweeps, and tells them apart
         self.status: Callable[[], str] = str  # for the line of progress
         self._first_failure, self._last_line = "", time.monotonic()
 

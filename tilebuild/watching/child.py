@@ -28,3 +28,7 @@ def start() -> None:
         machine.on_read = lambda line, is_shape: log(events.ReadUnknown(line, is_shape))
         machine.on_refusal = lambda message: log(events.Notice(message))
     orders.job.start(orders, log)
+    if orders.slots:
+        from tilebuild.watching.sharing import share
+
+        share(orders.slots, log)

@@ -20,3 +20,4 @@ class Orders(NamedTuple):
     job: Job
     pretend: Card | None = None
     points: int = 1000  # random ones, for a sweep
+    slots: tuple[str, ...] = ()  # with these, each sweep gets a process of its own; see `sharing`

@@ -1,6 +1,5 @@
 """Tells the watching command how each sweep ended, and notices one that never did."""
 
-import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from tilebuild.watching.events import Counts, Event, Log
 class Swept(NamedTuple):
     """Sent as a sweep starts, and again when it has ended."""
 
-    serial: bytes
+    serial: tuple[int, ...]
     summary: str
     failure: str
     points: Counts | None = None  # under `coverage`
@@ -33,11 +32,15 @@ class Sweep:
     is_sample: bool = False
 
 
+def announce(space: Space, log: Log) -> None:
+    lost = f"the process ended in the middle of the sweep of {space.name}"
+    log(Swept(space.serial, f"{space.name}: it did not end, so it claims nothing", lost))
+
+
 @contextmanager
 def watched_sweep(space: Space, log: Log, must_launch: bool) -> Iterator[Sweep]:
-    serial, name = os.urandom(8), space.name
-    lost = f"the process ended in the middle of the sweep of {name}"
-    log(Swept(serial, f"{name}: it did not end, so it claims nothing", lost))
+    serial, name = space.serial, space.name
+    announce(space, log)
     sweep = Sweep(Runs(space))
     try:
         yield sweep
@@ -61,4 +64,4 @@ def watched_sweep(space: Space, log: Log, must_launch: bool) -> Iterator[Sweep]:
 def sweeps_in(events: Sequence[Event]) -> list[Swept]:
     """The last word of each. The ranks of a job say the same, and count once."""
     last = {event.serial: event for event in events if isinstance(event, Swept)}
-    return [*dict.fromkeys(event._replace(serial=b"") for event in last.values())]
+    return [*dict.fromkeys(last[serial]._replace(serial=()) for serial in sorted(last))]

@@ -1,5 +1,6 @@
 """Compiles a whole plan. A variant that no row depends on is left out if it fails."""
 
+import re
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -14,6 +15,7 @@ from tilebuild.builder.plan.entry import KernelPlan
 from tilebuild.builder.project import Project
 from tilebuild.builder.reporter import Reporter
 from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.model import Refusal
 from tilebuild.errors import counted
 
 T = TypeVar("T")
@@ -23,6 +25,7 @@ class Done(NamedTuple):
     kernels: list[KernelPlan]  # without what was left out
     outcomes: list[tuple[Task, Outcome]]
     thinned: set[tuple[KernelId, str]]  # the kernels that lost a variant, with the arch
+    refusals: dict[KernelId, list[Refusal]]
 
 
 def compile_all(project: Project, compiler: Compiler, threads: int, reporter: Reporter) -> Done:
@@ -52,8 +55,8 @@ def compile_all(project: Project, compiler: Compiler, threads: int, reporter: Re
             each(new, partial(refusals, project), project.jobs, "variants lowered")
         ) as verdicts:
             failures = [failure for _, refused in verdicts for failure in refused]
-        with closing(each(new * (not failures), compiler, threads, "variants")) as outcomes:
-            for task, outcome in outcomes:
+        with closing(each(new * (not failures), compiler, threads, "variants")) as compiled:
+            for task, outcome in compiled:
                 failures += outcome.failures
                 finished |= {} if outcome.failures else {(task.batch, task.arch): outcome}
         if not failures:
@@ -69,12 +72,33 @@ def compile_all(project: Project, compiler: Compiler, threads: int, reporter: Re
         ]:
             broken = ((f.task.kernel, f.task.arch) for f in fatal)
             raise with_cure(failure_text(fatal), project.settings, broken)
-    if left_out:
+    refused = [failure for failure in left_out if failure.jit_fails_too and not failure.is_spare]
+    if refused:
+        reporter.warn(
+            "the compiler refuses some recorded calls, under the JIT too, and a launch of one "
+            f"raises the JIT's error: {failure_text(refused)}"
+        )
+    if spare := [failure for failure in left_out if failure.is_spare]:
         reporter.note(
-            f"left out, since no row needs them or a search would too: {failure_text(left_out)}"
+            f"left out, since no row needs them or a search would too: {failure_text(spare)}"
         )
     thinned = {(failure.task.kernel.name, failure.task.arch) for failure in left_out}
-    return Done(kernels, [(task, finished[task.batch, task.arch]) for task in tasks], thinned)
+    outcomes = [(task, finished[task.batch, task.arch]) for task in tasks]
+    return Done(kernels, outcomes, thinned, _refusals(left_out))
+
+
+def _refusals(failures: Sequence[Failure]) -> dict[KernelId, list[Refusal]]:
+    found: dict[KernelId, list[Refusal]] = {}
+    for failure in sorted(failures, key=lambda f: (f.task.arch, f.signature.symbol)):
+        task, (_, params, _, lifting) = failure.task, failure.signature
+        if failure.jit_fails_too or task.planned(failure.signature).candidate:
+            # A message names files by their paths, which must not get into a wheel.
+            message = re.sub(r"(?<![\w.])/\S*/", "", failure.message)
+            refusal = Refusal(
+                task.arch, params, lifting, task.batch.hints, message, failure.timed_out
+            )
+            found.setdefault(task.kernel.name, []).append(refusal)
+    return found
 
 
 def _count(tasks: Sequence[Task]) -> int:

@@ -40,11 +40,17 @@ class Failure:
     task: Task
     signature: Signature
     message: str
+    timed_out: bool = False
+    jit_fails_too: bool = False
+
+    @property
+    def is_spare(self) -> bool:
+        planned = self.task.planned(self.signature)
+        return planned.candidate or planned.is_optional
 
     @property
     def may_be_left_out(self) -> bool:
-        planned = self.task.planned(self.signature)
-        return planned.candidate or planned.is_optional
+        return self.is_spare or self.jit_fails_too
 
 
 @dataclass(frozen=True)
@@ -150,9 +156,8 @@ class Compiler:
         failures = []
         for signature in task.batch.signatures:
             if self._row(task, signature) in self._timed_out:
-                failures.append(
-                    Failure(task, signature, self._timed_out[self._row(task, signature)])
-                )
+                message = self._timed_out[self._row(task, signature)]
+                failures.append(Failure(task, signature, message, timed_out=True))
                 continue
             alone = task.batch._replace(signatures=(signature,))
             try:
@@ -165,7 +170,21 @@ class Compiler:
     def _failure(self, task: Task, signature: Signature, error: Rejected) -> Failure:
         if isinstance(error, TimedOut):
             self._timed_out[self._row(task, signature)] = str(error)
-        return Failure(task, signature, str(error))
+            return Failure(task, signature, str(error), timed_out=True)
+        return Failure(task, signature, str(error), False, self._jit_fails(task, signature))
+
+    def _jit_fails(self, task: Task, signature: Signature) -> bool:
+        """On the pretend GPU nothing is compiled, so a recording may hold such a call."""
+        if not task.planned(signature).point.recorded:
+            return False
+        examples = dict(signature.lifting.example if signature.lifting else ())
+        params = tuple(examples.get(i, param) for i, param in enumerate(signature.params))
+        exact = task.batch._replace(signatures=(Signature("exact", params, jit_padding=True),))
+        try:
+            self._build(task, _lower(self._project, exact, task.arch), self._timeout)
+        except Rejected as error:
+            return not isinstance(error, TimedOut)
+        return False
 
     def _has_timed_out(self, task: Task) -> bool:
         return any(self._row(task, s) in self._timed_out for s in task.batch.signatures)

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from tilebuild.bundle.identity import KernelId
+
 _KERNEL = "cuda.tile.kernel"
 _MOST_MEANINGS = 200  # `x = x.y` would go on for ever
 
@@ -15,6 +17,7 @@ class Scan(NamedTuple):
     modules: list[str]  # that make kernels, or have a function that does
     factories: list[str]  # those functions, as module:name
     imports: dict[Path, set[str]]  # the top-level names that each file imports
+    kernels: dict[KernelId, list[KernelId]]  # by function, the variables and factories that have it
 
 
 def kernel_modules(directory: Path, package: str) -> list[str]:
@@ -39,6 +42,7 @@ def has_kernel(path: Path) -> bool:
 
 
 def scan(directory: Path, package: str) -> Scan:
+    """`directory` may be the file of a lone module."""
     modules = [_ScannedModule(name, path) for name, path in _sources(directory, package)]
     aliases = {f"{m.name}.{key}": value for m in modules for key, value in m.aliases.items()}
     stars = {module.name: module.stars for module in modules}
@@ -91,10 +95,23 @@ def scan(directory: Path, package: str) -> Scan:
         if scope and f"{module.name}.{scope}" not in called
         if any(_KERNEL in meanings[use] for use in uses)
     ]
-    return Scan(found, sorted(factories), {module.path: module.imports for module in modules})
+    functions = {f"{m.name}.{name}": KernelId.of(m.name, name) for m in modules for name in m.defs}
+    kernels: dict[KernelId, list[KernelId]] = {}
+    for module in modules:
+        for maker, given, holder in module.makings:
+            if meanings[f"{module.name}.{maker}"] & makers:
+                fits = (
+                    functions.get(x) for name in given for x in resolve(f"{module.name}.{name}")
+                )
+                if function := next(filter(None, fits), None):
+                    names = kernels.setdefault(function, [])
+                    names += [KernelId.of(module.name, holder)] * bool(holder)
+    imports = {module.path: module.imports for module in modules}
+    return Scan(found, sorted(factories), imports, kernels)
 
 
 def _sources(directory: Path, package: str) -> Iterator[tuple[str, Path]]:
+    yield from [(package, directory)] * directory.is_file()
     for folder, folders, files in os.walk(directory):
         folders[:] = [name for name in folders if name.isidentifier()]
         for file in files:
@@ -112,6 +129,9 @@ class _ScannedModule:
         self.stars: list[str] = []
         self.uses: dict[str, set[str]] = {}  # by top-level function; "" is what runs at import
         self.broken = False
+        self.defs: set[str] = set()  # the qualified names of its functions
+        # What may make a kernel: a callee, the functions it may be given, and who gets the result.
+        self.makings: list[tuple[str, list[str], str]] = []
         self._parent = name if path.name == "__init__.py" else name.rpartition(".")[0]
         source = path.read_bytes() if path.is_file() else b""
         try:
@@ -121,6 +141,26 @@ class _ScannedModule:
             self.broken = b"kernel" in source  # importing it then reports the error
             return
         self._visit(tree, "")
+        self._find_makings(tree, [], "")
+
+    def _find_makings(self, node: ast.AST, outer: list[str], holder: str) -> None:
+        """`outer` has the prefixes of the qualified names that are visible, the innermost first."""
+        prefix = outer[0] if outer else ""
+        if isinstance(node, ast.FunctionDef):
+            self.defs.add(own := prefix + node.name)
+            for maker in filter(None, map(_callee, node.decorator_list)):
+                self.makings.append((maker, [own], holder or own))
+            outer, holder = [f"{own}.<locals>.", *outer], holder or own
+        elif isinstance(node, ast.ClassDef):
+            outer = [f"{prefix}{node.name}.", *outer]
+        elif isinstance(node, ast.Assign | ast.AnnAssign) and not holder:
+            holder = _dotted(node.targets[0] if isinstance(node, ast.Assign) else node.target) or ""
+        elif isinstance(node, ast.Call) and node.args:
+            callee, given = _callee(node.func), _dotted(node.args[0])
+            if callee and given:
+                self.makings.append((callee, [start + given for start in (*outer, "")], holder))
+        for child in ast.iter_child_nodes(node):
+            self._find_makings(child, outer, holder)
 
     def _visit(self, node: ast.AST, scope: str) -> None:
         if isinstance(node, ast.Import):
@@ -153,6 +193,11 @@ class _ScannedModule:
 
     def _alias(self, name: str, target: str) -> None:
         self.aliases.setdefault(name, set()).add(target)
+
+
+def _callee(node: ast.AST) -> str | None:
+    """The `f` of `f` or of `f(option=1)`."""
+    return _dotted(node.func if isinstance(node, ast.Call) else node)
 
 
 def _dotted(node: ast.AST) -> str | None:

@@ -46,11 +46,15 @@ def outcome_of(info: KernelInfo, ways: Mapping[Wanted, Way]) -> Outcome:
             else way.trace.kept.get(position, "only numbers can be lifted")
             for way in keeping.values()
         )
-        why = next(filter(None, reasons), "the kernel tests for that very value")
+        why = next(filter(None, reasons), "")
         texts = sorted(map(spec_text, values), key=lambda text: (len(text), text))
         shown = ", ".join(texts[:_MOST_SHOWN]) + f" and {len(texts) - _MOST_SHOWN} more" * (
             len(texts) > _MOST_SHOWN
         )
+        if not why and name in outcome.lifted:  # the other side of a test such as `N != 1024`
+            outcome.lifted[name].add(f"equal to {shown}")
+            continue
+        why = why or "the kernel tests for that very value"
         outcome.kept[name] = f"{why}. It is built for {shown}; record or list any other value."
         numbers = [value.number() or 0 for value in values if isinstance(value, Constant)]
         if sum(math.frexp(number)[0] not in (0, 0.5) for number in numbers) >= _MANY_VALUES:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tilebuild.pretend import dlpack
+from tilebuild.pretend import checks, dlpack
 from tilebuild.pretend.cupy.cuda import Device
 from tilebuild.pretend.cupy.layouts import laid_out
 from tilebuild.pretend.machine import Machine
 
-_LARGE_PRODUCT = 1 << 16  # elements of an operand
+LARGE = 1 << 16  # elements of an operand
 _DYNAMIC = {"nonzero", "flatnonzero", "argwhere", "unique", "bincount", "extract", "compress"}
 _METHODS = ("sum", "prod", "mean", "var", "std", "max", "min", "any", "all", "argmax", "argmin")
 _METHODS += ("cumsum", "cumprod", "argsort", "take", "repeat", "nonzero", "dot", "round", "clip")  # type: ignore[assignment]
@@ -26,11 +26,12 @@ class _Values:
 
     def __init__(self, array: Any) -> None:
         self.unknown, self.start = False, _plain(array).ctypes.data
+        self.is_difference = False  # of made-up values, as a check of a result takes it
 
 
 def _reading(method: Callable[..., Any]) -> Callable[..., Any]:
     def read(array: "ndarray", *args: Any, **keywords: Any) -> Any:
-        return method(array.get(), *args, **keywords)
+        return method(np.asarray(array.get()), *args, **keywords)
 
     return read
 
@@ -66,7 +67,7 @@ class ndarray(np.ndarray[Any, Any]):
         return SimpleNamespace(ptr=address * bool(self.size), device=self.device, device_id=0)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return dlpack.marked(_plain(self).__dlpack__(), dlpack.CUDA)
+        return dlpack.on_gpu(_plain(self).__dlpack__(), self.data.ptr)
 
     def __dlpack_device__(self) -> Any:
         return dlpack.CUDA, 0
@@ -76,9 +77,16 @@ class ndarray(np.ndarray[Any, Any]):
         return {**self.__array_interface__, "data": (self.data.ptr, False), "version": 3}
 
     def get(self, *args: Any, **keywords: Any) -> Any:
-        if self._values.unknown:
-            self.machine.note_read()
-        return _plain(self).copy()
+        if not self._values.unknown:
+            return _plain(self).copy()
+        self.machine.note_read()
+        return checks.made_up(_plain(self).copy())
+
+    def astype(self, dtype: Any, *args: Any, **keywords: Any) -> Any:  # type: ignore[override]
+        if self._values.unknown and self.size > LARGE and self.flags.c_contiguous:
+            is_same = self.dtype == dtype and keywords.get("copy") is False
+            return self if is_same else unknown(self.shape, dtype)
+        return super().astype(dtype, *args, **keywords)
 
     def set(self, values: Any, stream: Any = None) -> None:
         self[...] = values
@@ -100,12 +108,14 @@ def on_gpu(function: Callable[..., Any]) -> Callable[..., Any]:
         unknown = not name.endswith("_like") and any(array._values.unknown for array in arrays)
         if any(array._values.unknown for array in _deciding_shape(name, args)):
             ndarray.machine.note_read(is_shape=True)
-        is_large = any(array.size > _LARGE_PRODUCT and array.ndim > 1 for array in arrays)
+        is_large = any(array.size > LARGE and array.ndim > 1 for array in arrays)
         skips = name in ("matmul", "dot") and is_large and min(map(np.ndim, plain[:2])) > 1
         if skips:
             plain[:2] = plain[0][..., :0], plain[1][..., :0, :]
         keywords = {key: _plain(value) for key, value in keywords.items()}
         result = function(*plain, **keywords)
+        if unknown and checks.is_check(name, any(a._values.is_difference for a in arrays)):
+            result = checks.passed(name, result)
 
         def wrapped(item: Any) -> Any:
             if type(item) in (tuple, list):
@@ -118,6 +128,7 @@ def on_gpu(function: Callable[..., Any]) -> Callable[..., Any]:
             array = np.asarray(varied(item) if skips else item).view(ndarray)
             array._values = values or array._values
             array._values.unknown |= unknown or skips
+            array._values.is_difference |= unknown and name == "subtract"
             return array
 
         return wrapped(result)
@@ -125,9 +136,16 @@ def on_gpu(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def unknown(shape: Any, dtype: Any) -> ndarray:
+    """A large array whose values were not made. It takes no memory until it is written."""
+    array = np.zeros(shape, dtype).view(ndarray)
+    array._values.unknown = True
+    return array
+
+
 def varied(array: Any) -> Any:
     """Fills a small array of floats with seeded values, for work that was not done."""
-    if array.dtype.kind == "f" and array.size <= _LARGE_PRODUCT:
+    if array.dtype.kind == "f" and array.size <= LARGE:
         array[...] = _noise.exponential(size=array.shape)
     return array
 

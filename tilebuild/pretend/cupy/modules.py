@@ -9,7 +9,7 @@ import numpy as np
 
 from tilebuild.pretend import dlpack
 from tilebuild.pretend.cupy import cuda
-from tilebuild.pretend.cupy.arrays import ndarray, on_gpu, varied
+from tilebuild.pretend.cupy.arrays import LARGE, ndarray, on_gpu, unknown, varied
 from tilebuild.pretend.machine import Machine
 
 _SUBMODULES = ("cuda", "runtime", "device", "stream", "random", "linalg", "fft", "testing")
@@ -63,6 +63,10 @@ def _random(function: Callable[..., Any]) -> Callable[..., Any]:
     """CuPy's random functions all take a dtype, and so do its generators' methods."""
 
     def call(*args: Any, dtype: Any = None, **keywords: Any) -> Any:
+        size = keywords.get("size", args[0] if args else None)
+        is_plain = getattr(function, "__name__", "") in ("standard_normal", "random")
+        if is_plain and size is not None and np.prod(size) > LARGE:
+            return unknown(size, dtype or "float64")
         result = on_gpu(function)(*args, **keywords)
         if isinstance(result, np.random.Generator | np.random.RandomState):
             return _Generator(result)
@@ -97,7 +101,7 @@ def _array(
 
 
 def _from_dlpack(source: Any, **options: Any) -> Any:
-    capsule = dlpack.marked(source.__dlpack__(), dlpack.CPU)
+    capsule = dlpack.on_host(source.__dlpack__())
     on_host = SimpleNamespace(
         __dlpack__=lambda **_: capsule, __dlpack_device__=lambda: (dlpack.CPU, 0)
     )

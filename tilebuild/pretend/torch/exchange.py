@@ -1,5 +1,6 @@
 """Pretend tensors in a launch, and on their way to and from other libraries."""
 
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -23,6 +24,8 @@ def install() -> None:
 
     real_kind_of, kinds.kind_of = kinds.kind_of, kind_of
     real_dlpack, torch.Tensor.__dlpack__ = torch.Tensor.__dlpack__, export
+    with suppress(AttributeError):  # native code would read the host's tensor through this
+        del torch.Tensor.__dlpack_c_exchange_api__
     torch.to_dlpack = torch.utils.dlpack.to_dlpack = to_dlpack
     torch.from_dlpack = torch.utils.dlpack.from_dlpack = from_dlpack
 
@@ -35,7 +38,7 @@ def is_foreign(thing: Any) -> bool:
 def to_dlpack(tensor: Any, **options: Any) -> Any:
     with torch._C.DisableTorchFunction():
         capsule = _to_capsule(tensor, **options)
-    return dlpack.marked(capsule, dlpack.CUDA) if is_on_gpu(tensor) else capsule
+    return dlpack.on_gpu(capsule, tensor.data_ptr()) if is_on_gpu(tensor) else capsule
 
 
 def from_dlpack(source: Any, **options: Any) -> Any:
@@ -45,7 +48,7 @@ def from_dlpack(source: Any, **options: Any) -> Any:
         source = source.__dlpack__()
     if not dlpack.is_on_gpu(source):
         return _from_dlpack(source, **options)
-    tensor = _from_dlpack(dlpack.marked(source, dlpack.CPU))
+    tensor = _from_dlpack(dlpack.on_host(source))
     labels(tensor).update({PLACE: devices.current.index, UNKNOWN: True})
     return tensor
 

@@ -6,7 +6,7 @@ import torch
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack
 from torch.utils._device import DeviceContext, _device_constructors
 
-from tilebuild.pretend.torch import devices, exchange
+from tilebuild.pretend.torch import checks, devices, exchange
 from tilebuild.pretend.torch.storage import (
     HOST,
     PINNED,
@@ -30,6 +30,8 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
         keywords, name = keywords or {}, getattr(function, "__name__", "")
         if name in _PASSES or destination.is_fixed:
             return function(*args, **keywords)
+        if name in checks.COMPARISONS and len(args) > 1 and checks.are_made_up(args[:2]):
+            return checks.passed(name, *args[:2])
         if name in ("device", "_parse_to"):
             if args and isinstance(args[0], torch.Tensor):
                 args = args[0].device, args[0].dtype, *args[1:]

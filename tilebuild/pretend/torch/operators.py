@@ -10,7 +10,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tilebuild.pretend.machine import Machine
-from tilebuild.pretend.torch import distributed, layouts, values
+from tilebuild.pretend.torch import checks, distributed, layouts, values
 from tilebuild.pretend.torch.devices import place_named
 from tilebuild.pretend.torch.layouts import FAILED, Layout, mapped
 from tilebuild.pretend.torch.storage import (
@@ -20,12 +20,14 @@ from tilebuild.pretend.torch.storage import (
     UNKNOWN,
     destination,
     labels,
+    placing,
     tensors_in,
 )
 
 _CPU = torch.device("cpu")
 _FAKE = torch._C._TorchDispatchModeKey.FAKE
 _MAY_MIX = ("copy", "index", "_index", "_foreach", "_fused", "_amp", "_scaled_dot", "_ctc", "set_")
+_SPARSE = torch.sparse_csr, torch.sparse_csc, torch.sparse_bsr, torch.sparse_bsc
 _PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "mv", "addmv", "dot"}
 
 
@@ -81,6 +83,10 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
         with torch._C.DisableTorchFunction():
             if _traits(op).passes:
                 return op(*args, **keywords)
+            if op.namespace == "prims" and (named := _gpu_among(args)) is not None:
+                with placing(named, is_fixed=True):
+                    own = tuple(_CPU if isinstance(a, torch.device) else a for a in args)
+                    return self.__torch_dispatch__(op, types, own, keywords)
             inputs, device = tensors_in((args, keywords)), keywords.get("device")
             if any(t.is_meta for t in inputs) or device is not None and device.type == "meta":
                 return op(*args, **keywords)
@@ -147,10 +153,14 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
             result = layouts.corrected(op, args, result) if meta is FAILED else _laid(result, meta)
 
         for tensor in tensors_in([result]) if place is not None else ():
+            if on_gpu and tensor.layout in _SPARSE:
+                self._machine.refuse("a compressed sparse tensor")
             labels(tensor).setdefault(PLACE, place)  # only new memory gets a place
         if unknown or skips and not traits.is_empty:
             for tensor in tensors_in([result, written]):
                 labels(tensor)[UNKNOWN] = True
+        if unknown and not written:
+            checks.follow(traits.name, inputs, result)
         return result
 
     def _check(self, traits: _Traits, args: Any, inputs: list[Any]) -> None:
@@ -176,6 +186,12 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
         deciding = inputs[1:] if traits.is_dynamic and inputs[1:] else inputs
         if any(tensor is other for tensor in deciding for other in unknown):
             self._machine.note_read(is_shape=traits.is_dynamic)
+
+
+def _gpu_among(args: Any) -> int | None:
+    """Some operators take their device by position."""
+    named = (arg for arg in args if isinstance(arg, torch.device) and arg.type == "cuda")
+    return next(map(place_named, named), None)
 
 
 def _are_alike(inputs: list[Any]) -> bool:

@@ -9,10 +9,24 @@ from typing import Any
 import torch
 
 from tilebuild.pretend.machine import Machine
-from tilebuild.pretend.torch import autocast, composites, cuda, distributed, exchange, tensors
+from tilebuild.pretend.torch import (
+    autocast,
+    checks,
+    composites,
+    cuda,
+    distributed,
+    exchange,
+    tensors,
+)
 from tilebuild.pretend.torch.functions import Functions
 from tilebuild.pretend.torch.operators import Operators
 from tilebuild.pretend.torch.storage import HOST, PLACE, labels, placing, tensors_in
+
+_WRAPPER_PARAMETERS = (
+    *("size", "strides", "storage_offset", "memory_format", "dtype", "layout", "device"),
+    *("pin_memory", "requires_grad", "dispatch_sizes_strides_policy", "dispatch_device"),
+    *("dispatch_layout", "_extra_dispatch_keys", "storage_size"),
+)
 
 
 def install(machine: Machine) -> None:
@@ -55,9 +69,11 @@ def install(machine: Machine) -> None:
         found = group(lists, *args).items()
         return {(tensors_in(parts[0])[0].device, dtype): parts for (_, dtype), parts in found}
 
-    def make_wrapper(cls: type, *args: Any, device: Any = None, **keywords: Any) -> Any:
+    def make_wrapper(cls: type, *args: Any, **keywords: Any) -> Any:
+        keywords |= zip(_WRAPPER_PARAMETERS, args, strict=False)
+        device = keywords.pop("device", None)
         is_gpu = cls.__module__ != autocast.__name__ and "cuda" in str(device)
-        return wrapper(cls, *args, device="cpu" if is_gpu else device, **keywords)
+        return wrapper(cls, device="cpu" if is_gpu else device, **keywords)
 
     engine, start = torch.autograd._engine_run_backward, threading.Thread.start
     torch.autograd._engine_run_backward = run_backward
@@ -72,9 +88,11 @@ def install(machine: Machine) -> None:
     )
     if "OMP_NUM_THREADS" not in os.environ:
         torch.set_num_threads(1)  # only small work is done, and idle threads spin
+    torch.export.export = lambda *args, **keywords: machine.refuse("torch.export")
     cuda.install(machine)
     tensors.install(machine)
     exchange.install()
+    checks.install()
     distributed.install()
     with warnings.catch_warnings(action="ignore"):  # that kernels are overridden
         autocast.install()

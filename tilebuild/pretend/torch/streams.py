@@ -1,4 +1,4 @@
-"""Streams, events and graphs. All work is done as soon as it is asked for."""
+"""Streams, events, graphs and their pools. All work is done as soon as it is asked for."""
 
 import itertools
 import threading
@@ -90,6 +90,17 @@ class CUDAGraph(StandIn):
         return 0, 1
 
 
+class MemPool(StandIn):
+    id, allocator = (0, 1), None
+    __init__ = _nothing
+
+    def use_count(self) -> int:
+        return 1
+
+    def snapshot(self, *args: Any, **keywords: Any) -> list[Any]:
+        return []
+
+
 class _Current(threading.local):
     stream: Stream | None = None
 
@@ -123,5 +134,6 @@ def answers(machine: Machine) -> dict[str, Any]:
         "is_current_stream_capturing": lambda: machine.is_capturing,
         "graph_pool_handle": lambda: (0, 1),
         "graph": _graph,
-        **{cls.__name__: cls for cls in (Stream, ExternalStream, Event, CUDAGraph)},
+        "use_mem_pool": lambda pool, device=None: nullcontext(),
+        **{cls.__name__: cls for cls in (Stream, ExternalStream, Event, CUDAGraph, MemPool)},
     }

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from tilebuild.pretend import checks
 from tilebuild.pretend.machine import Machine
 from tilebuild.pretend.torch import devices, values
 from tilebuild.pretend.torch.storage import (
@@ -113,13 +114,14 @@ def install(machine: Machine) -> None:
                     f"can't convert {tensor.device} device type tensor to numpy. Use Tensor.cpu() "
                     "to copy the tensor from the pretend GPU to host memory first."
                 )
-            if UNKNOWN in labels(tensor):
+            if is_unknown := UNKNOWN in labels(tensor):
                 machine.note_read()
             with torch._C.DisableTorchFunction():
                 if BLANK in labels(tensor):
                     with torch._C._DisableTorchDispatch():
                         tensor = values.readable(tensor.detach()).contiguous()
-                return getattr(_Base, name)(tensor, *args, **keywords)
+                result = getattr(_Base, name)(tensor, *args, **keywords)
+            return checks.made_up(result) if is_unknown and name == "numpy" else result
 
         return read
 

@@ -14,10 +14,22 @@ _asker = Asker()
 
 def needed_by(kernel: Chooser, call: Call, arch: str) -> Needed:
     """A loaded kernel has no source to ask about, so each of its calls counts as its own need."""
-    seen = observed(kernel, call, arch)
     if cutile.is_kernel(call.kernel) and kernel.generalizes:
-        shared = kernel.open_digest
         with suppress(Rejected):
-            name = kernel.name.definition if shared else kernel.name
-            return _asker.about(call.kernel, name, seen, arch, shared)[0]
-    return as_it_is(kernel.name, seen, arch)
+            return _asked(kernel, call, arch)
+    return as_it_is(kernel.name, observed(kernel, call, arch), arch)
+
+
+def why_refused(kernel: Chooser, call: Call, arch: str) -> str:
+    """Empty if the front end takes this call of a live kernel."""
+    try:
+        _asked(kernel, call, arch)
+    except Rejected as error:
+        return f"{kernel.name}: {error}"
+    return ""
+
+
+def _asked(kernel: Chooser, call: Call, arch: str) -> Needed:
+    name = kernel.name.definition if kernel.open_digest else kernel.name
+    seen = observed(kernel, call, arch)
+    return _asker.about(call.kernel, name, seen, arch, kernel.open_digest).needed

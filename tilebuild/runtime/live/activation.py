@@ -11,7 +11,7 @@ from tilebuild.errors import BundleError
 from tilebuild.imports import after_import
 from tilebuild.runtime import _native, observer, packages
 from tilebuild.runtime.dispatch import warn_once
-from tilebuild.runtime.live import matching, search
+from tilebuild.runtime.live import aliases, matching, search
 
 # For each activated package, the top-level packages whose kernels it takes; None for all.
 scopes: dict[str, set[str] | None] = {}
@@ -65,7 +65,8 @@ def is_in_scope(kernel: Any) -> bool:
         cutile.function_of(kernel) if cutile.is_kernel(kernel) else getattr(kernel, "func", kernel)
     )
     root = str(getattr(maker, "__module__", "")).partition(".")[0]
-    return root == "tilebuild" or any(roots is None or root in roots for roots in scopes.values())
+    names = {root, *aliases.usual_names(root)}
+    return root == "tilebuild" or any(roots is None or names & roots for roots in scopes.values())
 
 
 def _roots(package: str) -> set[str]:

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
 from typing import Any, cast
 
+from tilebuild.bundle import checks
 from tilebuild.bundle.constants import import_name, name_of
 from tilebuild.bundle.exclusion import is_excluded
 from tilebuild.bundle.facts import Call
-from tilebuild.bundle.hints import HintValue
+from tilebuild.bundle.hints import HintValue, hints_for
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Variant
 from tilebuild.bundle.reader import Bundle
@@ -16,7 +17,7 @@ from tilebuild.cutile import hooks, jit, versions
 from tilebuild.cutile import kernels as cutile
 from tilebuild.cutile.fingerprint import Fingerprint
 from tilebuild.cutile.model import Target
-from tilebuild.errors import BundleError, NoVariantError
+from tilebuild.errors import BundleError, JitRefuses, NoVariantError
 from tilebuild.runtime import _native, counts, dispatch, driver, observer, packages, programs
 from tilebuild.runtime.choice import Chooser, Shipped
 from tilebuild.runtime.dispatch import Binding, Choice, Dispatcher, warn_once
@@ -176,7 +177,10 @@ class LiveDispatcher(Dispatcher):
 
         if malformed := misses.malformed_call(self, call):
             raise malformed
-        if not self.is_excluded(arch):
+        if refusal := self._refusal(call, arch):
+            if observer.current or no_jit():
+                raise refusal
+        elif not self.is_excluded(arch):
             self.fall_back(self._explained(call, arch), call, arch)
         elif reason := no_jit():
             why = f"{self.name} is not prebuilt for {arch}, since `exclude` in tile.toml names it."
@@ -233,6 +237,22 @@ class LiveDispatcher(Dispatcher):
                 self.report(self._explained(call, arch), call, arch)
             if observer.current:
                 observer.current.left(self.miss_key(call, arch))
+
+    def _refusal(self, call: Call, arch: str) -> JitRefuses | None:
+        """The JIT's error, if the build met it. Under a gate the front end is asked too."""
+        for source in self.shipped:
+            for found in source.entry.refusals:
+                is_like = (found.arch, self.asked_of(found.hints)) == (
+                    arch,
+                    hints_for(arch, self.hints),
+                )
+                if is_like and checks.is_valid(found, call) and self._is_vouched_for(source, call):
+                    why = f"the compiler made no code for this call of {self.name}: {found.message}"
+                    return jit.refusal(why, "timeout" if found.timed_out else "compiler")
+        from tilebuild.runtime.explain.needed import why_refused
+
+        refused = observer.current and why_refused(self, call, arch)
+        return jit.refusal(refused, "front end") if refused else None
 
     def _is_vouched_for(self, source: Shipped, call: Call) -> bool:
         listing, own = source.listing, self._fingerprint
