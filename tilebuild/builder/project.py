@@ -91,7 +91,7 @@ def open_project(
         surveys, plans = plan_for_each_card(settings, frontend, plan)
         _check_not_empty(settings, plans)
         notes = dict.fromkeys(note for survey in surveys for note in survey.notes)
-        found = [*dict.fromkeys(name for survey in surveys for name in survey.kernels)]
+        found = {name: f for survey in surveys for name, f in survey.functions.items()}
         yield Project(
             settings,
             toolchain,
@@ -175,9 +175,12 @@ def _check_not_empty(settings: Settings, plans: list[KernelPlan]) -> None:
         )
 
 
-def _notes(settings: Settings, found: list[KernelId], plans: list[KernelPlan]) -> Iterator[str]:
+def _notes(settings: Settings, found: dict[KernelId, KernelId], plans: list[KernelPlan]) -> Iterator[str]:
     listed = {plan.name.definition for plan in plans}
-    if skipped := [name for name in found if name not in listed and settings.archs_for(name)]:
+    # The kernels that one factory makes have one function too, but another fingerprint.
+    same = {plan.listed.info.function for plan in plans if "<" not in plan.listed.info.function}
+    unlisted = (name for name in found if name not in listed and found[name] not in same)
+    if skipped := [name for name in unlisted if settings.archs_for(name)]:
         yield f"skipped, since {settings.path.name} does not list them: {', '.join(skipped)}"
     named = (table.key for table in settings.tables if isinstance(table.key, KernelId))
     known = {*found, *named, *listed}

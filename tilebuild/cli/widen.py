@@ -119,8 +119,7 @@ def _answer(events: Sequence[Event], path: Path, environment: dict[str, str]) ->
 def _report(answer: choosing.Answer) -> Iterator[str]:
     for step, name in zip(answer.steps, names_of(answer.steps), strict=True):
         yield f"run_{name}: {step.operator}, in {counted(len(step.cases), 'case')}"
-        pairs = sorted(zip(step.variables, step.domains, strict=True))
-        yield from (f"    {variable} in {domain_text(domain)}" for variable, domain in pairs)
+        yield from sorted(f"    {x} in {domain_text(step, i)}" for i, x in enumerate(step.variables))
         yield from (f"    {note}" for note in step.notes)
     for launch, why in sorted(answer.lost.items()):
         yield f"no step: {launch.kernel} on {launch.types}: {why}"

@@ -109,14 +109,7 @@ def _drafts(
 
 
 def _tried(draft: _Draft, trier: Trier) -> _Draft:
-    """It makes one call of each case again, and any other call that launched something else."""
-    cases, made = set[object](), set[Launch]()
-    for index, sightings in enumerate(draft.sightings.values()):
-        case = tuple(field[index] for field in draft.step.fields.values())
-        if case not in cases or not {sighting.launch for sighting in sightings} <= made:
-            cases.add(case)
-            draft.outcomes[index] = trier.run(draft.step, index)
-            made.update(draft.outcomes[index].launches)
+    draft.outcomes = {call: trier.run(draft.step, call) for call in range(len(draft.sightings))}
     return draft
 
 

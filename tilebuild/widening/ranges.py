@@ -1,7 +1,8 @@
 """Guesses how far each size of a step may go, and narrows that to what the library takes.
 
 A range ends where the library refuses, or where a tile would grow so large that the compiler takes
-minutes. A size that needs a variant for each value keeps the values seen, and powers of two.
+minutes. A size whose values need many variants gets a longer step. If each value needs its own, it
+keeps the values seen, and powers of two.
 """
 
 import math
@@ -16,7 +17,8 @@ _ROUND = 8  # elements; the least that keeps rows of 16-bit floats aligned
 _WIDEST, _LONGEST, _LARGEST_GROUP = 2**15, 2**16, 2**4  # however small the tests' sizes were
 _LARGEST_TILE, _FEW_LAUNCHES = 2**15, 64
 _ELEMENTS, _MOST_ELEMENTS = 2**27, 2**31
-_PROBES, _CROWDED = 24, 20
+_NARROWEST = 2**6  # however large they were
+_PROBES, _CROWDED = 64, 47  # so many families among so many values mean more than about a hundred
 
 
 def widened(step: Step, trier: Trier, calls: Sequence[int]) -> Step:
@@ -82,15 +84,18 @@ class _Finder:
         if unit is None:
             self._step.notes.append(f"{name} keeps its values, since the library took no other")
             return variable.seen
-        least = max(variable.seen[0] // 8, 1) if variable.is_last else 1
-        near = 4 * variable.seen[-1]
-        if unit and self._is_crowded(index, _multiples(unit, least, near)):
-            self._step.notes.append(f"{name} takes few values, since each needs its own variant")
-            return _powers(variable, least, self._top(index, 1, near))
+        least = min(max(variable.seen[0] // 8, 1), _NARROWEST) if variable.is_last else 1
         top = self._top(index, unit or 1, _bound(variable))
-        if unit and top > near and self._is_crowded(index, _multiples(unit, least, top)):
-            top = near
-        return _multiples(unit, least, top) if unit else _powers(variable, least, top)
+        if not unit:
+            return _powers(variable, least, top)
+        values = _multiples(unit, least, top)
+        while self._is_crowded(index, values):
+            if len(values := _multiples(2 * values.step, least, top)) < 4 * _PROBES:
+                self._step.notes.append(f"{name} takes few values, as each needs its own variant")
+                return _powers(variable, least, min(top, 4 * variable.seen[-1]))
+        if values.step > unit:
+            self._step.notes.append(f"{name} has a long step, as its values need many variants")
+        return values
 
     def _is_crowded(self, index: int, values: range) -> bool:
         families, repeats = set[Hashable](), 0

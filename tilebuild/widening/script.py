@@ -45,9 +45,9 @@ def script_of(steps: Sequence[Step], environment: Mapping[str, str]) -> str:
 
 
 def function_of(step: Step) -> str:
-    """Source that defines `run`, which takes each variable and each field, and raises freely."""
+    """Source that defines `_step`, which takes each variable and each field, and raises freely."""
     body = "".join(f"\n    {line}" for line in step.lines)
-    text = f"def run({', '.join([*step.variables, *step.fields])}):{body}"
+    text = f"def _step({', '.join([*step.variables, *step.fields])}):{body}"
     values = ("[" + ", ".join(field) + "]" for field in step.fields.values())
     return _whole("", f"{text}\n\n\nFIELDS = [{', '.join(values)}]", {})
 
@@ -64,10 +64,14 @@ def names_of(steps: Sequence[Step]) -> list[str]:
     return names
 
 
-def domain_text(domain: Sequence[int]) -> str:
+def domain_text(step: Step, index: int) -> str:
+    """A range comes with the values that were seen and that it lacks."""
+    domain = step.domains[index]
     if not isinstance(domain, range):
         return str([*domain])
-    return f"range({domain[0]}, {domain[-1] + 1}{f', {domain.step}' * (domain.step > 1)})"
+    text = f"range({domain[0]}, {domain[-1] + 1}{f', {domain.step}' * (domain.step > 1)})"
+    others = [str(value) for value in step.sizes.variables[index].seen if value not in domain]
+    return f"sorted([*{text}, {', '.join(others)}])" if others else text
 
 
 def _parts(step: Step, name: str) -> Parts:
@@ -76,7 +80,7 @@ def _parts(step: Step, name: str) -> Parts:
     ranges = []
     for index, own in pairs:
         seen = step.sizes.variables[index].seen
-        line = f"{axes[own]} = {domain_text(step.domains[index])}"
+        line = f"{axes[own]} = {domain_text(step, index)}"
         note = f"  # saw {seen[0]}" + f" to {seen[-1]}" * (len(seen) > 1)
         ranges.append(line + note if len(line + note) <= _WIDTH else _wrapped(line))
     parameters = [f"{own}: int" for own in axes]

@@ -45,7 +45,7 @@ class Trier:
             if (space := self._spaces.get(step)) is None:
                 exec(function_of(step), space := {"__name__": "__main__"})
                 self._spaces[step] = space
-            space["run"](*sizes, *(field[call] for field in space["FIELDS"]))
+            space["_step"](*sizes, *(field[call] for field in space["FIELDS"]))
         except Exception as error:
             self._outcome.error = f"{type(error).__name__}: {error}".partition("\n")[0][:200]
         return self._outcome

@@ -40,6 +40,9 @@ class Catalog:
     def names(self) -> list[KernelId]:
         return sorted(self._found)
 
+    def functions(self) -> dict[KernelId, KernelId]:
+        return {name: cutile.origin_of(self._found[name]) for name in self.names()}
+
     def functions_named(self, name: str) -> list[KernelId]:
         return [
             KernelId.of(module, name)

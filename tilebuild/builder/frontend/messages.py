@@ -34,6 +34,7 @@ class Survey:
     """What a worker found once it had imported the modules."""
 
     kernels: list[KernelId]
+    functions: dict[KernelId, KernelId]  # where each was defined; other names for one share it
     notes: list[str]
     failed: dict[str, str]  # why, by module, if the import was lenient
     stamps: dict[str, object]  # of every imported file

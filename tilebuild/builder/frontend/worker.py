@@ -62,6 +62,7 @@ class Worker:
         files = {str(space.get("__file__")) for space in spaces}
         return Survey(
             kernels=self._catalog.names(),
+            functions=self._catalog.functions(),
             notes=[*versions.untested(), *self._notes],
             failed=self._failed,
             stamps=stamps(file for file in files if file.endswith(".py")),

@@ -51,7 +51,7 @@ class Path:
         )
         self.conditions[fixed] = None
         for position in positions_in(expression):
-            self.read.setdefault(position, why)
+            self.read.setdefault(position, "" if is_test else why)
 
     def symbol(self, expression: Expression, example: Number) -> "Symbol | Number":
         """`example` is what the front end computes, and the host must get the very same."""
