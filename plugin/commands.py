@@ -9,11 +9,12 @@ from typing import Any
 
 from setuptools import Command
 
-from tilebuild.builder import startup
 from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
 from tilebuild.builder.entry import build
-from tilebuild.builder.wheel import Wheel
+from tilebuild.builder.wheels import sbom, startup
+from tilebuild.builder.wheels.wheel import Wheel
 from tilebuild.bundle.codec import DIRECTORY, MANIFEST
+from tilebuild.bundle.reader import Bundle
 from tilebuild.bundle.writer import write_bundle, write_in_place
 from tilebuild.console import Console, say
 from tilebuild.errors import ConfigError, Error
@@ -83,7 +84,8 @@ class BuildTileKernels(Command):
             location, base = self.bundle_under(self.build_lib), self._command("build").build_base
             leftovers.remember(base, copies)
             names = self._build(source, location, Path(self.build_lib))
-            Path(self.build_lib, startup.file_name(self.settings)).unlink(missing_ok=True)
+            for name in startup.files_of(self.settings.package):
+                Path(self.build_lib, name).unlink(missing_ok=True)
             others = {
                 Path(self.build_lib, n): x for n, x in startup.files_for(self.settings).items()
             }
@@ -109,7 +111,7 @@ class BuildTileKernels(Command):
         return self.get_finalized_command(name)
 
     def get_source_files(self) -> list[str]:
-        files = [FILE_NAME, *(os.path.relpath(path) for path in self.settings.includes)]
+        files = [os.path.relpath(path) for path in self.settings.files]
         if outside := [file for file in files if file.startswith(os.pardir + os.sep)]:
             raise SystemExit(
                 f"tilebuild: error: {FILE_NAME}: include: an sdist cannot hold {outside[0]}; "
@@ -181,7 +183,7 @@ class _Wheel:
             )
         return python, abi, platform
 
-    def write_wheelfile(self, *args: Any, **keywords: Any) -> None:
+    def write_wheelfile(self, folder: str, *args: Any, **keywords: Any) -> None:
         kernels = self._kernels()
         is_whole = (kernels.bundle_under(self.bdist_dir) / MANIFEST).exists()
         # An editable wheel gets its kernels in a later step.
@@ -191,7 +193,16 @@ class _Wheel:
                 f"tilebuild: error: the wheel would lack its kernels, since `{NAME}` did not run. "
                 "A custom `build` command must call super().run(), and --skip-build cannot be used."
             )
-        super().write_wheelfile(*args, **keywords)  # type: ignore[misc]
+        super().write_wheelfile(folder, *args, **keywords)  # type: ignore[misc]
+        if not is_editable:
+            manifest, own = (
+                Bundle(str(kernels.bundle_under(self.bdist_dir))).manifest,
+                self.distribution,
+            )
+            (file := Path(folder, sbom.FILE)).parent.mkdir(exist_ok=True)
+            write_whole(
+                file, sbom.sbom_of(manifest, own.get_name(), own.get_version(), manifest.archs)
+            )
 
     def _kernels(self) -> BuildTileKernels:
         kernels: BuildTileKernels = self.distribution.get_command_obj(NAME)

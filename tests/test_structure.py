@@ -17,7 +17,7 @@ def ours(*names):
 
 MAY_IMPORT = {
     "tilebuild/bundle": ours("files"),
-    "tilebuild/spec": {*ours("spec"), "tomli"},
+    "tilebuild/spec": {*ours("files", "spec"), "tomli"},
     "tilebuild/cutile": {*ours("cutile"), "cuda.tile"},
     "tilebuild/needs": ours("spec", "cutile", "needs"),
     "tilebuild/runtime": {
@@ -43,6 +43,11 @@ MAY_IMPORT = {
     "tilebuild/widening": {
         *ours("imports", "spec", "cutile", "needs", "runtime", "pretend", "sweeping"),
         *ours("watching", "record", "widening"),
+    },
+    "tilebuild/tuning": {
+        *ours("spec", "cutile", "runtime", "builder", "pretend", "sweeping", "watching", "record"),
+        *ours("files", "imports", "comparing", "tuning"),
+        "numpy",
     },
     "tilebuild/export": ours("spec", "export"),
     "tilebuild/sweeping": ours("sweeping"),

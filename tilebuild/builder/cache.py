@@ -8,6 +8,7 @@ import json
 import os
 import re
 import time
+import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,16 +41,18 @@ class Cache:
     def get(self, key: str) -> Compiled | None:
         if (body := self._read(self._path(key))) is None:
             return None
-        header, _, fatbin = body.partition(b"\n")
+        header, length, seconds, rest = body.split(b"\n", 3)
         resources = {
             symbol: Resources(registers=registers, shared=shared, stack=stack)
             for symbol, (registers, shared, stack) in json.loads(header).items()
         }
-        return Compiled(fatbin, resources)
+        plain = zlib.decompress(rest[int(length) :])
+        return Compiled(rest[: int(length)], resources, plain, float(seconds))
 
     def put(self, key: str, compiled: Compiled) -> None:
         header = {s: [r.registers, r.shared, r.stack] for s, r in compiled.resources.items()}
-        self._write(self._path(key), json.dumps(header).encode() + b"\n" + compiled.fatbin)
+        head = f"{json.dumps(header)}\n{len(compiled.fatbin)}\n{compiled.seconds}\n".encode()
+        self._write(self._path(key), head + compiled.fatbin + zlib.compress(compiled.plain, 1))
 
     def get_answer(self, key: str) -> bytes | None:
         return self._read(self.directory / _ANSWERS / key)

@@ -10,15 +10,16 @@ from functools import partial
 from pathlib import Path
 
 from tilebuild.builder.cache import Cache
-from tilebuild.builder.compile.rounds import compile_all
+from tilebuild.builder.compile.rounds import Rounds
 from tilebuild.builder.compile.tasks import Compiler
 from tilebuild.builder.compile.toolchain import Compiled, Job, compile_job
 from tilebuild.builder.config.settings import Settings
-from tilebuild.builder.packing import pack
+from tilebuild.builder.making import make
 from tilebuild.builder.project import Project, open_project
 from tilebuild.builder.reporter import Reporter
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.origin import digest
+from tilebuild.bundle.writer import Sizes
 from tilebuild.errors import CompileError, ConfigError, counted
 from tilebuild.files import size_text
 from tilebuild.spec.rungs import rung_named
@@ -66,21 +67,26 @@ def build(
     start, cache = time.monotonic(), cache or Cache()
     try:
         with ExitStack() as stack:
-            as_read = _digests((settings.path, *settings.includes), directory.resolve())
+            as_read = _digests(settings.files, directory.resolve())
             project = stack.enter_context(
                 open_project(settings, directory, jobs, built, reporter, cache)
             )
             for note in project.notes:
                 reporter.note(note)
             compile, threads = _runner(project, scheduler, stack, reporter)
-            done = compile_all(project, Compiler(project, compile), threads, reporter)
+            rounds = Rounds(project, Compiler(project, compile), threads, reporter)
+            total = sum(len(found) for k in project.kernels for found in k.variants.values())
+            reporter.note(
+                f"building {counted(total, 'variant')} for {', '.join(project.archs)}, "
+                f"{project.jobs} at a time"
+            )
             home = directory.resolve()
             own = sorted(file for file in map(Path, project.stamps) if file.is_relative_to(home))
             # A wheel gets the copies in `built`, which the project's own build may have rewritten.
             shipped = built.joinpath(*settings.package.split(".")) if built else home
             sources = _digests((shipped / file.relative_to(home) for file in own), shipped)
+            done, writer, *_ = make(project, rounds, sources, reporter)
             project.check_unchanged()
-            writer = pack(project, done, sources)
             project.children.check()
     except OSError as error:
         raise CompileError(f"cannot build {settings.package}: {error}") from None
@@ -92,7 +98,7 @@ def build(
     result = Built(
         files=writer.files,
         platform_tag=settings.platform_tag,
-        inputs=(settings.path, *settings.includes, *own),
+        inputs=(*settings.files, *own),
         settings=as_read,
         kernels=len({m.info.name for k in project.kernels for p in k.parts for m in p.members}),
         variants=sum(count for count, _ in counts),
@@ -144,10 +150,14 @@ def _optional_rungs(project: Project) -> list[str]:
     return sorted(name for name in built if rung_named(name).optional)
 
 
-def _too_large(settings: Settings, limit: int, total: int, sizes: Counter[KernelId]) -> ConfigError:
-    largest = [f"  {size_text(size):>9}  {name}" for name, size in sizes.most_common(10)]
+def _too_large(settings: Settings, limit: int, total: int, sizes: Sizes) -> ConfigError:
+    by_kernel = Counter[KernelId]()
+    for (kernel, _), size in sizes.kernels.items():
+        by_kernel[kernel] += size
+    largest = [f"  {size_text(size):>9}  {name}" for name, size in by_kernel.most_common(10)]
     return ConfigError(
         f"{settings.path}: max-size: the bundle would take {size_text(total)}, and the limit is "
-        f"{size_text(limit)}. Build fewer archs, layouts or values, or raise it. "
+        f"{size_text(limit)}. Build fewer archs or values, raise it, or drop the variants that "
+        f"only buy speed with this line at the top: budget = {limit // len(settings.archs)}\n"
         "The largest kernels:\n" + "\n".join(largest)
     )

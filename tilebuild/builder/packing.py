@@ -1,22 +1,24 @@
 """Turns a plan and its fatbins into a bundle, once it has been checked against the rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from importlib import metadata
+from typing import NamedTuple
 
 from tilebuild.builder.compile.failures import row_text, with_cure
 from tilebuild.builder.compile.rounds import Done
 from tilebuild.builder.plan.entry import KernelPlan
 from tilebuild.builder.plan.listing import Listed
 from tilebuild.builder.plan.merging import joined
-from tilebuild.builder.plan.serving import badly_served
+from tilebuild.builder.plan.serving import served
 from tilebuild.builder.project import Project
+from tilebuild.builder.storing import stored
 from tilebuild.bundle import checks, codec
 from tilebuild.bundle.closures import bound, bound_refusals
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.hints import hints_for
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import KernelEntry, Manifest, ManifestKernel, Refusal, Variant
+from tilebuild.bundle.model import FileRef, KernelEntry, Manifest, ManifestKernel, Refusal, Variant
 from tilebuild.bundle.writer import BundleWriter
 from tilebuild.needs.roles import side_arrays
 from tilebuild.spec.rungs import LADDER, required
@@ -34,10 +36,18 @@ class _Packed:
     refusals: tuple[Refusal, ...] = ()
 
 
-def pack(project: Project, done: Done, sources: dict[str, str]) -> BundleWriter:
-    writer, settings = BundleWriter(), project.settings
-    built = _variants(done, writer)
-    _check_rows(project, done, built)
+class SlowRow(NamedTuple):
+    kernel: KernelId
+    text: str
+
+
+def pack(
+    project: Project, done: Done, sources: dict[str, str], compress: Callable[[bytes], bytes]
+) -> tuple[BundleWriter, list[SlowRow]]:
+    """Only under a budget may there be slow rows."""
+    settings, (writer, refs) = project.settings, stored(done.outcomes, compress, project.jobs)
+    built = _variants(done, refs)
+    slow = _check_rows(project, done, built)
     # Other hints could make these hang, or round anew.
     touchy = {
         task.kernel.name
@@ -66,7 +76,7 @@ def pack(project: Project, done: Done, sources: dict[str, str]) -> BundleWriter:
     everything = (variant for found in built.values() for variant in found)
     reads_strides = any(plan.listed.info.reads_strides for plan in done.kernels)
     manifest = Manifest(
-        format=(number := codec.format_for(everything, reads_strides)),
+        format=(number := codec.format_for(everything, reads_strides or writer.is_compressed)),
         needs=codec.FIRST_READERS[number],
         package=settings.package,
         host=settings.host,
@@ -89,33 +99,23 @@ def pack(project: Project, done: Done, sources: dict[str, str]) -> BundleWriter:
         generalizes=settings.generalize,
     )
     writer.add_manifest(manifest)
-    return writer
+    return writer, slow
 
 
-def _variants(done: Done, writer: BundleWriter) -> dict[tuple[KernelId, str], list[Variant]]:
+def _variants(done: Done, refs: list[FileRef]) -> dict[tuple[KernelId, str], list[Variant]]:
     """By kernel and arch, the best first."""
     built: dict[tuple[KernelId, str], list[Variant]] = {}
-    for task, outcome in done.outcomes:
+    for (task, outcome), ref in zip(done.outcomes, refs, strict=True):
         compiled, lowered = outcome.compiled, outcome.lowered
         assert compiled and lowered
-        ref = writer.add_fatbin(task.kernel.name, task.arch, compiled.fatbin)
         for signature in task.batch.signatures:
-            (symbol, params, jit_padding, _), planned = signature, task.planned(signature)
-            variant = Variant(
-                kind=planned.kind,
-                params=params,
-                hints=planned.hints,
-                layout=planned.layout,
-                priority=planned.priority,
-                order=planned.order,
-                symbol=symbol,
+            symbol, planned = signature.symbol, task.planned(signature)
+            variant = planned.variant()._replace(
                 fatbin=ref,
                 resources=compiled.resources[symbol],
                 bytecode=lowered.digests[symbol],
                 side_arrays=side_arrays(planned.point.specs, lowered.uses[symbol]),
-                jit_padding=jit_padding,
                 lifting=lowered.liftings.get(symbol),
-                card=planned.card,
             )
             built.setdefault((task.kernel.name, task.arch), []).append(variant)
     return {
@@ -125,8 +125,8 @@ def _variants(done: Done, writer: BundleWriter) -> dict[tuple[KernelId, str], li
 
 def _check_rows(
     project: Project, done: Done, built: dict[tuple[KernelId, str], list[Variant]]
-) -> None:
-    faults = []
+) -> list[SlowRow]:
+    faults, slow = [], []
     for plan in done.kernels:
         for part, arch in ((part, arch) for part in plan.parts for arch in plan.variants):
             calls = [call for call, archs in part.calls.items() if arch in archs]
@@ -134,9 +134,20 @@ def _check_rows(
                 calls = [call for call in calls if not call.candidate]
             variants = [v for v in built.get((plan.name, arch), ()) if v.card == part.card]
             refusals = [r for r in done.refusals.get(plan.name, ()) if r.arch == arch]
-            for call, why in badly_served(plan.listed.info, calls, variants, refusals, arch):
-                text = f"{plan.name.definition}: {why}\n{row_text(plan, call.point, [arch])}"
-                faults.append((text, plan, arch))
+            for wanted, call, valid in served(plan.listed.info, calls, variants, arch):
+                if (best := next(valid, None)) is None:
+                    is_refused = any(checks.is_valid(refusal, call) for refusal in refusals)
+                    why = "" if is_refused else "no variant would serve this row"
+                else:
+                    is_slow = wanted.point.recorded and any(checks.shortfalls(best, call))
+                    why = (
+                        f"this row would be a slow launch, on the layout {best.layout!r}" * is_slow
+                    )
+                text = why and row_text(plan, wanted.point, [arch])
+                if why and best and project.settings.budget:
+                    slow.append(SlowRow(plan.name.definition, text))
+                elif why:
+                    faults.append((f"{plan.name.definition}: {why}\n{text}", plan, arch))
     if faults:
         lines = [text for text, *_ in faults[:_MOST_SHOWN]]
         lines += [f"and {len(faults) - _MOST_SHOWN} more rows"] * (len(faults) > _MOST_SHOWN)
@@ -146,6 +157,7 @@ def _check_rows(
         raise with_cure(
             "\n".join(lines), project.settings, ((plan, arch) for _, plan, arch in faults)
         )
+    return slow
 
 
 def _of_members(
@@ -179,7 +191,8 @@ def _listing(project: Project, packed: _Packed, writer: BundleWriter) -> Manifes
     assumed: list[set[checks.Check]] = [set() for _ in info.parameters]
     described: list[Variant | Refusal] = [*everything, *packed.refusals]
     for check in (check for variant in described for check in checks.checks_of(variant)):
-        assumed[check.path[0]].add(check)
+        for position in check.path[:1]:
+            assumed[position].add(check)
     entry = KernelEntry(
         name=info.name,
         parameters=parameters,

@@ -1,23 +1,33 @@
-"""A dry run of a build: the front end runs, and the compiler does not."""
+"""A dry run of a build: the front end runs, and the compiler only on a sample."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
+from typing import TypeVar
 
 from tilebuild.builder.cache import Cache
 from tilebuild.builder.children.parallel import run_tasks
+from tilebuild.builder.compile import tasks
 from tilebuild.builder.compile.tasks import Task, job_of, lowered_for, refusals, tasks_of
+from tilebuild.builder.compile.toolchain import compile_job
 from tilebuild.builder.config.settings import Settings
+from tilebuild.builder.estimates import Costs, estimated, multipliers
 from tilebuild.builder.frontend import inventory
 from tilebuild.builder.frontend.inventory import LeftOut
+from tilebuild.builder.improving import spills, winners
 from tilebuild.builder.plan.outcome import Outcome
 from tilebuild.builder.project import Project, open_project
 from tilebuild.builder.reporter import Reporter
 from tilebuild.bundle.closures import put_in
 from tilebuild.bundle.exclusion import excluded_everywhere
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import arch_number
+from tilebuild.bundle.model import Change, arch_number
 from tilebuild.cutile.model import Rejected
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -36,6 +46,9 @@ class Preview:
     generalized: dict[KernelId, Outcome] = field(default_factory=dict)  # by name
     sizes: Counter[str] = field(default_factory=Counter)  # by kind, of those that are cached
     left_out: LeftOut = LeftOut([], [])  # noqa: RUF009 (it is a tuple)
+    changes: list[tuple[KernelId, str, Change]] = field(default_factory=list)
+    costs: Costs = field(default_factory=dict)
+    multipliers: dict[KernelId, dict[str, int]] = field(default_factory=dict)
 
 
 def preview(
@@ -43,34 +56,62 @@ def preview(
 ) -> Preview:
     found, errors, left_out = Preview(), set[str](), set[str]()
     with open_project(settings, directory, jobs, None, reporter, cache, explains=True) as project:
+        known: dict[object, tasks.Outcome] = {}
 
-        def cached_size(task: Task) -> int:
+        def cached(task: Task) -> tasks.Outcome:
             name = task.kernel.name.definition
             try:
                 with reporter.working_on(name):
-                    job = job_of(project, task, lowered_for(project, task))
+                    lowered = lowered_for(project, task)
             except Rejected:
                 for failure in refusals(project, task):
                     own = left_out if failure.may_be_left_out else errors
                     own.add(f"{name}: {failure.message}")
-                return 0
-            compiled = cache.get(job.key(project.toolchain))
-            return len(compiled.fatbin) if compiled else 0
+                return tasks.Outcome()
+            key = job_of(project, task, lowered).key(project.toolchain)
+            return tasks.Outcome(cache.get(key), lowered)
 
-        tasks = tasks_of(project.kernels)
-        total = sum(len(task.batch.signatures) for task in tasks)
-        with reporter.progress(total, "variants lowered") as advance:
-            sizes = {}
-            for task, size in run_tasks(project.children, tasks, cached_size, project.jobs):
-                sizes[task.batch, task.arch] = size
-                advance(len(task.batch.signatures))
-    for task in sorted(tasks, key=lambda task: (task.kernel.name, arch_number(task.arch))):
-        _count(found, task, sizes[task.batch, task.arch])
+        def each(
+            work: Callable[[Task], T], some: list[Task], what: str
+        ) -> Iterator[tuple[Task, T]]:
+            with reporter.progress(sum(len(t.batch.signatures) for t in some), what) as advance:
+                for task, result in run_tasks(project.children, some, work, project.jobs):
+                    yield task, result
+                    advance(len(task.batch.signatures))
+
+        def from_the_cache(some: list[Task]) -> list[tasks.Outcome]:
+            new = [task for task in some if (task.batch, task.arch) not in known]
+            known.update(((t.batch, t.arch), x) for t, x in each(cached, new, "variants lowered"))
+            return [known[task.batch, task.arch] for task in some]
+
+        def compiled(task: Task) -> tasks.Outcome:
+            outcome = known[task.batch, task.arch]
+            with suppress(Rejected):
+                if outcome.lowered and not outcome.compiled:
+                    job = job_of(project, task, outcome.lowered)
+                    made = compile_job(project.toolchain, job, settings.timeout, project.children)
+                    return tasks.Outcome(made)
+            return outcome
+
+        def sampled(some: list[Task]) -> list[tasks.Outcome]:
+            done = {id(task): x for task, x in each(compiled, some, "variants sampled")}
+            return [done[id(task)] for task in some]
+
+        kernels = spills.optimized(settings, project.kernels, from_the_cache)
+        kernels, stale = winners.tuned(project, kernels, from_the_cache)
+        pairs = [*zip(all_tasks := tasks_of(kernels), from_the_cache(all_tasks), strict=True)]
+        found.costs = estimated([(task, x.lowered) for task, x in pairs if x.lowered], sampled)
+    pairs.sort(key=lambda pair: (pair[0].kernel.name, arch_number(pair[0].arch)))
+    for task, outcome in pairs:
+        _count(found, task, len(outcome.compiled.fatbin) if outcome.compiled else 0)
+    for name, own in groupby(pairs, lambda pair: pair[0].kernel.name.definition):
+        found.multipliers[name] = multipliers([task for task, _ in own])
     for kernel in project.kernels:
         members = (member.info.name for part in kernel.parts for member in part.members)
         found.generalized |= {name: kernel.generalized for name in members if kernel.generalized}
     found.errors, found.left_out = sorted(errors), _left_out(project)
     found.notes = [*project.notes, *(f"a variant would be left out: {x}" for x in sorted(left_out))]
+    found.notes += winners.stale_notes(project, stale)
     found.notes += (
         f"{name} needs cuda-tile's front end to match live, since it reads an object that "
         "may hide a change. Each variant's first launch then waits for that, and another cuda-tile "
@@ -95,6 +136,8 @@ def _count(found: Preview, task: Task, size: int) -> None:
     members = {m.info.name: m.info for part in kernel.parts for m in part.members}
     for signature in signatures:
         kind = task.planned(signature).kind.value
+        if change := task.planned(signature).change:
+            found.changes.append((kernel.name.definition, task.arch, change))
         found.sizes[kind] += size // len(signatures)
         served = (
             name

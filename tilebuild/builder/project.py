@@ -21,15 +21,18 @@ from tilebuild.builder.plan.cards import plan_for_each_card
 from tilebuild.builder.plan.entry import KernelPlan, make_plan
 from tilebuild.builder.plan.listing import listed_kernels
 from tilebuild.builder.plan.probing import Prober
+from tilebuild.builder.plan.searches import with_searches
 from tilebuild.builder.reporter import Reporter
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import arch_number
 from tilebuild.cutile.model import Target
 from tilebuild.errors import CompileError, ConfigError
 from tilebuild.files import stamps
+from tilebuild.spec import tuned
 from tilebuild.spec.parser.document import count
 from tilebuild.spec.place import Place
 from tilebuild.spec.toml import toml_value
+from tilebuild.spec.tuned import Result, TunedSearches
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Project:
     kernels: list[KernelPlan]
     notes: list[str]
     stamps: dict[str, object]  # of the imported files, from before they were read
+    tuned: list[Result]
 
     @property
     def archs(self) -> tuple[str, ...]:
@@ -90,6 +94,7 @@ def open_project(
         plan = _Planning(toolchain, frontend, children, jobs, reporter, cache, explains)
         surveys, plans = plan_for_each_card(settings, frontend, plan)
         _check_not_empty(settings, plans)
+        results = tuned.read(settings.tuned_file)
         notes = dict.fromkeys(note for survey in surveys for note in survey.notes)
         found = {name: f for survey in surveys for name, f in survey.functions.items()}
         yield Project(
@@ -99,10 +104,15 @@ def open_project(
             children,
             jobs,
             surveys[0].cuda_tile_version,
-            _bytecode_version(surveys[0], toolchain),
+            bytecode_version(surveys[0], toolchain),
             [plan for plan in plans if plan.variants],
-            [*dict.fromkeys([*notes, *_notes(settings, found, plans)])],
+            [
+                *dict.fromkeys(
+                    [*notes, *_notes(settings, found, plans), *_stale(settings, results, plans)]
+                )
+            ],
             {file: early.get(file, stamp) for s in surveys for file, stamp in s.stamps.items()},
+            results,
         )
 
 
@@ -139,7 +149,7 @@ class _Planning:
     def __call__(self, settings: Settings, gpu: Gpu) -> tuple[Survey, list[KernelPlan]]:
         survey: Survey = self.frontend.call(gpu, "survey")
         tools = self.toolchain
-        version = _bytecode_version(survey, tools) if tools else survey.bytecode_versions[-1]
+        version = bytecode_version(survey, tools) if tools else survey.bytecode_versions[-1]
         if not settings.tables:
             first = survey.kernels[0].name if survey.kernels else "NAME"
             cure = f"add a [kernel.{first}] table, or run `tilebuild record`"
@@ -147,13 +157,15 @@ class _Planning:
                 cure = 'put this line at its top: include = ["tile.recorded.toml"]'
             raise ConfigError(f"{settings.path}: no kernel is listed; {cure}")
         kernels = listed_kernels(settings, survey.kernels, partial(self.frontend.call, gpu))
+        compiler = tools.version if tools else None
+        kernels = with_searches(kernels, tuned.read(settings.tuned_file), compiler)
         oracle = Oracle(self.frontend, self.cache, survey.identity, settings.timeout)
         target = Target(None, version, self.explains)
         prober = Prober(oracle, self.children, self.jobs, target, self.reporter)
         return survey, make_plan(settings, kernels, tools.archs if tools else None, prober)
 
 
-def _bytecode_version(survey: Survey, toolchain: Toolchain) -> str:
+def bytecode_version(survey: Survey, toolchain: Toolchain) -> str:
     versions = [v for v in survey.bytecode_versions if v in toolchain.bytecode_versions]
     if not versions:
         raise CompileError(
@@ -175,7 +187,20 @@ def _check_not_empty(settings: Settings, plans: list[KernelPlan]) -> None:
         )
 
 
-def _notes(settings: Settings, found: dict[KernelId, KernelId], plans: list[KernelPlan]) -> Iterator[str]:
+def _stale(settings: Settings, results: list[Result], plans: list[KernelPlan]) -> Iterator[str]:
+    used = {result for plan in plans for result in plan.listed.tuned}
+    for result in (x for x in results if isinstance(x, TunedSearches) and x not in used):
+        if result.arch in settings.archs_for(result.kernel):
+            yield (
+                f"warning: the searches of {result.kernel} in {settings.tuned_file.name} are not "
+                "used, since the kernel or the compiler changed. Run `tilebuild tune` again after "
+                "this build."
+            )
+
+
+def _notes(
+    settings: Settings, found: dict[KernelId, KernelId], plans: list[KernelPlan]
+) -> Iterator[str]:
     listed = {plan.name.definition for plan in plans}
     # The kernels that one factory makes have one function too, but another fingerprint.
     same = {plan.listed.info.function for plan in plans if "<" not in plan.listed.info.function}
@@ -205,7 +230,7 @@ def _notes(settings: Settings, found: dict[KernelId, KernelId], plans: list[Kern
             yield (
                 f"the search of {name} has no timings for {', '.join(sorted(untimed))}. "
                 "So every process times the candidates again, and ranks may choose differently. To "
-                "ship timings, run `tilebuild record` on such a GPU after this build."
+                "ship timings, run `tilebuild tune` on such a GPU after this build."
             )
         variants = (v for found in plan.variants.values() for v in found.values())
         if cards := [*dict.fromkeys(toml_value(dict(v.card)) for v in variants if v.card)]:

@@ -17,7 +17,7 @@ Path = tuple[int, ...]  # a parameter's position, and then the index of an item 
 
 
 class Check(NamedTuple):
-    about: str  # a key of `_RULES`, `range` or `condition`
+    about: str  # a key of `_RULES`, `range`, `condition` or `grid`
     path: Path
     wanted: Any
     axis: int = -1
@@ -32,6 +32,8 @@ class Check(NamedTuple):
         """The checks of type that come before this one must hold."""
         if self.about in ("range", "condition"):
             return call.satisfies(self.wanted)
+        if self.about == "grid":
+            return call.grid in self.wanted
         return _RULES[self.about](self.facts_in(call), self.wanted, self.axis)
 
     def is_about_layout(self) -> bool:
@@ -58,6 +60,8 @@ def checks_of(variant: Variant | Refusal) -> Iterator[Check]:
         (*variant.lifting.conditions, *variant.lifting.loops) if variant.lifting else ()
     ):
         yield Check("condition", (min(positions_in(condition.expression)),), condition)
+    if isinstance(variant, Variant) and variant.grids:
+        yield Check("grid", (), variant.grids)
 
 
 def checks_of_params(params: Sequence[Param]) -> Iterator[Check]:

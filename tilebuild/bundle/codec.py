@@ -16,6 +16,7 @@ from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import (
     Annotation,
     Array,
+    Change,
     Dim,
     FileRef,
     Group,
@@ -33,15 +34,11 @@ from tilebuild.bundle.model import (
     Variant,
 )
 
-FIRST_READERS = {
-    1: "0.1",
-    2: "0.2",
-    3: "0.3",
-    4: "0.4",
-}  # by format, the oldest tilebuild that reads it
+# By format, the oldest tilebuild that reads it.
+FIRST_READERS = {1: "0.1", 2: "0.2", 3: "0.3", 4: "0.4"}
 FORMAT = max(FIRST_READERS)
 DIRECTORY = "_tilebuild"
-MANIFEST = "manifest.json"
+MANIFEST, COMPRESSED_JSON = "manifest.json", ".jsonz"
 _TOOLS = "cuda-tile", "bytecode"  # the runtime reads these
 _KINDS = frozenset(kind.value for kind in Kind)
 
@@ -49,13 +46,18 @@ _KINDS = frozenset(kind.value for kind in Kind)
 OFF_VARIABLE = "_TILEBUILD_BUNDLES_OFF"
 
 
-def format_for(variants: Iterable[Variant], reads_strides: bool) -> int:
+def format_for(variants: Iterable[Variant], is_new: bool) -> int:
     """The oldest that will do. Older releases ignore the keys that they do not know, so they would
     launch a variant without testing its conditions, on a card that it is not for, or with another
-    stride than the kernel reads."""
-    if reads_strides:
+    stride than the kernel reads. `is_new` says that it needs what only format 4 has."""
+    if is_new:
         return 4
     return 3 if any(variant.lifting or variant.card for variant in variants) else 1
+
+
+def arch_of(file: str) -> str:
+    """Empty for a file that all archs share."""
+    return next((word for word in file.split(".")[1:] if word.startswith("sm_")), "")
 
 
 def shard_of(selectors: Sequence[Any], count: int) -> int:
@@ -78,6 +80,7 @@ def encode_manifest(manifest: Manifest) -> bytes:
     data |= _given(libraries=manifest.libraries, helpers=manifest.helpers)
     data |= _given(factories=_encode_listings(manifest.factories), generalizes=manifest.generalizes)
     data |= _given(excluded=[[x.kernel, x.archs] for x in manifest.excluded])
+    data |= _given(parts=manifest.parts, release=manifest.release)
     return json.dumps(data, indent=1).encode() + b"\n"
 
 
@@ -95,6 +98,8 @@ def decode_manifest(data: Any) -> Manifest:
         sources=dict(data.get("sources", {})),
         kernels=_decode_listings(data["kernels"]),
         generalizes=data.get("generalizes", False),
+        parts={arch: _text(name) for arch, name in data.get("parts", {}).items()},
+        release=_text(data.get("release", "")),
         factories=_decode_listings(data.get("factories", {})),
         excluded=tuple(
             Exclusion(_text(kernel), archs and tuple(map(_text, archs)))
@@ -137,18 +142,7 @@ def encode_entry(entry: KernelEntry) -> bytes:
         # Release 0.1 needs a string here, and takes a space after the colon for a new table.
         "table_key": entry.table_key or f"{entry.name.module}: {entry.name.name}",
     }
-    searches = [
-        {
-            "arch": search.arch,
-            "kind": search.kind,
-            "sizes": dict(search.sizes),
-            "timings": {
-                c: [t.mean_us, t.error_margin_us, t.num_samples] for c, t in search.timings
-            },
-        }
-        | _given(varying=dict(search.varying))
-        for search in entry.searches
-    ]
+    searches = [*map(encode_search, entry.searches)]
     return _compact(
         data
         | _given(
@@ -177,7 +171,7 @@ def decode_entry(data: Any) -> KernelEntry:
         hint_names=tuple(data["hint_names"]),
         table_key=None if " " in data["table_key"] else data["table_key"],
         any_hints=data.get("any_hints", False),
-        searches=tuple(map(_decode_search, data.get("searches", ()))),
+        searches=tuple(map(decode_search, data.get("searches", ()))),
         reads_strides=data.get("reads_strides", False),
         closure=tuple(map(_text, data.get("closure", ()))),
         refusals=tuple(map(_decode_refusal, data.get("refusals", ()))),
@@ -203,7 +197,7 @@ def encode_shard(variants: Sequence[Variant]) -> bytes:
         | _given(
             lifting=variant.lifting and liftings.setdefault(variant.lifting, len(liftings) + 1)
         )
-        | _given(card=dict(variant.card))
+        | _given(card=dict(variant.card), change=variant.change and _encode_change(variant.change))
         | _given(kind=variant.kind != _usual_kind(variant.params, variant.layout) and variant.kind)
         for variant in variants
     ]
@@ -238,7 +232,17 @@ def _decode_variant(row: Any, params: tuple[Param, ...], lifting: Lifting | None
         jit_padding=row.get("exact", False),
         lifting=lifting,
         card=tuple(row.get("card", {}).items()),
+        change=_decode_change(row["change"]) if "change" in row else None,
     )
+
+
+def _encode_change(change: Change) -> dict[str, Any]:
+    return {"hints": dict(change.hints), "why": change.why} | _given(grids=change.grids)
+
+
+def _decode_change(data: Any) -> Change:
+    hints = tuple(sorted(data["hints"].items()))
+    return Change(hints, _text(data["why"]), tuple(data.get("grids", ())))
 
 
 def _usual_kind(params: Sequence[Param], layout: str) -> Kind:
@@ -281,7 +285,16 @@ def _decode_refusal(data: Any) -> Refusal:
     )
 
 
-def _decode_search(data: Any) -> TimedSearch:
+def encode_search(search: TimedSearch) -> dict[str, Any]:
+    return {
+        "arch": search.arch,
+        "kind": search.kind,
+        "sizes": dict(search.sizes),
+        "timings": {c: [t.mean_us, t.error_margin_us, t.num_samples] for c, t in search.timings},
+    } | _given(varying=dict(search.varying))
+
+
+def decode_search(data: Any) -> TimedSearch:
     return TimedSearch(
         arch=data["arch"],
         kind=data["kind"],
@@ -309,13 +322,13 @@ def _text(value: Any) -> str:
     return value
 
 
-def _encode_ref(ref: FileRef) -> list[str]:
-    return [ref.name, ref.sha256]
+def _encode_ref(ref: FileRef) -> list[str | int]:
+    return [ref.name, ref.sha256, *ref.span]
 
 
 def _decode_ref(data: Any) -> FileRef:
-    name, sha256 = data
-    return FileRef(name=_text(name), sha256=_text(sha256))
+    name, sha256, *span = data
+    return FileRef(name=_text(name), sha256=_text(sha256), span=tuple(map(int, span)))
 
 
 def _encode_annotation(note: Annotation) -> dict[str, Any]:

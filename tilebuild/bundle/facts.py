@@ -8,6 +8,7 @@ The fields named `actual` hold the call's own values, and are for messages and r
 from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeAlias
 
+from tilebuild.bundle import grids
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.dtypes import per_16_bytes
 from tilebuild.bundle.expressions import Condition
@@ -53,6 +54,7 @@ class Call(NamedTuple):
     value_count: int
     consulted: dict[Condition, bool]  # each condition that `satisfies` was asked, with its answer
     kernel: Any = None  # the object that was launched
+    grid: int = grids.UNKNOWN  # its class
 
     def numbers(self) -> list[int | float | None]:
         """By position, each argument that is an integer or a float."""

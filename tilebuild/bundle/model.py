@@ -93,6 +93,7 @@ class Annotation(NamedTuple):
 class FileRef(NamedTuple):
     name: str
     sha256: str
+    span: tuple[int, ...] = ()  # of a fatbin in a block: where it starts and stops, once unpacked
 
 
 class Resources(NamedTuple):
@@ -113,6 +114,14 @@ class Kind(StrEnum):
     SINGLE_PASS = "single-pass"  # a general one whose persistent loop runs at most once
 
 
+class Change(NamedTuple):
+    """What `optimize` or `tune` did to a variant."""
+
+    hints: Hints  # those that it was compiled with; its own `hints` are what a call asks for
+    why: str
+    grids: tuple[int, ...] = ()  # the classes of grids that it is for; without any it is for all
+
+
 class Variant(NamedTuple):
     kind: Kind
     params: tuple[Param, ...]
@@ -128,7 +137,13 @@ class Variant(NamedTuple):
     jit_padding: bool = False  # its loads leave padding undetermined, as the JIT's do
     lifting: Lifting | None = None  # release 0.2 lifted constants without one
     card: Figures = ()  # those that its code may depend on
+    change: Change | None = None
     unbound: "Variant | None" = None  # the open variant that it was made from; it is not stored
+
+    @property
+    def grids(self) -> tuple[int, ...]:
+        """Only a variant that `tune` added has any."""
+        return self.change.grids if self.change else ()
 
 
 class Refusal(NamedTuple):
@@ -203,6 +218,8 @@ class Manifest(NamedTuple):
     factories: Mapping[KernelId, ManifestKernel] = {}
     excluded: tuple[Exclusion, ...] = ()
     generalizes: bool = False  # what tile.toml says for the kernels that it does not list
+    parts: Mapping[str, str] = {}  # after `split`: by arch, the distribution that has its files
+    release: str = ""  # and the version of those
 
 
 def leaves(params: Iterable[Old | Group[Old]]) -> Iterator[Old]:

@@ -3,11 +3,12 @@
 import hashlib
 import json
 import os
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tilebuild.bundle import codec
+from tilebuild.bundle import blocks, codec
 from tilebuild.bundle.expressions import Lifting, widest_literal
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import FileRef, KernelEntry, Manifest, Variant
@@ -33,7 +34,18 @@ class Bundle:
         self._read = read or self._read_file
         self._entries: dict[str, KernelEntry] = {}
         self._shards: dict[FileRef, list[Variant]] = {}
-        self.manifest = self._decode(codec.MANIFEST, self._bytes(codec.MANIFEST), self._manifest)
+        self._parts: dict[str, Callable[[str], bytes]] = {}
+        self.manifest = self._decode(
+            codec.MANIFEST, text := self._bytes(codec.MANIFEST), self._manifest
+        )
+        self.missing: dict[str, str] = {}  # by arch, what to say of a part that is not here
+        for arch in self.manifest.parts:
+            from tilebuild.bundle import parts
+
+            if isinstance(found := parts.find(location, self.manifest, text, arch), str):
+                self.missing[arch] = found
+            else:
+                self._parts[arch] = found
         self.unsound: list[Variant] = []  # those read so far that are never launched
         self._move: Move | None = None
         if imported_as not in ("", self.manifest.package):
@@ -42,8 +54,8 @@ class Bundle:
             self._move = moved.Move(self.manifest.package, imported_as)
             self.manifest = self._move.manifest(self.manifest)
         self.package, self.host = self.manifest.package, self.manifest.host
-        self.archs, self.kernels = self.manifest.archs, self.manifest.kernels
-        self.factories = self.manifest.factories
+        self.archs = tuple(arch for arch in self.manifest.archs if arch not in self.missing)
+        self.kernels, self.factories = self.manifest.kernels, self.manifest.factories
         self.by_fingerprint: dict[str | None, list[KernelId]] = {}
         for name, kernel in self.kernels.items():
             self.by_fingerprint.setdefault(kernel.fingerprint, []).append(name)
@@ -57,6 +69,8 @@ class Bundle:
                     f"{self.location}/{codec.MANIFEST} is damaged: it lists the kernel "
                     f"{entry.name} as {name}. {_REMEDY}"
                 )
+            shards = {arch: refs for arch, refs in entry.shards.items() if arch not in self.missing}
+            entry = entry._replace(shards=shards)
             self._entries[name] = self._move.entry(entry) if self._move else entry
         return self._entries[name]
 
@@ -79,6 +93,19 @@ class Bundle:
     def variants(self, entry: KernelEntry, arch: str) -> Iterator[Variant]:
         for ref in entry.shards.get(arch, ()):
             yield from self._shard(ref)
+
+    def fatbin(self, ref: FileRef) -> bytes:
+        try:
+            return blocks.unpacked(self.read(ref), *ref.span) if ref.span else self.read(ref)
+        except (ValueError, TypeError) as error:
+            raise BundleError(
+                f"{self.location}/{ref.name} is malformed ({error}). {_REMEDY}"
+            ) from None
+        except ImportError:
+            raise BundleError(
+                f"{self.location} is compressed, and this Python was built without its module "
+                "lzma. Use a Python that has it."
+            ) from None
 
     def read(self, ref: FileRef) -> bytes:
         data = self._bytes(ref.name)
@@ -110,8 +137,16 @@ class Bundle:
 
     def _decode(self, name: str, data: bytes, decode: Callable[[Any], T]) -> T:
         try:
-            return decode(json.loads(data))
-        except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+            is_compressed = name.endswith(codec.COMPRESSED_JSON)
+            return decode(json.loads(zlib.decompress(data) if is_compressed else data))
+        except (
+            zlib.error,
+            ValueError,
+            TypeError,
+            LookupError,
+            AttributeError,
+            RecursionError,
+        ) as error:
             cause = f"{type(error).__name__}: {error}"
             raise BundleError(f"{self.location}/{name} is malformed ({cause}). {_REMEDY}") from None
 
@@ -121,7 +156,7 @@ class Bundle:
                 f"{self.location} names the file {name!r}, which is outside the bundle. {_REMEDY}"
             )
         try:
-            return self._read(name)
+            return self._parts.get(codec.arch_of(name), self._read)(name)
         except OSError as error:
             cause = error.strerror or error
             raise BundleError(f"cannot read {self.location}/{name}: {cause}. {_REMEDY}") from None

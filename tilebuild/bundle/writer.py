@@ -3,12 +3,15 @@
 import hashlib
 import json
 import re
+import zlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import accumulate, pairwise
 from pathlib import Path
+from typing import NamedTuple
 
-from tilebuild.bundle import codec
+from tilebuild.bundle import blocks, codec
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import FileRef, KernelEntry, Manifest, Variant
 from tilebuild.bundle.origin import STAMP
@@ -16,18 +19,38 @@ from tilebuild.errors import CompileError
 from tilebuild.files import TEMPORARY, locked, write_whole
 
 _VARIANTS_A_SHARD = 48  # on average; a launch reads one shard
-_OWN_NAME = re.compile(rf"\w+\.(sm_\d+\.)?[0-9a-f]{{16}}\.(json|fatbin)|{TEMPORARY}\w{{8}}")
+_OWN_NAME = re.compile(rf"\w+\.(sm_\d+\.)?[0-9a-f]{{16}}\.(jsonz?|fatbin|block)|{TEMPORARY}\w{{8}}")
+
+
+class Sizes(NamedTuple):
+    kernels: Counter[tuple[KernelId, str]]  # by definition and arch
+    shared: int  # of the files that are for no one arch
+
+    def of_arch(self, arch: str) -> int:
+        return self.shared + sum(size for key, size in self.kernels.items() if key[1] == arch)
 
 
 class BundleWriter:
     """Collects a bundle's files in memory. All but the manifest are named by their content."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_compressed: bool = False) -> None:
         self.files: dict[str, bytes] = {}
-        self.sizes: Counter[KernelId] = Counter()
+        self.is_compressed, self._sizes = is_compressed, Counter[tuple[KernelId, str]]()
+
+    @property
+    def sizes(self) -> Sizes:
+        return Sizes(self._sizes, sum(map(len, self.files.values())) - self._sizes.total())
 
     def add_fatbin(self, kernel: KernelId, arch: str, fatbin: bytes) -> FileRef:
-        return self._add(kernel, f"{arch}.", ".fatbin", fatbin)
+        return self._add(kernel, arch, ".fatbin", fatbin)
+
+    def add_block(
+        self, kernel: KernelId, arch: str, fatbins: Sequence[bytes], block: bytes
+    ) -> Iterator[FileRef]:
+        """`block` is the fatbins, compressed."""
+        ref = self._add(kernel, arch, blocks.SUFFIX, block)
+        spans = pairwise(accumulate(map(len, fatbins), initial=0))
+        return (ref._replace(span=span) for span in spans)
 
     def add_shards(
         self, kernel: KernelId, arch: str, variants: Sequence[Variant], selectors: Sequence[int]
@@ -36,20 +59,25 @@ class BundleWriter:
         for variant in variants:
             constants = [variant.params[index] for index in selectors]
             shards[codec.shard_of(constants, len(shards))].append(variant)
-        return tuple(self._add(kernel, f"{arch}.", ".json", codec.encode_shard(s)) for s in shards)
+        return tuple(self._add_json(kernel, arch, codec.encode_shard(shard)) for shard in shards)
 
     def add_entry(self, entry: KernelEntry) -> FileRef:
-        return self._add(entry.name, "", ".json", codec.encode_entry(entry))
+        return self._add_json(entry.name, "", codec.encode_entry(entry))
 
     def add_manifest(self, manifest: Manifest) -> None:
         self.files[codec.MANIFEST] = codec.encode_manifest(manifest)
 
-    def _add(self, kernel: KernelId, label: str, suffix: str, data: bytes) -> FileRef:
+    def _add_json(self, kernel: KernelId, arch: str, text: bytes) -> FileRef:
+        if self.is_compressed:
+            return self._add(kernel, arch, codec.COMPRESSED_JSON, zlib.compress(text, 9))
+        return self._add(kernel, arch, ".json", text)
+
+    def _add(self, kernel: KernelId, arch: str, suffix: str, data: bytes) -> FileRef:
         digest = hashlib.sha256(data).hexdigest()
-        name = f"{kernel.file_stem}.{label}{digest[:16]}{suffix}"
+        name = ".".join(filter(None, (kernel.file_stem, arch, digest[:16]))) + suffix
         if name not in self.files:
             self.files[name] = data
-            self.sizes[kernel] += len(data)
+            self._sizes.update({(kernel.definition, arch): len(data)} if arch else {})
         return FileRef(name, digest)
 
 

@@ -1,4 +1,4 @@
-"""Checks what an installer reads of a distribution: its RECORD, and the file that activates it."""
+"""Checks what an installer reads of a distribution: its RECORD, and the files that activate it."""
 
 import base64
 import csv
@@ -6,8 +6,9 @@ import hashlib
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from tilebuild.builder import startup
+from tilebuild.builder.wheels import startup
 from tilebuild.bundle.model import Manifest
+from tilebuild.bundle.parts import folder_of
 
 
 class Contents(NamedTuple):
@@ -32,14 +33,21 @@ def problems_of(contents: Contents, manifest: Manifest) -> Iterator[str]:
 
 
 def _of_startup(contents: Contents, manifest: Manifest) -> Iterator[str]:
-    for name, expected in startup.files_of(manifest.package).items():
+    listed = {line.partition("/")[0] for line in contents.record.splitlines()}
+    arch = next((arch for arch, name in manifest.parts.items() if folder_of(name) in listed), None)
+    files = startup.files_of_part(manifest, arch) if arch else startup.files_of(manifest.package)
+    for name, expected in files.items():
+        is_wanted = manifest.activates or arch is not None
         try:
             found: bytes | None = contents.read(name)
         except OSError:
             found = None
-        if found is None and manifest.activates:
+        is_optional = not name.endswith(".pth") and manifest.toolchain.get(
+            "tilebuild", ""
+        ).startswith("0.3.")
+        if found is None and is_wanted and not is_optional:
             yield f"{name} is missing, so installing it would not activate the pack; build it again"
-        elif found is not None and not manifest.activates:
+        elif found is not None and not is_wanted:
             yield f"{name} would activate a bundle that was built without `activate = true`"
         elif found not in (None, expected):
             yield f"{name} is not what tilebuild writes, and Python runs it; build it again"

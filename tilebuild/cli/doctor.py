@@ -116,7 +116,11 @@ def _package(name: str) -> str:
         variant = next((v for entry in entries for v in bundle.variants(entry, arch)), None)
         if variant is None:
             lacking.append(
-                str(misses.unsupported(arch) or f"GPU {ordinal} needs {arch} in `archs`")
+                str(
+                    misses.unsupported(arch)
+                    or bundle.missing.get(arch)
+                    or f"GPU {ordinal} needs {arch} in `archs`"
+                )
             )
             continue
         with driver.context(ordinal):

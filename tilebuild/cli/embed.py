@@ -13,7 +13,7 @@ from pathlib import Path
 from tilebuild.builder.cache import Cache
 from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.entry import build
-from tilebuild.builder.wheel import Wheel
+from tilebuild.builder.wheels.wheel import Wheel
 from tilebuild.cli import options
 from tilebuild.console import Console, say
 from tilebuild.errors import ConfigError

@@ -16,7 +16,7 @@ from tilebuild.cli import options
 from tilebuild.cli.target import add_target, open_target
 from tilebuild.errors import counted
 from tilebuild.files import size_text
-from tilebuild.spec.writer import variant_text
+from tilebuild.spec.writer import change_text, variant_text
 
 _RESOURCES = ("registers", "shared", "spills")
 _Built = tuple[KernelEntry, str, Variant]  # with its arch
@@ -49,6 +49,7 @@ def run(args: argparse.Namespace) -> int:
     print(f"{bundle.package}: {contents}, {size_text(size)}")
     where = f"for {', '.join(bundle.archs)} on {bundle.host} hosts"
     print(f"{where}; bundle format {bundle.manifest.format}")
+    print(*(f"{why}\n" for why in bundle.missing.values()), sep="", end="")
     print("built with " + ", ".join(map(" ".join, bundle.manifest.toolchain.items())), end="\n\n")
     rows: list[tuple[Any, ...]] = []
     if args.variants:
@@ -61,6 +62,8 @@ def run(args: argparse.Namespace) -> int:
             ranges = (_range([variant[key] for variant in x["variants"]]) for key in _RESOURCES)
             rows.append((name, arch, len(x["variants"]), size_text(x["bytes"]), *ranges))
     options.print_table(rows)
+    changes = ((n, a, v["change"]) for n, a, x in groups for v in x["variants"] if "change" in v)
+    print(*options.change_lines(changes, args.variants), sep="", end="")
     return 0
 
 
@@ -74,7 +77,7 @@ def _by_arch(bundle: Bundle, built: list[_Built]) -> dict[str, dict[str, Any]]:
     for arch in dict.fromkeys(arch for _, arch, _ in built):
         own = [(entry, variant) for entry, other, variant in built if other == arch]
         own.sort(key=lambda pair: (pair[1].order, pair[1].priority))
-        size = sum(len(bundle.read(ref)) for ref in {variant.fatbin for _, variant in own})
+        size = sum(len(bundle.read(ref)) for ref in {v.fatbin._replace(span=()) for _, v in own})
         found[arch] = {"bytes": size, "variants": [_described(*pair) for pair in own]}
     return found
 
@@ -89,7 +92,7 @@ def _described(entry: KernelEntry, variant: Variant) -> dict[str, Any]:
         "registers": variant.resources.registers,
         "shared": variant.resources.shared,
         "spills": variant.resources.stack,
-    }
+    } | ({"change": change_text(variant.change)} if variant.change else {})
 
 
 def _range(values: list[int]) -> str:

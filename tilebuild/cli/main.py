@@ -18,6 +18,8 @@ from tilebuild.cli import (
     inspect,
     plan,
     record,
+    split,
+    tune,
     verify,
     widen,
 )
@@ -25,7 +27,7 @@ from tilebuild.errors import Error
 from tilebuild.version import VERSION
 
 _COMMANDS = (
-    *(init, widen, record, plan, build, embed, export),
+    *(init, widen, record, plan, build, tune, embed, split, export),
     *(inspect, verify, coverage, compare, doctor, cache),
 )
 

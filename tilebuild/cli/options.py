@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,12 @@ from tilebuild.builder.compile.capacity import default_jobs
 from tilebuild.builder.config.location import package_directory
 from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
 from tilebuild.console import say
-from tilebuild.errors import ConfigError, DriverError
+from tilebuild.errors import ConfigError, DriverError, counted
 from tilebuild.pretend.cards import Card, card_named
 from tilebuild.runtime import driver
 from tilebuild.spec.place import Place
+
+_MOST_CHANGES = 3
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -121,6 +123,18 @@ def print_table(rows: Iterable[Sequence[Any]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def change_lines(changes: Iterable[tuple[str, str, str]], is_whole: bool = False) -> Iterator[str]:
+    """From the kernel, the arch and the text of each variant that `optimize` or `tune` changed."""
+    by_kernel: dict[tuple[str, str], list[str]] = {}
+    for kernel, arch, text in changes:
+        by_kernel.setdefault((kernel, arch), []).append(text)
+    for (kernel, arch), texts in by_kernel.items():
+        yield f"\n{kernel} on {arch}: {counted(len(texts), 'variant')} changed\n"
+        shown = [*dict.fromkeys(texts)]
+        yield from (f"  {text}\n" for text in (shown if is_whole else shown[:_MOST_CHANGES]))
+        yield from ["  and others\n"] * (not is_whole and len(shown) > _MOST_CHANGES)
 
 
 def counts_text(counts: Mapping[Any, int]) -> str:

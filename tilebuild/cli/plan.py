@@ -1,6 +1,7 @@
-"""Show what a build would make, and how much of it is cached.
+"""Show what a build would make, about what it would cost, and how much of it is cached.
 
-It runs cuda-tile's front end, not the compiler. Exits with 1 if the front end refuses a variant.
+It runs cuda-tile's front end, and compiles only a small sample for the estimates. Exits with 1 if
+the front end refuses a variant.
 
 Example:
   tilebuild plan --archs sm_90
@@ -9,16 +10,19 @@ Example:
 import argparse
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from tilebuild.builder.cache import Cache
 from tilebuild.builder.plan.outcome import Outcome
-from tilebuild.builder.preview import preview
-from tilebuild.bundle.model import Kind
+from tilebuild.builder.preview import Preview, preview
+from tilebuild.bundle.model import Kind, arch_number
 from tilebuild.cli import options
 from tilebuild.console import Console, say
 from tilebuild.files import size_text
+from tilebuild.spec.writer import change_text
 
+_MOST_KERNELS = 5
 _BUYS: dict[str, str] = {
     Kind.LISTED: "a row of tile.toml",
     Kind.EXACT: "the JIT's very code for one recorded call",
@@ -38,6 +42,7 @@ def run(args: argparse.Namespace) -> int:
     kinds = sum((counts.kinds for counts in plan.lines.values()), Counter[str]())
     total = {"variants": kinds.total(), "cached": sum(x.cached for x in plan.lines.values())}
     general = {name: _outcome([outcome]) for name, outcome in plan.generalized.items()}
+    changes = [(kernel, arch, change_text(change)) for kernel, arch, change in plan.changes]
     if args.json:
         kernels: dict[str, dict[str, dict[str, int]]] = {}
         for (name, arch), own in plan.kernels.items():
@@ -54,6 +59,8 @@ def run(args: argparse.Namespace) -> int:
                 "notes": plan.notes,
                 "errors": plan.errors,
                 "left_out": plan.left_out.kernels,
+                "estimates": _estimates(plan),
+                "changes": [{"kernel": k, "arch": a, "change": text} for k, a, text in changes],
             }
             | ({"generalized": general} if general else {})
         )
@@ -70,6 +77,8 @@ def run(args: argparse.Namespace) -> int:
             for kind, count in kinds.most_common()
         )
         options.print_table([("kind", "variants", "share", "built so far", "what it buys"), *costs])
+        _print_estimates(plan)
+        print(*options.change_lines(changes), sep="", end="")
         for kernel in dict.fromkeys(name.definition for name in general):
             outcome = _outcome(
                 [x for name, x in plan.generalized.items() if name.definition == kernel]
@@ -84,6 +93,34 @@ def run(args: argparse.Namespace) -> int:
         for message in filter(None, (*plan.notes, plan.left_out.text(), *failures)):
             say(message)
     return 1 if plan.errors else 0
+
+
+def _estimates(plan: Preview) -> dict[str, Any]:
+    archs: dict[str, Any] = {}
+    for (kernel, arch), (size, seconds) in sorted(plan.costs.items(), key=lambda x: -x[1].size):
+        own = archs.setdefault(arch, {"bytes": 0, "cpu_seconds": 0.0, "kernels": {}})
+        own["bytes"] += size
+        own["cpu_seconds"] += seconds
+        multipliers = plan.multipliers[kernel]
+        own["kernels"][kernel] = {"bytes": size, "cpu_seconds": seconds, "multipliers": multipliers}
+    return {arch: archs[arch] for arch in sorted(archs, key=arch_number)}
+
+
+def _print_estimates(plan: Preview) -> None:
+    def cost(own: dict[str, Any]) -> str:
+        seconds = own["cpu_seconds"]
+        time = f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} minutes"
+        return f"{size_text(own['bytes'])} and {time}"
+
+    estimates = _estimates(plan)
+    print(*(f"\n{arch}: about {cost(x)} of CPU time" for arch, x in estimates.items()), sep="")
+    for arch, own in islice(estimates.items(), 1):
+        print(f"The kernels that cost most on {arch}:")
+        for kernel, found in islice(own["kernels"].items(), _MOST_KERNELS):
+            factors = ", ".join(
+                f"{n} {what}" for what, n in islice(found["multipliers"].items(), 4)
+            )
+            print(f"  {kernel}: {cost(found)}" + f", for {factors}" * bool(factors))
 
 
 def _outcome(outcomes: Sequence[Outcome]) -> dict[str, Any]:

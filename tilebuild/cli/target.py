@@ -64,6 +64,8 @@ def open_target(name: str) -> Target:
     bundle, files = Bundle(str(location)), os.listdir(location)
     member = f"{bundle.package.replace('.', '/')}/{DIRECTORY}/{MANIFEST}"
     root = str(location.resolve()).removesuffix(os.path.dirname(member))
+    if (folder := Path(root).name).endswith(".tilebuild"):  # a part that is installed alone
+        root, member = os.path.dirname(root.rstrip("/")), f"{folder}/{member}"
     for distribution in importlib.metadata.distributions(path=[root]):
         wheel = distribution.read_text("WHEEL")
         if wheel and member in map(str, distribution.files or ()):
@@ -150,11 +152,12 @@ def newest_build(settings: Settings | None = None) -> str:
     for wheel in *root.glob("*.whl"), *root.glob("dist/*.whl"):
         with suppress(BundleError):
             bundle = open_target(str(wheel)).bundle
-            built += [wheel] * ((bundle.package, bundle.host) == (package, os.uname().machine))
+            is_ours = (bundle.package, bundle.host) == (package, os.uname().machine)
+            built += [wheel] * (is_ours and ".tilebuild/" not in bundle.location)  # it is no part
     newest = max(built, key=os.path.getmtime, default=manifest)
     if newest == manifest:
         return str(root)
-    if why := why_outdated(newest, [settings.path, *settings.includes]):
+    if why := why_outdated(newest, settings.files):
         say(f"warning: {why}")
     return str(newest)
 

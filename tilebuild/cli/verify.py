@@ -44,6 +44,10 @@ def run(args: argparse.Namespace) -> int:
         problems.append(str(error))
     else:
         problems += _check_files(target, variants)
+        # The small wheel of a split one promises every part, and a part promises only itself.
+        is_part = ".tilebuild/" in target.bundle.location
+        for why in target.bundle.missing.values():
+            (skipped if is_part and "another build" not in why else problems).append(why)
         problems += filter(None, [why_stale(target.bundle, target.read_source)])
         if not problems:  # RECORD would only repeat those
             problems += listed
@@ -105,7 +109,7 @@ def _check_files(target: Target, variants: dict[str, list[Variant]]) -> list[str
         ]
     for ref, arch in fatbins:
         try:
-            if arch not in archs_in(bundle.read(ref)):
+            if arch not in archs_in(bundle.fatbin(ref)):
                 problems.append(f"{ref.name} is listed for {arch}, and has no cubin for it")
         except BundleError as error:
             problems.append(str(error))

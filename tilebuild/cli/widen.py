@@ -75,8 +75,8 @@ def run(args: argparse.Namespace) -> int:
     _check_free(path)
     write_whole(path, _tidied(script_of(answer.steps, environment), path).encode())
     print(
-        f"Wrote {path}, with {counted(len(answer.steps), 'step')}. Check its ranges, and then run:\n"
-        f"tilebuild record --pretend all -- python {path}"
+        f"Wrote {path}, with {counted(len(answer.steps), 'step')}. Check its ranges, and then "
+        f"run:\ntilebuild record --pretend all -- python {path}"
     )
     return 0
 
@@ -119,7 +119,9 @@ def _answer(events: Sequence[Event], path: Path, environment: dict[str, str]) ->
 def _report(answer: choosing.Answer) -> Iterator[str]:
     for step, name in zip(answer.steps, names_of(answer.steps), strict=True):
         yield f"run_{name}: {step.operator}, in {counted(len(step.cases), 'case')}"
-        yield from sorted(f"    {x} in {domain_text(step, i)}" for i, x in enumerate(step.variables))
+        yield from sorted(
+            f"    {x} in {domain_text(step, i)}" for i, x in enumerate(step.variables)
+        )
         yield from (f"    {note}" for note in step.notes)
     for launch, why in sorted(answer.lost.items()):
         yield f"no step: {launch.kernel} on {launch.types}: {why}"

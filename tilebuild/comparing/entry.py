@@ -72,7 +72,7 @@ class Comparer(Gate):
     def _compare_if_new(self, stream: Any, grid: Any, kernel: Any, args: Any) -> None:
         try:
             table, dispatcher, *_ = entry.binding_of(kernel)
-            reading, handle = _native.read(table, stream, args)
+            reading, handle = _native.read(table, stream, args, grid)
             call = dispatcher.decode(reading, kernel)
         except (TypeError, ValueError, OverflowError, Error):  # the launch itself will say why
             return

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import time
 import typing
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -30,8 +31,14 @@ def lower(
     signatures: Sequence[Signature],
     hints: Hints,
     target: Target,
+    instead: Hints | None = None,
 ) -> Lowered:
-    """The signatures must agree on which ct.Constant parameters are passed at run time."""
+    """The signatures must agree on which ct.Constant parameters are passed at run time.
+
+    The code gets the hints `instead`, if they are given. The digests are always those with `hints`,
+    since a live kernel is matched by them.
+    """
+    start = time.thread_time()
     with front_end(kernel, signatures[0].params, hints) as made:
         keeper, liftings = translate(made, signatures, target)
         uses = {s.symbol: _use(keeper, index, s) for index, s in enumerate(signatures)}
@@ -40,8 +47,11 @@ def lower(
                 memory.pad_with_zeros(keeper.get_final_ir(index))
         options = made._compiler_options
         digests = {s.symbol: _digest(keeper, i, options) for i, s in enumerate(signatures)}
+        if instead is not None:
+            options = ct.kernel(made._pyfunc, **dict(instead))._compiler_options
         whole = _compile._get_bytecode(keeper, options, anonymize_debug_info=not target.line_info)
-    return Lowered(bytes(whole.bytecode), digests, uses, liftings)
+        work = sum(memory.work_in(keeper.get_final_ir(i)) for i in range(len(signatures)))
+    return Lowered(bytes(whole.bytecode), digests, uses, liftings, work, time.thread_time() - start)
 
 
 def use_of(kernel: Any, signature: Signature, target: Target) -> Use:

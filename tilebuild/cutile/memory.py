@@ -42,6 +42,13 @@ def use_in(body: Any, dataflow: Any, params: Sequence[Param]) -> Use:
     return Use(tuple(accesses), *found)
 
 
+def work_in(body: Any) -> int:
+    """Each operation costs an instruction for every 128 elements of its result."""
+    results = (result.get_type() for op in body.traverse() for result in op.result_vars)
+    shapes = (getattr(kind, "shape", ()) for kind in results)
+    return sum(1 + math.prod(n for n in shape if type(n) is int) // 128 for shape in shapes)
+
+
 def pad_with_zeros(block: Any) -> None:
     """Makes every load whose padding is undetermined give zeros.
 

@@ -46,6 +46,8 @@ class Lowered(NamedTuple):
     digests: dict[str, str]  # by symbol, of the bytecode that the signature gives alone
     uses: dict[str, Use]
     liftings: dict[str, Lifting]  # what the code needs; a layout may add to what the plan found
+    work: int  # about how many instructions a thread will have, for all the signatures
+    seconds: float  # of CPU time, that lowering took
 
 
 class Trace(NamedTuple):

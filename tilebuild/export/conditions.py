@@ -9,6 +9,7 @@ from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.dtypes import per_16_bytes
 from tilebuild.bundle.expressions import Argument, Expression, positions_in
 from tilebuild.bundle.facts import ROUND
+from tilebuild.bundle.grids import grids_text, spans_of
 from tilebuild.bundle.model import Array, Dim, Scalar, Variant
 from tilebuild.errors import BundleError
 from tilebuild.export import names
@@ -17,7 +18,7 @@ from tilebuild.spec.formulas import condition_text
 from tilebuild.spec.writer import spec_text
 
 _WORDED = {"type", "value", "width", "range", "condition", "extent", "stride", "padding", "span"}
-_WORDED |= {"empty", "base", "distinct"}
+_WORDED |= {"empty", "base", "distinct", "grid"}
 
 
 class Choice(NamedTuple):
@@ -53,6 +54,8 @@ class Wording:
                 )
             if check.about in ("range", "condition"):
                 yield self._condition(check)
+            elif check.about == "grid":
+                yield _of_grid(check.wanted)
             elif parameter := self._parameters.get(check.path):  # C has checked a group's type
                 value, label = f"c->{parameter.field}", f"argument '{parameter.label}'"
                 if isinstance(check.wanted, Array | Dim):
@@ -139,6 +142,12 @@ def dtype_name(dtype: str) -> str:
 
 def _integer(value: int) -> str:
     return {-(2**63): "INT64_MIN", 2**63 - 1: "INT64_MAX"}.get(value) or str(value)
+
+
+def _of_grid(classes: Sequence[int]) -> Test:
+    blocks = "tb_blocks(&c->launch)"
+    spans = (f"({blocks} >= {a}{f' && {blocks} <= {b}' * bool(b)})" for a, b in spans_of(classes))
+    return Test(" || ".join(spans), f"it is for {grids_text(classes)}")
 
 
 def _of_array(check: Check, a: str, label: str) -> Iterator[Test]:

@@ -144,13 +144,15 @@ static tb_status tb_load(tb_context *context, int index) {
     const tb_variant *variant = tb_variant_at(index);
     void *library, *kernel, *function;
     if (!tb_kernels[index]) {
-        char *image = (char *)malloc(variant->size);
+        char *image = (char *)malloc(variant->stop ? variant->stop : variant->size);
         if (!image) return tb_fail(TB_DRIVER_ERROR, "out of memory");
-        for (size_t at = 0, left; at < variant->size; at += TB_PIECE) {
+        for (size_t at = 0, left; !variant->stop && at < variant->size; at += TB_PIECE) {
             left = variant->size - at;
             memcpy(image + at, variant->fatbin[at / TB_PIECE], left < TB_PIECE ? left : TB_PIECE);
         }
-        int result = tb_cuda.cuLibraryLoadData(&library, image, NULL, NULL, 0, NULL, NULL, 0);
+        if (variant->stop && !tb_unpack(variant->fatbin, variant->size, image, variant->stop))
+            return free(image), tb_fail(TB_DRIVER_ERROR, "the code of %s is damaged; export it again", variant->symbol);
+        int result = tb_cuda.cuLibraryLoadData(&library, image + variant->start, NULL, NULL, 0, NULL, NULL, 0);
         free(image); /* the driver has made a copy */
         if (result) return tb_driver_failed("cuLibraryLoadData", result);
         TB_CUDA(cuLibraryGetKernel, &kernel, library, variant->symbol);

@@ -64,7 +64,10 @@ def export(bundle: Bundle, prefix: str) -> Export:
         "needs_card": int(any(built.variant.card for built in variants)),
         "types": _text("export/types.h"),
         "support": "\n".join(
-            map(_text, ("bundle/arithmetic.h", "export/driver.c", "export/launch.c"))
+            map(
+                _text,
+                ("bundle/arithmetic.h", "export/unpack.c", "export/driver.c", "export/launch.c"),
+            )
         ),
         "declarations": "\n\n".join(
             [*_enums(enums), *("\n".join(k.declarations()) for k in kernels)]
@@ -113,15 +116,15 @@ def _enums(enums: Enums) -> Iterator[str]:
 
 def _fatbins(bundle: Bundle, variants: Sequence[Built]) -> Iterator[str]:
     """As pieces of text, since C99 promises no long string, and numbers compile slowly."""
-    numbers = {ref: n for n, ref in enumerate(dict.fromkeys(v.variant.fatbin for v in variants))}
-    sizes = {}
-    for ref, number in numbers.items():
-        sizes[ref] = len(data := bundle.read(ref))
+    refs, places = {v.variant.fatbin.name: v.variant.fatbin for v in variants}, {}
+    for number, ref in enumerate(refs.values()):
+        places[ref.name] = f"tb_fatbin_{number}, {len(data := bundle.read(ref))}"
         yield f"static const char *const tb_fatbin_{number}[] = {{"
         yield from (f"{names.string(data[i : i + _PIECE])}," for i in range(0, len(data), _PIECE))
         yield "};"
     yield "\nstatic const tb_variant tb_variants[] = {"
     for _, arch, variant in variants:
-        symbol, fatbin = names.string(variant.symbol), numbers[variant.fatbin]
-        yield f"    {{{arch_number(arch)}, {symbol}, tb_fatbin_{fatbin}, {sizes[variant.fatbin]}}},"
+        symbol, (start, stop) = names.string(variant.symbol), variant.fatbin.span or (0, 0)
+        where = f"{places[variant.fatbin.name]}, {start}, {stop}"
+        yield f"    {{{arch_number(arch)}, {symbol}, {where}}},"
     yield "};"

@@ -113,7 +113,8 @@ TB_SHARED tb_status tb_read(tb_launch *launch, const char *name, const tb_array 
     return a->address ? tb_check_memory(launch, name, array->data) : TB_OK;
 }
 
-/* The stride of such an axis addresses nothing, so a launch may pass another. */
+TB_HELPER double tb_blocks(const tb_launch *launch) { return (double)launch->grid.x * launch->grid.y * launch->grid.z; }
+
 /* The stride to pass to a variant that assumes a multiple of `divisor`. */
 TB_HELPER int64_t tb_stride(const tb_facts *a, int axis, int64_t divisor) {
     int64_t stride = a->strides[axis];

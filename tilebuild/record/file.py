@@ -136,6 +136,7 @@ def _refuse_other_keys(table: Table) -> None:
             "layouts": row.layouts,
             "may-alias": table.may_alias,
             "generalize": table.generalize is not None,
+            "optimize": table.optimize is not None,
         }
         for key in filter(others.get, others):
             raise (row.place / key).error(

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from tilebuild.bundle.facts import Call
-from tilebuild.bundle.model import TimedSearch, Timing
 from tilebuild.cutile import hooks, jit
 from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import Error
@@ -20,7 +19,6 @@ from tilebuild.record.searches import Search, is_among, tuned_parameters
 from tilebuild.record.terms import Terms
 from tilebuild.runtime import _native, driver, entry, packages
 from tilebuild.runtime.live import naming, tuning
-from tilebuild.runtime.live.configs import text_of
 from tilebuild.runtime.live.search import over_bundles
 from tilebuild.watching.events import Log
 
@@ -100,19 +98,7 @@ class Recorder:
     def _note_timings(self, runs: list[tuple[Any, Launched, Call]]) -> None:
         _, best, call = runs[0]
         names = tuple(cutile.parameters_of(call.kernel))
-        runs = sorted(runs, key=lambda run: run[0].mean_us)
-        calls = [c for *_, c in runs if len(c.args) == len(names)]
-        timings = {
-            text_of(m.config): Timing(
-                round(m.mean_us, 3), round(m.error_margin_us, 3), m.num_samples
-            )
-            for m, *_ in runs
-        }
-        # The timings are dropped if two configs have the same text.
-        if len(timings) == len(runs):
-            problem = tuning.problem_of(names, calls)
-            varying = tuning.varying(names, calls) if len(calls) == len(runs) else ()
-            search = TimedSearch(best.arch, *problem, tuple(timings.items()), varying)
+        if search := tuning.timed_search(best.arch, names, [(m, own) for m, _, own in runs]):
             self._log(Searched(best.kernel, search))
 
     def _note_search(self, result: Any, found: list[tuple[Any, Launched]]) -> Any:

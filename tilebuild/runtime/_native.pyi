@@ -43,7 +43,9 @@ def launch_unobserved(
 def observe(launch: object, /) -> None:
     """From now on `launch` only calls this function; see observer.py."""
 
-def read(table: Table, stream: Any, args: tuple[Any, ...], /) -> tuple[_Reading, int]:
+def read(
+    table: Table, stream: Any, args: tuple[Any, ...], grid: tuple[int, ...] = ..., /
+) -> tuple[_Reading, int]:
     """Read and check a call as `launch` does, without launching; also the stream's handle."""
 
 def holds(guards: list[tuple[Any, Any, Any]], /) -> bool:
@@ -85,6 +87,7 @@ OF_16_BYTES: int
 OF_16_ELEMENTS: int
 FREE: int
 KEY_DEVICE: int
+KEY_GRID: int
 KEY_ARGUMENTS: int
 KIND_INT: int
 KIND_FLOAT: int

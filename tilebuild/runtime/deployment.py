@@ -58,7 +58,7 @@ def preload(package: str, device: int = 0) -> None:
 
     bundle, arch = packages.require(package), driver.device(device).arch
     if arch not in bundle.archs:
-        raise misses.not_built(package, arch, device, bundle.archs)
+        raise misses.not_built(bundle, package, arch, device, bundle.archs)
     with driver.context(device):
         for _, variant in bundle.distinct_variants(arch):
             driver.call("cuFuncLoad", driver.load_function(bundle, variant))

@@ -19,7 +19,7 @@ _REMEDIES = {
     "Container Toolkit so that it mounts that library; elsewhere, reinstall the driver.",
 }
 
-# By digest. Libraries stay loaded, since a CUDA graph may hold their kernels.
+# By digest, and by place in a block. They stay loaded, since a CUDA graph may hold their kernels.
 _libraries: dict[str, Any] = {}
 
 
@@ -128,11 +128,21 @@ def context(ordinal: int, stream: int = 0) -> Iterator[None]:
 
 def load_function(bundle: Bundle, variant: Variant) -> int:
     """The variant's CUfunction in the current context, which launches faster than a CUkernel."""
-    digest = variant.fatbin.sha256
+    digest = variant.fatbin.sha256 + "".join(f" {end}" for end in variant.fatbin.span)
     if digest not in _libraries:
-        image = bundle.read(variant.fatbin)
+        image = bundle.fatbin(variant.fatbin)
         library = call("cuLibraryLoadData", image, None, None, 0, None, None, 0)
         if _libraries.setdefault(digest, library) is not library:  # another thread was first
             call("cuLibraryUnload", library)
     kernel = call("cuLibraryGetKernel", _libraries[digest], variant.symbol.encode())
     return int(call("cuKernelGetFunction", kernel))
+
+
+def launch(function: Any, grid: tuple[int, ...], words: list[int]) -> None:
+    """On the default stream, with a word for each parameter. Only trials launch this way."""
+    import ctypes
+
+    start = ctypes.addressof(values := (ctypes.c_int64 * len(words))(*words))
+    pointers = (ctypes.c_void_p * len(values))(*range(start, start + 8 * len(values), 8))
+    sizes = *(*grid, 1, 1, 1)[:3], 1, 1, 1
+    call("cuLaunchKernel", function, *sizes, 0, 0, ctypes.addressof(pointers), 0)

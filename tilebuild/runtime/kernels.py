@@ -43,11 +43,11 @@ class Kernel:
         if arch not in entry.shards:
             from tilebuild.runtime.explain import misses
 
-            raise misses.not_built(entry.name, arch, device, entry.shards)
+            raise misses.not_built(bundle, entry.name, arch, device, entry.shards)
         unset = {n: DEFAULT_OPT_LEVEL if n == "opt_level" else None for n in entry.hint_names}
         distinct: dict[tuple[Any, Any], None] = {}
         for variant in sorted(bundle.variants(entry, arch), key=lambda variant: variant.order):
-            if dispatcher.has_hints(variant, arch):
+            if dispatcher.has_hints(variant, arch) and not variant.grids:
                 pairs = zip(entry.parameters, variant.params, strict=True)
                 distinct[tuple(pair for pair in pairs if is_constant(pair[1])), variant.hints] = (
                     None

@@ -1,6 +1,6 @@
 """The one place where a command that watches a process attaches to the runtime."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
@@ -30,6 +30,10 @@ class Observer:
     def launch(self, stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
         """Gets every launch through tilebuild, and must make it."""
         _native.launch_unobserved(stream, grid, kernel, args, **options)
+
+    def search(self, given: Any, run: Callable[..., Any]) -> Any:
+        """Gets every search of an activated pack, and must answer it. `run` is `over_bundles`."""
+        return run(given)
 
     def compiler_shown(self) -> AbstractContextManager[None]:
         """The runtime looks for the compiler inside this, in case the observer hides it."""

@@ -44,6 +44,24 @@ def recipe(
     return _packed(fits), _packed(slots), _packed(program.words)
 
 
+def words_of(variant: Variant, call: Call, values: Sequence[int]) -> tuple[list[int], list[int]]:
+    """For a launch that C does not make, of a call with no list: a word for each parameter, and
+    the indices of those that are addresses."""
+    words, addresses = list[int](), list[int]()
+    facts: Any
+    for param, facts in zip(leaves(variant.params), leaves(call.args), strict=True):
+        if isinstance(param, Scalar):
+            words.append(values[facts.slot])
+        elif isinstance(param, Array):
+            addresses.append(len(words))
+            strides = zip(facts.strides, facts.actual_strides, param.strides, strict=True)
+            words += values[facts.slot], *facts.actual_shape
+            words += (
+                actual if known else fit.value or fit.divisor for known, actual, fit in strides
+            )
+    return words + computed_words(variant, call), addresses
+
+
 def computed_words(variant: Variant, call: Call) -> list[int]:
     """What is passed after the kernel's own parameters, for a launch that C does not make."""
     words = []

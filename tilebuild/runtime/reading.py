@@ -24,7 +24,8 @@ def decode(reading: Reading, label: str, names: tuple[str, ...], kernel: Any = N
         except TypeError as error:
             raise TypeError(f"argument '{name}' of {label} {error}") from None
     device, classes = decoder.key[native.KEY_DEVICE], frozenset(decoder.classes)
-    return Call(device, tuple(args), classes, len(decoder.key), len(decoder.values), {}, kernel)
+    sizes, grid = (len(decoder.key), len(decoder.values)), decoder.key[native.KEY_GRID]
+    return Call(device, tuple(args), classes, *sizes, {}, kernel, grid)
 
 
 class _Decoder:

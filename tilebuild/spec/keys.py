@@ -83,6 +83,7 @@ SEARCH_KEYS: Keys = {
     "timings": _by_name(_list({"type": "number"}, 3)),
 }
 _GENERALIZE = _about("Build variants that also serve values which no row has.", _BOOLEAN)
+_OPTIMIZE = _about("Change hints where the compiler's report shows a sure gain.", _BOOLEAN)
 ROW_KEYS: Keys = {
     "args": _about(
         "The type of each parameter that is not a constant.", _by_name(_axis(_ref("argument")))
@@ -112,6 +113,7 @@ TABLE_KEYS: Keys = {
     **ROW_KEYS,
     "may-alias": _about("Groups of parameters whose memory may overlap.", _list(_list(_STRING), 0)),
     "generalize": _GENERALIZE,
+    "optimize": _OPTIMIZE,
     "swept": _about("Its rows come from `tilebuild.sweep`, which showed what is needed.", _BOOLEAN),
     "search": _about("Searches that `tilebuild record` saw timed.", _list(_table(SEARCH_KEYS))),
     "config": _about("Rows that override the table's keys name by name.", _list(_ref("row"))),
@@ -135,6 +137,7 @@ TOP_KEYS: Keys = {
     ),
     "layouts": _ref("layouts"),
     "generalize": _GENERALIZE,
+    "optimize": _OPTIMIZE,
     "exclude": _about(
         "Kernels that are not built, as module:kernel or module.*.",
         {"anyOf": [_ref("exclusion"), _list(_ref("exclusion"), 0)]},
@@ -145,6 +148,10 @@ TOP_KEYS: Keys = {
         "The CPU that will launch the kernels.", {**_STRING, "examples": ["x86_64", "aarch64"]}
     ),
     "line-info": _about("Keep source lines for profilers. This embeds their path.", _BOOLEAN),
+    "budget": _about(
+        "The most for one arch. Variants that only buy speed are dropped to meet it.",
+        {"type": ["integer", "string"], "examples": ["20 MB"]},
+    ),
     "max-size": _about(
         "Fail if the bundle is larger.", {"type": ["integer", "string"], "examples": ["200 MB"]}
     ),

@@ -117,6 +117,7 @@ class Table(NamedTuple):
     generalize: bool | None = None
     searches: tuple[TimedSearch, ...] = ()
     swept: bool = False
+    optimize: bool | None = None
 
     @property
     def has_own_rows(self) -> bool:

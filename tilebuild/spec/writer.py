@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias, TypeVar
 
 from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.grids import grids_text
 from tilebuild.bundle.hints import HintValue
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import (
     Array,
+    Change,
     Dim,
     Group,
     Lifted,
@@ -174,3 +176,8 @@ def _array(spec: ArraySpec) -> Data:
         seen = {"base": spec.seen.base, "distinct": spec.seen.distinct, "strides": strides}
         table["seen"] = {key: value for key, value in seen.items() if value is not None}
     return table if len(table) > 1 else table["type"]
+
+
+def change_text(change: Change) -> str:
+    where = f" for {grids_text(change.grids)}" if change.grids else ""
+    return f"{change.why}; built with the hints {toml_value(dict(change.hints))}{where}"

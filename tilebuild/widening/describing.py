@@ -122,7 +122,7 @@ def _array(value: Any) -> Array | None:
     ):
         size, address, strides = value.element_size(), value.data_ptr(), value.stride()
         maker, is_on_host = "tensor", not value.is_cuda
-    elif isinstance(value, getattr(sys.modules.get("cupy"), "ndarray", ())):
+    elif (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
         size, address = value.itemsize, value.data.ptr
         maker, is_on_host, strides = "array", False, [n // size for n in value.strides]
     elif numpy and isinstance(value, numpy.ndarray):

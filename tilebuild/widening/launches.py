@@ -10,7 +10,7 @@ from tilebuild.cutile import hooks, jit
 from tilebuild.record.events import Launched
 from tilebuild.record.reading import Reader
 from tilebuild.runtime.live import naming
-from tilebuild.spec.model import ArraySpec, SpecLeaf
+from tilebuild.spec.model import ArraySpec
 from tilebuild.watching.events import Log
 from tilebuild.widening.seen import Launch
 
@@ -38,7 +38,7 @@ def listen(listener: Callable[[Launched, Call], None], log: Log, is_real: bool) 
 def launch_of(launched: Launched) -> Launch:
     """Numbers and flags are left out, since they may follow from values that were made up."""
 
-    def word(leaf: SpecLeaf) -> str:
+    def word(leaf: object) -> str:
         if isinstance(leaf, ArraySpec):
             return f"{leaf.dtype}[{','.join(':' * len(leaf.shape))}]"
         return leaf.text if isinstance(leaf, Constant) and leaf.kind in ("dtype", "enum") else ""

@@ -7,6 +7,7 @@ keeps the values seen, and powers of two.
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import count, islice
 from random import Random
 
 from tilebuild.widening.sizes import Variable
@@ -48,8 +49,8 @@ class _Finder:
         """For each start that the library takes with this value: how it was, and how it is."""
         for call, start in self._starts.items():
             if (outcome := self._trier.run(self._step, call, {index: value})).is_taken:
-                for key, count in outcome.elements.items():
-                    if count != start.elements.get(key, count):
+                for key, now in outcome.elements.items():
+                    if now != start.elements.get(key, now):
                         self._grown.setdefault(key, set()).add(index)
                 yield start, outcome
 
@@ -62,8 +63,8 @@ class _Finder:
             *(p for p in powers if not variable.is_last or p >= min(_ROUND, powers[-1])),
             common,
         ):
-            odd = max(least // unit | 1, 3)
-            values = (n * unit for n in (odd, odd + 2, odd + 4) if n * unit not in variable.seen)
+            odd = (n * unit for n in count(max(least // unit | 1, 3), 2))
+            values = islice((value for value in odd if value not in variable.seen), 3)
             if any(any(self._taken(index, value)) for value in values):
                 return unit
         near = {2 ** least.bit_length(), 2 ** max(least.bit_length() - 2, 0)} - {*variable.seen}

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tilebuild.widening.seen import Array, Leaf, Plain
 
@@ -192,7 +192,7 @@ def _columns(calls: Sequence[Sequence[Leaf]], fixed: Set[int]) -> Iterator[tuple
             yield from [((index, axis), column)] * any(column)
         numbers = tuple(leaf.number if isinstance(leaf, Plain) else None for leaf in leaves)
         if index not in fixed and all(type(n) is int and n > 0 for n in numbers):
-            yield (index, None), numbers
+            yield (index, None), cast(Column, numbers)
 
 
 def _both(one: Column, other: Column) -> Iterator[tuple[int, int]]:

@@ -141,7 +141,8 @@ def _note_making(entered: Entered) -> None:
         given = [*_given(entered.code, entered.values)][1:]
         pairs = [(None if way == "position" else name, value) for name, way, value in given]
         with suppress(TypeError):  # it takes no weak reference
-            made[id(own)] = weakref.ref(own, lambda _, key=id(own): made.pop(key, None)), pairs  # type: ignore[misc]
+            key = id(own)
+            made[key] = weakref.ref(own, lambda _: made.pop(key, None)), pairs
 
 
 def calls_into(is_library: Callable[[str], bool]) -> tuple[tuple[Invocation, ...], str, bool]:

@@ -21,6 +21,7 @@ class Batch(NamedTuple):
     source: Source
     hints: Hints
     signatures: tuple[Signature, ...]
+    instead: Hints | None = None  # the hints to compile with, if they are not those asked for
 
 
 def batches_of(kernel: KernelPlan) -> dict[Batch, list[str]]:
@@ -28,17 +29,23 @@ def batches_of(kernel: KernelPlan) -> dict[Batch, list[str]]:
     info, batches, sources = kernel.listed.info, dict[Batch, list[str]](), dict[object, Source]()
     size = _LARGE_A_BATCH if info.multiplies_matrices else _SMALL_A_BATCH
     for arch, variants in kernel.variants.items():
-        alike: dict[tuple[Source, Hints, object], list[Planned]] = {}
+        alike: dict[tuple[Source, Hints, Hints | None, object], list[Planned]] = {}
         for symbol, variant in variants.items():
             # A kernel that is the same on several cards is lowered once.
             source = sources.setdefault(variant.source.code or variant.source, variant.source)
             passed = runtime_names(info.parameters, variant.signature.params)
             # A candidate may well fail or take very long, so it goes alone.
-            key = source, variant.hints, symbol if variant.candidate else passed
+            instead = variant.change.hints if variant.change else None
+            key = (
+                source,
+                variant.hints,
+                instead,
+                symbol if variant.candidate else (passed, variant.step),
+            )
             alike.setdefault(key, []).append(variant)
-        for (source, hints, _), group in alike.items():
+        for (source, hints, instead, _), group in alike.items():
             for signatures in _split(sorted(map(_keyed, group)), size):
-                batches.setdefault(Batch(source, hints, signatures), []).append(arch)
+                batches.setdefault(Batch(source, hints, signatures, instead), []).append(arch)
     return batches
 
 

@@ -88,7 +88,7 @@ def _lower(project: Project, batch: Batch, arch: str, line_info: bool = False) -
     settings = project.settings
     target = Target(arch, project.bytecode_version, line_info or settings.line_info)
     lowered: Lowered = project.oracle.ask(
-        "lower", batch.source, batch.signatures, batch.hints, target
+        "lower", batch.source, batch.signatures, batch.hints, batch.instead, target
     )
     return lowered
 
@@ -175,7 +175,7 @@ class Compiler:
 
     def _jit_fails(self, task: Task, signature: Signature) -> bool:
         """On the pretend GPU nothing is compiled, so a recording may hold such a call."""
-        if not task.planned(signature).point.recorded:
+        if not (planned := task.planned(signature)).point.recorded or planned.change:
             return False
         examples = dict(signature.lifting.example if signature.lifting else ())
         params = tuple(examples.get(i, param) for i, param in enumerate(signature.params))

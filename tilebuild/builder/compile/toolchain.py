@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +19,10 @@ from tilebuild.cutile.model import Rejected
 from tilebuild.errors import CompileError
 
 # Not -concat: driver 580 cannot load such a fatbin.
-_FATBINARY_FLAGS = ("--64", "-compress-all", "-compress-mode=size")
+_FATBINARY_FLAGS = {
+    "k.fatbin": ("--64", "-compress-all", "-compress-mode=size"),
+    "plain.fatbin": ("--64", "-compress=false"),
+}
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,8 @@ class Job:
 class Compiled:
     fatbin: bytes
     resources: dict[str, Resources]  # by symbol
+    plain: bytes  # the fatbin with no compression of its own, for a block
+    seconds: float  # that the compiler took
 
 
 class TimedOut(Rejected):
@@ -116,10 +122,11 @@ def compile_job(toolchain: Toolchain, job: Job, timeout: float, children: Childr
         # The names are relative, so that no path can get into the output.
         Path(scratch, "k.bc").write_bytes(job.bytecode)
         environment = {**_environment(toolchain.tileiras), "TMPDIR": scratch}
-        for command in (
-            tileiras,
-            [toolchain.fatbinary, *_FATBINARY_FLAGS, "--create=k.fatbin", image],
-        ):
+        start, pairs = time.monotonic(), _FATBINARY_FLAGS.items()
+        wrappers = (
+            [toolchain.fatbinary, *flags, f"--create={name}", image] for name, flags in pairs
+        )
+        for command in tileiras, *wrappers:
             try:
                 status, output = children.run(command, timeout, cwd=scratch, env=environment)
             except subprocess.TimeoutExpired:
@@ -134,7 +141,8 @@ def compile_job(toolchain: Toolchain, job: Job, timeout: float, children: Childr
             if status:
                 raise Rejected(output.strip() or f"{command[0]} exited with status {status}")
         cubin = Path(scratch, "k.cubin").read_bytes()
-        return Compiled(Path(scratch, "k.fatbin").read_bytes(), resources_in(cubin))
+        fatbin, plain = (Path(scratch, name).read_bytes() for name in _FATBINARY_FLAGS)
+        return Compiled(fatbin, resources_in(cubin), plain, time.monotonic() - start)
 
 
 def _pip_tileiras() -> str | None:

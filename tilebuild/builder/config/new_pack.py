@@ -29,6 +29,7 @@ package = "{package}"
 archs = {toml_value(archs)}  # of these, those that are recorded get built
 include = ["tile.recorded.toml"]
 generalize = true  # also serve sizes that were never recorded
+optimize = true  # mend variants that the compiler reports to be slow
 activate = true  # a program uses the installed wheel with no edit
 """,
         "tile.recorded.toml": f"{RECORDED_BY}\n",

@@ -20,7 +20,7 @@ from tilebuild.spec.place import Place
 
 T = TypeVar("T")
 
-FILE_NAME = "tile.toml"
+FILE_NAME, TUNED_NAME = "tile.toml", "tile.tuned.jsonl"
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,22 @@ class Settings:
     generalize: bool
     activate: bool
     exclude: tuple[Exclusion, ...]
+    optimize: bool
+    budget: int | None
     optional_rungs: bool = True
+
+    @property
+    def tuned_file(self) -> Path:
+        return self.path.with_name(TUNED_NAME)
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """All that say what is built."""
+        return self.path, *self.includes, *filter(Path.exists, [self.tuned_file])
+
+    def optimizes(self, kernel: KernelId) -> bool:
+        tables = (table for table in self.tables if table.key in (kernel, kernel.name))
+        return next((t.optimize for t in tables if t.optimize is not None), self.optimize)
 
     def generalizes(self, kernel: KernelId) -> bool:
         tables = (table for table in self.tables if table.key in (kernel, kernel.name))
@@ -106,6 +121,8 @@ def load_settings(
         generalize=get("generalize", flag) or False,
         activate=get("activate", flag) or False,
         exclude=get("exclude", exclusions) or (),
+        optimize=get("optimize", flag) or False,
+        budget=get("budget", names.size),
     )
 
 

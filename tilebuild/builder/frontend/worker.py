@@ -88,12 +88,17 @@ class Worker:
         return guess(self._catalog.kernel(recipe), archs, self._bytecode_versions[-1])
 
     def lower(
-        self, source: Source, signatures: tuple[Signature, ...], hints: Hints, target: Target
+        self,
+        source: Source,
+        signatures: tuple[Signature, ...],
+        hints: Hints,
+        instead: Hints | None,
+        target: Target,
     ) -> Lowered:
         from tilebuild.cutile import lowering
 
         with self._catalog.unchanged(source) as kernel:
-            return lowering.lower(kernel, signatures, hints, target)
+            return lowering.lower(kernel, signatures, hints, target, instead)
 
     def flipped_test(
         self, source: Source, general: Signature, samples: list[Signature], target: Target

@@ -25,6 +25,7 @@ def first_config(
         _HEAD,
         f"package = {toml_value(package)}  # the bundle goes to its _tilebuild/ directory",
         f"archs = {toml_value(archs)}  # a GPU needs exactly its own",
+        "optimize = true  # mend variants that the compiler reports to be slow",
         *[f"modules = {toml_value(modules)}"] * bool(modules),
     ]
     shorts = Counter(name.name for name in guesses)

@@ -13,6 +13,7 @@ from tilebuild.builder.plan.outcome import Outcome, outcome_of
 from tilebuild.builder.plan.points import Calls, CheckedRow, Wanted
 from tilebuild.builder.plan.priority import Planned
 from tilebuild.builder.plan.probing import Prober
+from tilebuild.builder.plan.searches import without_losers
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Figures
 from tilebuild.cutile.model import unsupported_arch
@@ -62,7 +63,8 @@ def make_plan(
     plans: dict[int, KernelPlan] = {}
 
     def plan(index: int) -> KernelPlan:
-        (kernel, members), calls = kernels[index], _calls(settings, rows[index], limit)
+        kernel, members = kernels[index]
+        calls = without_losers(kernel, _calls(settings, rows[index], limit))
         with prober.reporter.working_on(kernel.info.name.definition):
             answers = prober.answers(kernel, [*calls])
         rules = kernel.generalize, kernel.swept, settings.optional_rungs

@@ -15,6 +15,7 @@ from tilebuild.bundle.model import Annotation, Group, TimedSearch
 from tilebuild.errors import ConfigError
 from tilebuild.spec.model import Axis, Row, Table
 from tilebuild.spec.place import Place
+from tilebuild.spec.tuned import TunedSearches
 from tilebuild.spec.writer import header
 
 T = TypeVar("T")
@@ -34,6 +35,7 @@ class Listed:
     swept: bool
     rows: list[Row] = field(default_factory=list)
     classes: dict[str, str | None] = field(default_factory=dict)
+    tuned: tuple[TunedSearches, ...] = ()
 
 
 def listed_kernels(settings: Settings, found: list[KernelId], ask: Ask) -> list[Listed]:
@@ -206,7 +208,7 @@ def _rows(tables: list[Table]) -> list[Row]:
         if base.hints or base.types or base.archs:
             raise base.place.error(
                 "has no `args` or `constants`, so its hints, types and archs would build "
-                "nothing. Only runtime, layouts, may-alias and generalize reach the kernel's "
-                "other tables."
+                "nothing. Only runtime, layouts, may-alias, generalize and optimize reach the "
+                "kernel's other tables."
             )
     return [row for table in tables for row in table.rows()]

@@ -79,7 +79,10 @@ def _general(answers: Answers, swept: bool) -> Iterator[tuple[Wanted, _Draft]]:
         family = needs[call].family
         plain = _for_need(call, Need(family, Alignment(tuple(ladder.arrays_in(family.specs)))), way)
         if call.point.recorded:
-            rungs = *(call.layouts or ()), "strided"
+            # A sweep has shown what is needed, so only the weakest of its layouts is of use.
+            rungs = (
+                (call.layouts or ("strided",))[-1:] if swept else (*(call.layouts or ()), "strided")
+            )
             yield call, plain._replace(kind=Kind.ANY_LAYOUT, rungs=rungs, is_optional=True)
         else:
             yield call, plain._replace(rungs=call.layouts)
@@ -124,11 +127,11 @@ def _on_rungs(
     for name in ladder.rungs_for(point.specs, names, roles):
         params = ladder.on_rung(point.specs, name, roles)
         symbol = symbol_of(info.name, params, hints, jit_padding, point.lifting)
-        with_loops = None
+        looping = None
         if point.lifting and point.lifting.loops:
             plainer = replace(point, lifting=point.lifting._replace(loops=()))
             instead = _Draft(Kind.GENERAL, plainer, (name,), way)
-            [with_loops] = _on_rungs(info, instead, hints, optional_rungs)
+            [looping] = _on_rungs(info, instead, hints, optional_rungs)
         yield Planned(
             kind=kind,
             source=info.source,
@@ -138,7 +141,7 @@ def _on_rungs(
             position=ladder.position(point.specs, name, by_use),
             point=point,
             is_optional=is_optional or ladder.rung_named(name).optional,
-            instead=with_loops,
+            instead=looping,
         )
 
 
@@ -160,5 +163,11 @@ def without(variants: Mapping[str, Planned], failed: Set[str]) -> dict[str, Plan
     left = {symbol: v for symbol, v in variants.items() if symbol not in failed}
     for variant in (v for symbol, v in variants.items() if symbol in failed):
         if (other := variant.instead) and other.signature.symbol not in failed:
-            add(left, replace(other, order=variant.order, candidate=variant.candidate))
+            add(left, with_loops(variant))
     return prioritized(left)
+
+
+def with_loops(variant: Planned) -> Planned:
+    """The same variant, but that its loops are not shortened."""
+    other = variant.instead or variant
+    return replace(other, order=variant.order, candidate=variant.candidate, step=variant.step)

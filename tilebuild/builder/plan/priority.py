@@ -5,7 +5,18 @@ from dataclasses import dataclass, replace
 
 from tilebuild.builder.frontend.messages import Source
 from tilebuild.builder.plan.points import Point
-from tilebuild.bundle.model import Array, Figures, Hints, Kind, Param, leaves
+from tilebuild.bundle.model import (
+    Array,
+    Change,
+    Figures,
+    FileRef,
+    Hints,
+    Kind,
+    Param,
+    Resources,
+    Variant,
+    leaves,
+)
 from tilebuild.bundle.preference import preference, strength_of
 from tilebuild.cutile.model import Signature
 from tilebuild.spec import rungs as ladder
@@ -26,6 +37,15 @@ class Planned:
     order: int = 0
     priority: int = 0
     card: Figures = ()  # those that its code may depend on
+    change: Change | None = None
+    step: int = 0  # of a budget, at which it is added; each has its own batches
+
+    def variant(self) -> Variant:
+        """Without what only the compiler can tell."""
+        symbol, params, jit_padding, lifting = self.signature
+        named = self.kind, params, self.hints, self.layout, self.priority, self.order, symbol
+        made = Variant(*named, FileRef("", ""), Resources(0, 0, 0), jit_padding=jit_padding)
+        return made._replace(lifting=lifting, card=self.card, change=self.change)
 
 
 def prioritized(variants: Mapping[str, Planned]) -> dict[str, Planned]:
@@ -40,8 +60,9 @@ def prioritized(variants: Mapping[str, Planned]) -> dict[str, Planned]:
         yields = _is_transposed(variant) and _axes(params) in listed
         position = ladder.YIELDED if yields else variant.position
         first, *rest = preference(position, params, jit_padding, lifting, variant.order)
+        is_for_all = not (variant.change and variant.change.grids)
         # Among the layouts of recorded calls, a better one counts for more than a kept constant.
-        return first, -strength_of(params) * (variant.layout == ladder.SEEN), *rest
+        return first, -strength_of(params) * (variant.layout == ladder.SEEN), *rest, is_for_all
 
     ranked = sorted(variants, key=lambda symbol: key(variants[symbol]))
     priorities = {symbol: priority for priority, symbol in enumerate(ranked)}

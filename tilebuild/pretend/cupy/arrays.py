@@ -82,7 +82,7 @@ class ndarray(np.ndarray[Any, Any]):
         self.machine.note_read()
         return checks.made_up(_plain(self).copy())
 
-    def astype(self, dtype: Any, *args: Any, **keywords: Any) -> Any:  # type: ignore[override]
+    def astype(self, dtype: Any, *args: Any, **keywords: Any) -> Any:
         if self._values.unknown and self.size > LARGE and self.flags.c_contiguous:
             is_same = self.dtype == dtype and keywords.get("copy") is False
             return self if is_same else unknown(self.shape, dtype)

@@ -61,10 +61,18 @@ def unsupported(arch: str) -> Exception | None:
     return NoVariantError(unsupported_arch(arch)) if is_old else None
 
 
-def not_built(what: str, arch: str, device: int, built: Iterable[str]) -> Exception:
-    return unsupported(arch) or NoVariantError(
-        f"{what} was not built for {arch}, the architecture of GPU {device}. It was built for "
-        f"{', '.join(built)}; add {arch} to `archs` in tile.toml."
+def not_installed(bundles: Iterable[Bundle], arch: str) -> Exception | None:
+    return next((NoVariantError(b.missing[arch]) for b in bundles if arch in b.missing), None)
+
+
+def not_built(bundle: Bundle, what: str, arch: str, device: int, built: Iterable[str]) -> Exception:
+    return (
+        unsupported(arch)
+        or not_installed([bundle], arch)
+        or NoVariantError(
+            f"{what} was not built for {arch}, the architecture of GPU {device}. It was built for "
+            f"{', '.join(built)}; add {arch} to `archs` in tile.toml."
+        )
     )
 
 
@@ -104,6 +112,8 @@ def changed(name: KernelId, bundle: Bundle, cls: str | None) -> Exception:
 
 
 def no_variant(kernel: Chooser, call: Call, arch: str) -> Exception:
+    if missing := not_installed((source.bundle for source in kernel.shipped), arch):
+        return missing
     nearest = _nearest(kernel, call, arch)
     if nearest:
         reasons, found = nearest[0][1:]
@@ -163,7 +173,7 @@ def _nearest(
     """The variants that differ least from the call, one for each row, with how they differ."""
     scored: list[tuple[int, int, int, int, Variant, list[Check]]] = []
     for bundle, entry in kernel.shipped:
-        for variant in bundle.variants(entry, arch):
+        for variant in (v for v in bundle.variants(entry, arch) if not v.grids):
             found = failures(checks_of(variant), call)
             distance = sum(1 + o.is_about_axis() if o.is_about_layout() else 4 for o in found)
             distance += 4 * (not kernel.has_hints(variant, arch))

@@ -100,4 +100,6 @@ def _scoped_launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options:
 
 def _search(given: hooks.Search) -> Any:
     # Its kernel may be a function that makes one, and that is judged by its own module.
-    return (search.over_bundles if is_in_scope(given.kernel) else _install().search)(given)
+    if not is_in_scope(given.kernel):
+        return _install().search(given)
+    return (observer.current or observer.Observer()).search(given, search.over_bundles)

@@ -35,6 +35,8 @@ def excuse(bundle: Bundle, arch: str) -> tuple[str, str] | None:
     """For a pack that activated itself, returns its name and why many kernels may miss here."""
     if bundle.package not in packages.automatic:
         return None
+    if arch in bundle.missing:
+        return bundle.package, f"a part is not there. {bundle.missing[arch]}"
     if arch not in bundle.archs:
         return (
             bundle.package,

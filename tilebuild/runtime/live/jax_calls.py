@@ -33,7 +33,7 @@ def serve(is_in_scope: Callable[[Any], bool]) -> None:
         if taken is None:
             return None
         source, variant, _ = taken
-        image = source.bundle.read(variant.fatbin)
+        image = source.bundle.fatbin(variant.fatbin)
         return Code(variant.symbol, image, variant.params, programs.computed_words(variant, call))
 
     jax_lowering.intercept(provide)

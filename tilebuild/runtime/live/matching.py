@@ -281,7 +281,8 @@ class LiveDispatcher(Dispatcher):
     def _explained(self, call: Call, arch: str) -> Exception:
         from tilebuild.runtime.explain import misses, suggestions
 
-        if hopeless := misses.unsupported(arch) or misses.unknown_hints(self):
+        hopeless = misses.unsupported(arch) or misses.unknown_hints(self)
+        if hopeless := hopeless or misses.not_installed(self._bundles, arch):
             return hopeless
         # The other kernels of its factory were tried too, but they do not belong in the message.
         alike = (

@@ -88,7 +88,7 @@ def over_bundles(search: hooks.Search, times_anew: bool = False) -> Any:
             args = search.args_fn(candidate.config)
             reading = _native.read(table, search.stream, args)[0]
             call = candidate.dispatcher.decode(reading, candidate.call.kernel)
-            image = source.bundle.read(variant.fatbin)
+            image = source.bundle.fatbin(variant.fatbin)
             trial.run(image, variant, call, reading, candidate.grid, candidate.stream, limit)
         return stopwatch(launch, limit)
 

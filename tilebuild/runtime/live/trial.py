@@ -16,8 +16,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tilebuild.bundle.facts import Call
-from tilebuild.bundle.model import Array, Scalar, Variant, leaves
+from tilebuild.bundle.facts import ArrayFacts, Call
+from tilebuild.bundle.model import Variant, leaves
 from tilebuild.errors import DriverError
 from tilebuild.runtime import driver, programs
 from tilebuild.runtime.dispatch import warn_once
@@ -80,26 +80,18 @@ def run(
 def _arguments(
     variant: Variant, call: Call, values: list[int]
 ) -> tuple[list[int], dict[int, bytes]] | None:
-    words, memory = list[int](), dict[int, bytes]()
-    facts: Any
-    for param, facts in zip(leaves(variant.params), leaves(call.args), strict=True):
-        if isinstance(param, Scalar):
-            words.append(values[facts.slot])
-        elif isinstance(param, Array):
-            if param.is_list or facts.empty:
-                return None
-            try:
-                base = int(driver.call("cuMemGetAddressRange", values[facts.slot]))
-                handle = driver.call("cuIpcGetMemHandle", base)
-            except (DriverError, RuntimeError):
-                return None
-            memory[len(words)] = ctypes.string_at(handle.getPtr(), 64)
-            strides = zip(facts.strides, facts.actual_strides, param.strides, strict=True)
-            words += values[facts.slot] - base, *facts.actual_shape
-            words += (
-                actual if known else fit.value or fit.divisor for known, actual, fit in strides
-            )
-    return words + programs.computed_words(variant, call), memory
+    if any(isinstance(x, ArrayFacts) and (x.is_list or x.empty) for x in leaves(call.args)):
+        return None
+    (words, addresses), memory = programs.words_of(variant, call, values), dict[int, bytes]()
+    for index in addresses:
+        try:
+            base = int(driver.call("cuMemGetAddressRange", words[index]))
+            handle = driver.call("cuIpcGetMemHandle", base)
+        except (DriverError, RuntimeError):
+            return None
+        memory[index] = ctypes.string_at(handle.getPtr(), 64)
+        words[index] -= base
+    return words, memory
 
 
 def _ask(message: _Job | None, seconds: float) -> str:
@@ -152,22 +144,19 @@ def serve() -> None:
                 function, words = _prepared(job, stack)
                 answer("")
                 pickle.load(questions)
-                start = ctypes.addressof(words)
-                pointers = (ctypes.c_void_p * len(words))(*range(start, start + 8 * len(words), 8))
-                sizes = *(*job.grid, 1, 1, 1)[:3], 1, 1, 1
-                driver.call("cuLaunchKernel", function, *sizes, 0, 0, ctypes.addressof(pointers), 0)
+                driver.launch(function, job.grid, words)
                 driver.call("cuCtxSynchronize")
             answer("")
         except DriverError as error:
             answer(str(error))
 
 
-def _prepared(job: _Job, stack: ExitStack) -> tuple[Any, "ctypes.Array[ctypes.c_int64]"]:
+def _prepared(job: _Job, stack: ExitStack) -> tuple[Any, list[int]]:
     call, bases = driver.call, dict[bytes, int]()
     stack.enter_context(driver.context(job.device))
     library = call("cuLibraryLoadData", job.image, None, None, 0, None, None, 0)
     stack.callback(call, "cuLibraryUnload", library)
-    words = (ctypes.c_int64 * len(job.words))(*job.words)
+    words = [*job.words]
     for index, data in job.memory.items():
         if data not in bases:
             handle = driver.api().CUipcMemHandle()

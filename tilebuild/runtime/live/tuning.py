@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from tilebuild.bundle.facts import ArrayFacts, Call, Facts, ValueFacts, integers_among
 from tilebuild.bundle.model import TimedSearch, Timing, leaves
+from tilebuild.runtime.live.configs import text_of
 
 Sizes = tuple[tuple[str, tuple[int, ...]], ...]
 # For the stop and the step of each persistent loop, whether a call has stop <= step.
@@ -30,6 +32,22 @@ def varying(names: Sequence[str], calls: Sequence[Call]) -> Sizes:
         numbers = integers_among(column)
         found += [(name, numbers)] * (len(numbers) == len(calls) and len({*numbers}) > 1)
     return tuple(found)
+
+
+def timed_search(
+    arch: str, names: Sequence[str], runs: Sequence[tuple[Any, Call]]
+) -> TimedSearch | None:
+    """From each success of a search with its call. None if two configs have the same text."""
+    runs = sorted(runs, key=lambda run: run[0].mean_us)
+    calls = [call for _, call in runs if len(call.args) == len(names)]
+    timings = {
+        text_of(m.config): Timing(round(m.mean_us, 3), round(m.error_margin_us, 3), m.num_samples)
+        for m, _ in runs
+    }
+    if len(timings) < len(runs):
+        return None
+    differing = varying(names, calls) if len(calls) == len(runs) else ()
+    return TimedSearch(arch, *problem_of(names, calls), tuple(timings.items()), differing)
 
 
 def nearest(

@@ -37,11 +37,14 @@ static PyObject *describe_call(const Call *call, PyObject *arguments) {
                          arguments);
 }
 
-static int read_call(Call *call, Target *target, PyObject *stream, PyObject *arguments) {
+static int read_call(Call *call, Target *target, PyObject *stream, const Word grid[3],
+                     PyObject *arguments) {
     if (driver_connect() || read_arguments(call, arguments) || target_enter(target, stream, call))
         return -1;
     call->key.data[KEY_DEVICE] = target->device;
     call->key.data[KEY_CONTEXT] = target->context_id;
+    double blocks = (double)grid[0] * grid[1] * grid[2];
+    call->key.data[KEY_GRID] = (blocks >= 1) + (blocks >= 256) + (blocks >= 1024) + (blocks >= 4096);
     return 0;
 }
 
@@ -106,7 +109,7 @@ static PyObject *launch_unobserved(PyObject *Py_UNUSED(module), PyObject *const 
     for (bool is_fresh = false;; is_fresh = true) {
         target = (Target){0};
         call_init(&call, (Table *)PyTuple_GetItem(binding, 0));
-        if (read_call(&call, &target, args[0], args[3])) break;
+        if (read_call(&call, &target, args[0], grid, args[3])) break;
         if ((entry = table_find(call.table, &call)) && is_familiar(&call, entry, binding)) break;
         entry = NULL; /* a guard may run Python code */
         if (is_fresh || binding_is_current(binding)) {
@@ -162,13 +165,16 @@ static PyObject *observe(PyObject *Py_UNUSED(module), PyObject *function) {
 }
 
 static PyObject *read_only(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *table, *stream, *arguments, *result = NULL;
-    if (!PyArg_ParseTuple(args, "O!OO!", g.table_type, &table, &stream, &PyTuple_Type, &arguments))
+    PyObject *table, *stream, *arguments, *blocks = NULL, *result = NULL;
+    if (!PyArg_ParseTuple(args, "O!OO!|O", g.table_type, &table, &stream, &PyTuple_Type, &arguments,
+                          &blocks))
         return NULL;
+    Word grid[3] = {blocks != NULL, 1, 1};
+    if (blocks && read_grid(blocks, grid)) return NULL;
     Call call;
     Target target = {0};
     call_init(&call, (Table *)table);
-    if (!read_call(&call, &target, stream, arguments))
+    if (!read_call(&call, &target, stream, grid, arguments))
         result = Py_BuildValue("NK", describe_call(&call, arguments),
                                (unsigned long long)(uintptr_t)target.stream);
     target_leave(&target);
@@ -225,7 +231,8 @@ static PyModuleDef definition = {
     X(SPAN_INT32) X(KNOWN) X(OF_16_BYTES) X(OF_16_ELEMENTS) X(FREE) X(KIND_INT) X(KIND_FLOAT)     \
     X(KIND_SYMBOL) X(KIND_TUPLE) X(KIND_CLASS) X(KIND_LIST) X(KIND_EXCHANGE) X(KIND_CUPY)         \
     X(KIND_DLPACK) X(KIND_INTERFACE) X(KIND_STREAM_TORCH) X(KIND_STREAM_ATTRIBUTE)                \
-    X(KIND_STREAM_PROTOCOL) X(KIND_STREAM_CALL) X(OCCUPIED) X(KEY_DEVICE) X(KEY_ARGUMENTS)
+    X(KIND_STREAM_PROTOCOL) X(KIND_STREAM_CALL) X(OCCUPIED) X(KEY_DEVICE) X(KEY_GRID) \
+    X(KEY_ARGUMENTS)
 
 PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);

@@ -34,8 +34,8 @@ typedef int64_t Word;
 
 enum { MAX_RANK = 64, MAX_NESTING = 32, ANY_DEVICE = -1 };
 
-/* A key starts with the GPU and the id of the context. */
-enum { KEY_DEVICE, KEY_CONTEXT, KEY_ARGUMENTS };
+/* A key starts with the GPU, the id of the context, and the grid's class of bundle/grids.py. */
+enum { KEY_DEVICE, KEY_CONTEXT, KEY_GRID, KEY_ARGUMENTS };
 /* The low byte of the word that starts an argument in a key. */
 enum Tag { TAG_BOOL, TAG_INT, TAG_FLOAT, TAG_SYMBOL, TAG_TUPLE, TAG_CLASS, TAG_ARRAY, TAG_LIST };
 /* On a number. If it is WATCHED, its 64 bits follow. */

@@ -96,6 +96,7 @@ def _table(key: str, value: object, place: Place) -> Table:
         generalize=flag(data["generalize"], place / "generalize") if "generalize" in data else None,
         searches=searches(data.get("search", []), place / "search"),
         swept=flag(data.get("swept", False), place / "swept"),
+        optimize=flag(data["optimize"], place / "optimize") if "optimize" in data else None,
     )
 
 

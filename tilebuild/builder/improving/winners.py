@@ -1,0 +1,48 @@
+"""Adds the variants that won in `tune`."""
+
+from collections.abc import Iterator, Sequence
+
+from tilebuild.builder.improving import changes
+from tilebuild.builder.improving.changes import Attempt, Where
+from tilebuild.builder.plan.entry import KernelPlan
+from tilebuild.builder.plan.priority import Planned
+from tilebuild.builder.project import Project
+from tilebuild.bundle.model import Change
+from tilebuild.errors import counted
+from tilebuild.spec.tuned import TunedVariant
+
+
+def tuned(
+    project: Project, kernels: Sequence[KernelPlan], attempt: Attempt
+) -> tuple[list[KernelPlan], list[TunedVariant]]:
+    """The plan with them, and the results that are of no variant in it, or of other code."""
+    results = {
+        (result.arch, result.symbol): result
+        for result in project.tuned
+        if isinstance(result, TunedVariant) and result.winners
+        if result.arch in project.settings.archs_for(result.kernel)
+    }
+    reports, added = changes.reports_on(kernels if results else [], attempt), dict[Where, Planned]()
+    for where, variant in changes.variants_in(kernels):
+        result, report = results.get(where[1:]), reports.get(where)
+        now = report and (report.bytecode, project.toolchain.version)
+        if result and (result.bytecode, result.compiler) == now:
+            del results[where[1:]]
+            for hints, kept, grids, ratio in result.winners:
+                why = f"`tune` measured {ratio:.2f} of its time" + " with nothing lifted" * bool(
+                    kept
+                )
+                added.update([changes.beside(where, variant, Change(hints, why, grids), kept)])
+    return changes.including(kernels, added), [*results.values()]
+
+
+def stale_notes(project: Project, stale: Sequence[TunedVariant]) -> Iterator[str]:
+    for kernel in dict.fromkeys(result.kernel for result in stale):
+        own = [result for result in stale if result.kernel == kernel]
+        is_older = any(result.compiler != project.toolchain.version for result in own)
+        yield (
+            f"warning: {project.settings.tuned_file.name} has results for "
+            f"{counted(len(own), 'variant')} of {kernel} that are not used, since "
+            f"{'the compiler' if is_older else 'the kernel or its rows'} changed. Run "
+            "`tilebuild tune` again after this build."
+        )

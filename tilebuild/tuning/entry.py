@@ -1,0 +1,143 @@
+"""From what the command's processes reported to the results of `tune`."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tilebuild.builder.cache import Cache
+from tilebuild.builder.children.parallel import run_tasks
+from tilebuild.builder.children.processes import Children
+from tilebuild.builder.config.settings import Settings
+from tilebuild.builder.frontend.messages import Gpu
+from tilebuild.builder.improving.spills import HEAVY
+from tilebuild.builder.project import open_frontend, sources_of
+from tilebuild.builder.reporter import Reporter
+from tilebuild.bundle.checks import operands_of
+from tilebuild.bundle.identity import KernelId
+from tilebuild.bundle.model import Variant
+from tilebuild.bundle.reader import Bundle
+from tilebuild.cutile.model import Rejected
+from tilebuild.errors import ConfigError
+from tilebuild.pretend.cards import real_card
+from tilebuild.spec.tuned import Result, TunedSearches, TunedVariant
+from tilebuild.tuning.bench import Bench, LaunchFailed
+from tilebuild.tuning.contest import Contest
+from tilebuild.tuning.samples import Raced, Sample, Saved, Spent
+from tilebuild.tuning.workshop import Workshop
+from tilebuild.watching.events import Event
+
+_MOST_SEARCHES = 64  # of one kernel and kind
+_ALIKE = 4  # samples of one class whose sizes differ by less than this factor
+
+
+@dataclass
+class Findings:
+    """It grows as the work goes on, so that a stop loses nothing."""
+
+    results: list[Result] = field(default_factory=list)
+    contests: list[Contest] = field(default_factory=list)
+    reached: Counter[KernelId] = field(default_factory=Counter)  # variants, by definition
+    skipped: Counter[tuple[KernelId, str]] = field(default_factory=Counter)  # with the reason
+
+
+def samples_in(events: Iterable[Event]) -> dict[str, list[Sample]]:
+    """By symbol. Those from outside a sweep come first, and replace others of their size."""
+    found = filter(None, (event.sample() for event in events if isinstance(event, Saved)))
+    by_symbol: dict[str, list[Sample]] = {}
+    for new in sorted(found, key=lambda sample: (sample.is_swept, -sample.size)):
+        own = by_symbol.setdefault(new.symbol, [])
+        sizes = (old.size for old in own if old.call.grid == new.call.grid)
+        if not any(1 / _ALIKE < size / new.size < _ALIKE for size in sizes):
+            own.append(new)
+    return by_symbol
+
+
+def searches_in(events: Iterable[Event], compiler: str) -> Iterator[TunedSearches]:
+    by_kernel: dict[tuple[KernelId, str], dict[str, dict[object, Raced]]] = {}
+    for race in (event for event in events if isinstance(event, Raced)):
+        kinds = by_kernel.setdefault((race.kernel, race.search.arch), {})
+        kinds.setdefault(race.search.kind, {})[race.search.sizes] = race
+    for (kernel, arch), kinds in by_kernel.items():
+        races = [race for own in kinds.values() for race in [*own.values()][:_MOST_SEARCHES]]
+        won = frozenset(race.entrants[0] for race in races)
+        lost = frozenset(entrant for race in races for entrant in race.entrants) - won
+        searches = tuple(sorted(race.search for race in races))
+        yield TunedSearches(kernel, arch, compiler, races[0].fingerprint, searches, won, lost)
+
+
+@contextmanager
+def open_workshop(
+    settings: Settings, directory: Path, bundle: Bundle, device: int, jobs: int
+) -> Iterator[tuple[Workshop, Bench, Children]]:
+    with (
+        open_frontend(sources_of(settings, directory), jobs) as (frontend, children),
+        closing(Bench(children)) as bench,
+    ):
+        yield Workshop(bundle, frontend, Gpu(real_card(device)), Cache(), children), bench, children
+
+
+def in_order(
+    symbols: Iterable[str], workshop: Workshop, events: Sequence[Event], earlier: Sequence[Result]
+) -> list[str]:
+    """The largest likely gain first, and last what was tuned before."""
+    swept, other = Counter[str](), Counter[str]()
+    for spent in (event for event in events if isinstance(event, Spent)):
+        swept[spent.symbol] += round(spent.swept_us)
+        other[spent.symbol] += round(spent.other_us)
+    known = {(x.symbol, x.bytecode, x.compiler) for x in earlier if isinstance(x, TunedVariant)}
+
+    def key(symbol: str) -> tuple[float, ...]:
+        variant = workshop.variants[symbol]
+        weight = -4 if variant.resources.stack >= HEAVY else -1
+        is_known = (symbol, variant.bytecode, workshop.toolchain.version) in known
+        return is_known, weight * other[symbol], not _is_round(variant), weight * swept[symbol]
+
+    return sorted((symbol for symbol in symbols if symbol in workshop.variants), key=key)
+
+
+def _is_round(variant: Variant) -> bool:
+    return all(any(dim.divisor > 1 for dim in array.shape) for _, array in operands_of(variant))
+
+
+@dataclass(frozen=True)
+class Tuner:
+    workshop: Workshop
+    bench: Bench
+    children: Children
+    reporter: Reporter
+    may_round: bool
+    deadline: float
+
+    def tune(self, work: Sequence[Sequence[Sample]], threads: int, findings: Findings) -> None:
+        findings.reached.update(samples[0].kernel.definition for samples in work)
+        # Two more than the cores, since some wait for the GPU.
+        done = run_tasks(self.children, work, lambda own: self._one(own, findings), threads + 2)
+        with self.reporter.progress(len(work), "variants tuned") as advance, closing(done):
+            for samples, why in done:
+                findings.skipped.update([(samples[0].kernel.definition, why)] * bool(why))
+                advance(1)
+
+    def _one(self, samples: Sequence[Sample], findings: Findings) -> str:
+        """Why not, if the variant was not tuned."""
+        kernel, symbol, arch = samples[0].kernel.definition, samples[0].symbol, samples[0].arch
+        if time.monotonic() > self.deadline:
+            return "the time ran out; run `tune` again to go on with them"
+        try:
+            with self.reporter.working_on(kernel):
+                if not (use := self.workshop.use_of(samples[0])):
+                    return "the kernel has changed since the build"
+                if use.atomics:
+                    return "with other hints, blocks that wait for each other's atomics could hang"
+                contest = Contest(
+                    self.workshop, self.bench, samples, self.may_round and use.float_sums
+                )
+                contest.run()
+        except (LaunchFailed, Rejected, ConfigError) as error:
+            return f"it does not run on a copy of its arguments: {error}"
+        code = self.workshop.toolchain.version, str(self.workshop.variants[symbol].bytecode)
+        findings.results.append(TunedVariant(kernel, arch, symbol, *code, tuple(contest.winners)))
+        findings.contests.append(contest)
+        return ""
