@@ -160,6 +160,6 @@ def test_a_new_touch_would_be_caught(touches, line):
 def test_the_public_names():
     errors = ["BundleError", "CompileError", "ConfigError", "DriverError", "NoVariantError"]
     rest = ["Config", "Error", "Kernel", "Kernels", "activate", "launch", "load"]
-    rest += ["Variant", "available", "preload", "stats", "sweep", "which"]
+    rest += ["Variant", "available", "preload", "report", "stats", "sweep", "which"]
     assert tilebuild.__all__ == sorted(errors + rest)
     assert all(issubclass(getattr(tilebuild, name), tilebuild.Error) for name in errors)

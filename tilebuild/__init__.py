@@ -9,7 +9,7 @@ from tilebuild.errors import (
     NoVariantError,
 )
 from tilebuild.runtime.counts import stats
-from tilebuild.runtime.deployment import Variant, available, preload, which
+from tilebuild.runtime.deployment import Variant, available, preload, report, which
 from tilebuild.runtime.entry import activate, launch
 from tilebuild.runtime.kernels import Config, Kernel, Kernels, load
 from tilebuild.sweeping.entry import sweep
@@ -33,6 +33,7 @@ __all__ = [
     "launch",
     "load",
     "preload",
+    "report",
     "stats",
     "sweep",
     "which",

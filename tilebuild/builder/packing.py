@@ -16,6 +16,7 @@ from tilebuild.builder.storing import stored
 from tilebuild.bundle import checks, codec
 from tilebuild.bundle.closures import bound, bound_refusals
 from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.facts import Call
 from tilebuild.bundle.hints import hints_for
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import FileRef, KernelEntry, Manifest, ManifestKernel, Refusal, Variant
@@ -47,7 +48,11 @@ def pack(
     """Only under a budget may there be slow rows."""
     settings, (writer, refs) = project.settings, stored(done.outcomes, compress, project.jobs)
     built = _variants(done, refs)
-    slow = _check_rows(project, done, built)
+    slow, rows = _check_rows(project, done, built)
+    built = {
+        key: [_with_sizes(v, rows.get((key[1], v.symbol), [])) for v in own]
+        for key, own in built.items()
+    }
     # Other hints could make these hang, or round anew.
     touchy = {
         task.kernel.name
@@ -125,8 +130,9 @@ def _variants(done: Done, refs: list[FileRef]) -> dict[tuple[KernelId, str], lis
 
 def _check_rows(
     project: Project, done: Done, built: dict[tuple[KernelId, str], list[Variant]]
-) -> list[SlowRow]:
-    faults, slow = [], []
+) -> tuple[list[SlowRow], dict[tuple[str, str], list[Call]]]:
+    """The slow rows; and by arch and symbol, the rows that each variant is the best for."""
+    faults, slow, rows = [], [], dict[tuple[str, str], list[Call]]()
     for plan in done.kernels:
         for part, arch in ((part, arch) for part in plan.parts for arch in plan.variants):
             calls = [call for call, archs in part.calls.items() if arch in archs]
@@ -139,6 +145,7 @@ def _check_rows(
                     is_refused = any(checks.is_valid(refusal, call) for refusal in refusals)
                     why = "" if is_refused else "no variant would serve this row"
                 else:
+                    rows.setdefault((arch, best.symbol), []).append(call)
                     is_slow = wanted.point.recorded and any(checks.shortfalls(best, call))
                     why = (
                         f"this row would be a slow launch, on the layout {best.layout!r}" * is_slow
@@ -157,7 +164,14 @@ def _check_rows(
         raise with_cure(
             "\n".join(lines), project.settings, ((plan, arch) for _, plan, arch in faults)
         )
-    return slow
+    return slow, rows
+
+
+def _with_sizes(variant: Variant, calls: list[Call]) -> Variant:
+    columns = enumerate(zip(*(call.numbers() for call in calls), strict=True))
+    lifted = ((i, own) for i, own in columns if getattr(variant.params[i], "lifted", None))
+    integers = ((i, [n for n in own if isinstance(n, int)]) for i, own in lifted)
+    return variant._replace(sizes=tuple((i, min(own), max(own)) for i, own in integers if own))
 
 
 def _of_members(

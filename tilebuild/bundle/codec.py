@@ -197,6 +197,7 @@ def encode_shard(variants: Sequence[Variant]) -> bytes:
         | _given(
             lifting=variant.lifting and liftings.setdefault(variant.lifting, len(liftings) + 1)
         )
+        | _given(sizes=variant.sizes)
         | _given(card=dict(variant.card), change=variant.change and _encode_change(variant.change))
         | _given(kind=variant.kind != _usual_kind(variant.params, variant.layout) and variant.kind)
         for variant in variants
@@ -233,6 +234,7 @@ def _decode_variant(row: Any, params: tuple[Param, ...], lifting: Lifting | None
         lifting=lifting,
         card=tuple(row.get("card", {}).items()),
         change=_decode_change(row["change"]) if "change" in row else None,
+        sizes=tuple([(i, least, most) for i, least, most in row.get("sizes", ())]),
     )
 
 

@@ -138,6 +138,8 @@ class Variant(NamedTuple):
     lifting: Lifting | None = None  # release 0.2 lifted constants without one
     card: Figures = ()  # those that its code may depend on
     change: Change | None = None
+    # For each lifted integer: its position, and its least and greatest value in the rows served.
+    sizes: tuple[tuple[int, int, int], ...] = ()
     unbound: "Variant | None" = None  # the open variant that it was made from; it is not stored
 
     @property

@@ -17,13 +17,16 @@ from typing import Any
 
 from tilebuild.builder.compile.toolchain import find_toolchain
 from tilebuild.bundle.origin import why_rebuild, why_stale
+from tilebuild.bundle.reader import Bundle
 from tilebuild.cli import drift, options, requirements
 from tilebuild.cli.target import open_target
 from tilebuild.cutile import versions
 from tilebuild.errors import BundleError, DriverError, Error
-from tilebuild.runtime import driver, packages
+from tilebuild.runtime import cards, driver, packages
 from tilebuild.runtime.dispatch import code_note
 from tilebuild.runtime.explain import misses
+from tilebuild.runtime.live.drift import other_version, outside
+from tilebuild.runtime.log import is_set
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -96,6 +99,25 @@ def _driver() -> str:
     return f"CUDA {version // 1000}.{version % 1000 // 10}; {gpus}"
 
 
+def _why_inactive(bundle: Bundle) -> str | None:
+    """Of an installed pack, in a program that starts as this command did."""
+    if is_set("TILEBUILD_DISABLE") and (bundle.manifest.activates or outside(bundle)):
+        return f"{bundle.package} would not be activated, since TILEBUILD_DISABLE is set"
+    if not bundle.manifest.activates:
+        return None
+    try:
+        importlib.import_module("cuda.tile")
+    except ImportError as error:
+        return f"{bundle.package} would not be activated, since cuda-tile does not import: {error}"
+    if bundle.package in packages.automatic:
+        return None
+    return (
+        f"{bundle.package} would not be activated, since Python does not run its startup files "
+        "there, as under `pip install --target` or PYTHONPATH. Install it in site-packages. Or let "
+        "the program import it before the library, and check `tilebuild.report()` in that program."
+    )
+
+
 def _package(name: str) -> str:
     target = open_target(name)
     bundle = target.bundle
@@ -105,26 +127,25 @@ def _package(name: str) -> str:
     if drifted := drift.check(bundle)[0]:
         raise BundleError(drifted)
     built = f"{bundle.package} is built for {', '.join(bundle.archs)}"
-    advice = [*filter(None, [why_rebuild(bundle)])]
+    if name == bundle.package and target.contents and (why := _why_inactive(bundle)):
+        raise BundleError(why)
+    advice = [*filter(None, [why_rebuild(bundle), other_version(bundle)])]
     try:
         devices = driver.devices()
     except DriverError:
         raise BundleError("; ".join([f"{built}, and no GPU can be asked", *advice])) from None
-    lacking = []
+    lacking, served = [], {}
     for ordinal, (arch, _) in enumerate(devices):
         entries = map(bundle.entry, bundle.kernels)
-        variant = next((v for entry in entries for v in bundle.variants(entry, arch)), None)
-        if variant is None:
-            lacking.append(
-                str(
-                    misses.unsupported(arch)
-                    or bundle.missing.get(arch)
-                    or f"GPU {ordinal} needs {arch} in `archs`"
-                )
-            )
-            continue
+        if variant := next((v for entry in entries for v in bundle.variants(entry, arch)), None):
+            served[ordinal] = variant
+        else:
+            why = bundle.missing.get(arch) or f"GPU {ordinal} needs {arch} in `archs`"
+            lacking.append(str(misses.unsupported(arch) or why))
+    # A context takes memory from whoever uses that GPU, so only one is opened.
+    for ordinal in sorted(served, key=lambda ordinal: ordinal != cards.own())[:1]:
         with driver.context(ordinal):
-            driver.load_function(bundle, variant)
+            driver.load_function(bundle, served[ordinal])
     if len(lacking) == len(devices):
         raise BundleError("; ".join([built, *lacking, *advice]))
     with suppress(ImportError):  # loaded kernels need no cuda-tile

@@ -83,6 +83,12 @@ def run(args: argparse.Namespace) -> int:
             source = "those files have" if args.misses else "the command launched"
             say(f"{source} no kernel that can be recorded")
             options.hint_at_pretending(args)
+            if args.misses:
+                say(
+                    "if they are from another pack, install that pack and its library here, or "
+                    f"name the library under `modules` in {FILE_NAME}"
+                )
+                return status or 1
             return status or int(
                 result.has_failed or any(x.why != saving.LISTED for x in result.left_out)
             )
@@ -126,6 +132,8 @@ def _from_misses(folder: Path, terms: Terms, result: Run, settings: Settings | N
         known.kernels.setdefault(
             key if ":" in key else f"{settings and settings.package}:{key}", {}
         )
+    for module in settings.modules or () if settings else ():
+        known.kernels.setdefault(f"{module}:", {})
     offered, is_whole = offers.read(folder, known, say)
     status = int(not is_whole)
     for arch in sorted(

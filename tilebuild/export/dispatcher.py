@@ -45,14 +45,20 @@ class Dispatcher:
         self._own = f"tb{variants[0].number}_{names.identifier(entry.name.name)}"
         self._fields = [p._replace(name=p.field) for p in self._parameters]
         self._shared, self._new, self._call = shared, list[str](), ""
-        self.most_words = 1
+        self.most_words, self.parameters = 1, self._parameters
+        sized = {size[0] for built in variants for size in _sizes_of(built.variant)}
+        self._sized = {path[0]: p for path, p in parameters.items() if path[0] in sized}
 
     def declarations(self) -> Iterator[str]:
         yield names.comment(self._entry.name)
         yield self._prototype(self._parameters) + ";"
         if self._constants:
-            fields = " ".join(f"{parameter.declaration};" for parameter in self._constants)
-            yield f"typedef struct {{ {fields} }} {self.name}_config;"
+            # A program in which a constant's name is a macro reads the second field instead.
+            again = (p._replace(name=f"{p.name.rstrip('_')}_value") for p in self._constants)
+            fields = [f"{parameter.declaration};" for parameter in (*self._constants, *again)]
+            stems = (parameter.name.rstrip("_") for parameter in self._sized.values())
+            fields += (f"int64_t {stem}_least, {stem}_most;" for stem in stems)
+            yield f"typedef struct {{ {' '.join(fields)} }} {self.name}_config;"
             yield self._configs_prototype() + ";"
 
     def definitions(self) -> Iterator[str]:
@@ -178,17 +184,29 @@ class Dispatcher:
     def _configs_lines(self) -> Iterator[str]:
         first, counts = self.variants[0].number, {}
         for arch, variants in self._by_arch().items():
-            rows: dict[str, None] = {}
+            configs: dict[str, dict[int, list[int]]] = {}
             for built in sorted(variants, key=lambda built: built.variant.order):
                 values = (parameter.values[built.number - first] for parameter in self._constants)
                 texts = (self._wording.literal(v) for v in values if isinstance(v, Constant))
-                rows[f"{{{', '.join(texts)}}},"] = None
+                sizes = configs.setdefault(", ".join(texts), {i: [] for i in self._sized})
+                for position, *ends in (x for x in _sizes_of(built.variant) if x[0] in sizes):
+                    sizes[position] += ends
+            rows = []
+            for text, sizes in configs.items():
+                spans = (f"{min(own, default=0)}, {max(own, default=0)}" for own in sizes.values())
+                rows.append(f"{{{', '.join([text, text, *spans])}}},")
             counts[arch] = len(rows)
             yield _block(f"static const {self.name}_config sm_{arch}[] =", rows, ";")
         yield "int arch;"
         yield "tb_arch_of(device, &arch);"
         yield from (f"if (arch == {a}) return *configs = sm_{a}, {n};" for a, n in counts.items())
         yield "return *configs = NULL, 0;"
+
+
+def _sizes_of(variant: Variant) -> Sequence[tuple[int, int, int]]:
+    """A variant that no row needed, or that an older release built, has only its example."""
+    example = variant.lifting.example if variant.lifting else ()
+    return variant.sizes or [(i, int(c.text), int(c.text)) for i, c in example if c.kind == "int"]
 
 
 def _block(head: str, lines: Iterable[str], end: str = "") -> str:

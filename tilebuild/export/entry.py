@@ -12,6 +12,7 @@ from tilebuild.bundle.reader import Bundle
 from tilebuild.errors import ConfigError
 from tilebuild.export import names
 from tilebuild.export.dispatcher import Built, Dispatcher
+from tilebuild.export.factories import factories_of
 from tilebuild.export.signatures import Enums, NotExportable, parameters_of
 
 MARK = "Written by `tilebuild export`"
@@ -50,7 +51,12 @@ def export(bundle: Bundle, prefix: str) -> Export:
     if not kernels:
         return Export({}, functions, left_out)
 
-    definitions = "\n\n".join(text for kernel in kernels for text in kernel.definitions())
+    factories = [*factories_of(dict(zip(functions, kernels, strict=True)), prefix, taken)]
+    own_texts = (text for kernel in kernels for text in kernel.definitions())
+    definitions = "\n\n".join([*own_texts, *(factory.definition for factory in factories)])
+    # Any of these may be a macro in the program that includes the header.
+    used = {p.name for k in kernels for p in k.parameters}
+    used |= {p.name for factory in factories for p in factory.parameters}
     arrays = (x for v in variants for x in leaves(v.variant.params) if isinstance(x, Array))
     values = {
         "origin": f"{MARK} from the bundle of {names.identifier(bundle.package)}. Do not edit it.",
@@ -70,8 +76,14 @@ def export(bundle: Bundle, prefix: str) -> Export:
             )
         ),
         "declarations": "\n\n".join(
-            [*_enums(enums), *("\n".join(k.declarations()) for k in kernels)]
+            [
+                *_enums(enums),
+                *("\n".join(k.declarations()) for k in kernels),
+                *(x.declaration for x in factories),
+            ]
         ),
+        "hide_macros": "\n".join(f'#pragma push_macro("{x}")\n#undef {x}' for x in sorted(used)),
+        "show_macros": "\n".join(f'#pragma pop_macro("{x}")' for x in sorted(used)),
         "definitions": definitions,
         "fatbins": "\n".join(_fatbins(bundle, variants)),
     }

@@ -14,7 +14,7 @@ _KEYWORDS = """
 # Macros that a compiler or a standard header defines, and which a program may well have included.
 _MACROS = r"""
     I NAN INFINITY HUGE_VAL\w* NULL EOF BUFSIZ EDOM ERANGE RAND_MAX errno assert complex imaginary
-    noreturn linux unix i386 stdin stdout stderr offsetof M_\d?_?(E|PI|LN|LOG|SQRT)\w* \w+_t
+    defined noreturn linux unix i386 stdin stdout stderr offsetof M_\d?_?(E|PI|LN|LOG|SQRT)\w* \w+_t
     (U?(INT|LONG|LLONG|CHAR|SHRT)|SIZE|PTRDIFF|WCHAR|WINT|SIG_ATOMIC|FLT|DBL)\w*_(MAX|MIN|WIDTH|C)
     (tb|TB)_\w*
 """

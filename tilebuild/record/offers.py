@@ -2,18 +2,20 @@
 
 import json
 from collections.abc import Callable, Iterator, Set
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Group, leaves
-from tilebuild.errors import ConfigError
+from tilebuild.errors import BundleError, ConfigError
 from tilebuild.record.events import Launched, NotRecorded
 from tilebuild.record.file import Recorded
 from tilebuild.record.listing import Listing
 from tilebuild.record.terms import Terms
 from tilebuild.runtime.explain import miss_file
+from tilebuild.runtime.packages import require
 from tilebuild.spec.observed import ObservedCall
 from tilebuild.spec.parser.document import parse_document, read_text
 from tilebuild.spec.parser.tables import tables_of
@@ -30,7 +32,7 @@ def read(folder: Path, known: Recorded, say: Callable[[str], None]) -> tuple[Rec
     files = sorted(folder.rglob(f"*{miss_file.SUFFIX}")) if folder.is_dir() else [folder]
     if not files:
         say(f"{folder} has no file named *{miss_file.SUFFIX}")
-    calls, is_whole, rows = Recorded(), True, set[str]()
+    calls, is_whole, rows, packs = Recorded(), True, set[str](), set[str]()
     for file in files:
         try:
             for number, line in enumerate(
@@ -38,10 +40,16 @@ def read(folder: Path, known: Recorded, say: Callable[[str], None]) -> tuple[Rec
             ):
                 if line.strip() and line not in rows:
                     rows.add(line)
-                    _add_line(line, Place(f"{file}:{number}"), calls)
+                    packs.add(_add_line(line, Place(f"{file}:{number}"), calls))
         except ConfigError as error:
             say(f"warning: a miss file is damaged, and the rest of it is skipped: {error}")
             is_whole = False
+    for built in (name for pack in sorted(packs) for name in _kernels_of(pack)):
+        # Only the names of these count here, and whether they are factories.
+        factory = None if built.arguments is None else ()
+        known.kernels.setdefault(built.definition, {}).setdefault(
+            ObservedCall((), (), factory), set()
+        )
     packages = {"cuda.tile", *(name.partition(":")[0].partition(".")[0] for name in known.kernels)}
     for name, found in [*calls.kernels.items()]:
         for call in [*found]:
@@ -65,7 +73,15 @@ def check(terms: Terms, listing: Listing, log: Log) -> None:
                 listing.add(kernel, Launched(KernelId(name), arch, call, None))
 
 
-def _add_line(line: str, place: Place, calls: Recorded) -> None:
+def _kernels_of(pack: str) -> list[KernelId]:
+    """Whoever has installed a pack here trusts its kernels. Looking for it imports nothing."""
+    with suppress(BundleError):
+        return [*require(pack).kernels] if pack.isidentifier() else []
+    return []
+
+
+def _add_line(line: str, place: Place, calls: Recorded) -> str:
+    """Gives the name of its pack."""
     try:
         data = json.loads(line)
         text, number = data["row"] + "", data["format"]
@@ -85,6 +101,7 @@ def _add_line(line: str, place: Place, calls: Recorded) -> None:
     if number != 1 or not is_one or not isinstance(tables[0].key, KernelId):
         raise place.error("does not hold one call, in a format that this tilebuild reads")
     calls.add_table(tables[0]._replace(searches=(), swept=False))
+    return str(data.get("pack") or "")
 
 
 def _why_distrusted(name: str, call: ObservedCall, known: Recorded, packages: Set[str]) -> str:

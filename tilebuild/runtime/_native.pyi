@@ -13,10 +13,13 @@ class Table:
         names: tuple[str, ...],
         watched: tuple[bytes, ...],
         reads_strides: bool = False,
+        counts: bytearray = ...,
         /,
     ) -> Table: ...
     def __len__(self) -> int: ...
     def clear(self) -> None: ...
+    def set_jit(self, launch: object, twin: object, /) -> None:
+        """The JIT's launch, and the kernel that has its code for the slow calls that moved."""
 
 def launch(
     stream: Any,
@@ -39,6 +42,20 @@ def launch_unobserved(
     programmatic_dependent_launch: bool = False,
 ) -> None:
     """What `launch` does until `observe` is called."""
+
+def launch_scoped(
+    stream: Any,
+    grid: tuple[int, ...],
+    kernel: Any,
+    kernel_args: tuple[Any, ...],
+    /,
+    *,
+    programmatic_dependent_launch: bool = False,
+) -> None:
+    """Calls the launch that the hook `route` gave for the kernel."""
+
+def set_scopes(scopes: object, /) -> None:
+    """A route that a kernel keeps holds only if it starts with this object."""
 
 def observe(launch: object, /) -> None:
     """From now on `launch` only calls this function; see observer.py."""
@@ -104,5 +121,5 @@ KIND_STREAM_ATTRIBUTE: int
 KIND_STREAM_PROTOCOL: int
 KIND_STREAM_CALL: int
 
-def launch_counts(resets: bool, /) -> tuple[int, int]:
-    """How many launches have taken a variant at full speed, and how many a slow one."""
+def launch_counts(resets: bool, /) -> tuple[int, int, int]:
+    """The launches that C has made: at full speed, slowly, and through the JIT."""

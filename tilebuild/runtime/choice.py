@@ -46,6 +46,11 @@ class Chooser:
         self._classes: dict[type, Fingerprint] = {}
         self._class_guards: list[Any] = []
 
+    @property
+    def bundles(self) -> list[Bundle]:
+        """Those that might have had the kernel."""
+        return [source.bundle for source in self.shipped]
+
     @cached_property
     def generalizes(self) -> bool:
         variants = (

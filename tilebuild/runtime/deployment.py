@@ -1,11 +1,11 @@
-"""`which`, `available` and `preload`: what an application asks before its traffic comes."""
+"""`which`, `available`, `preload` and `report`: what an application asks beside its launches."""
 
 import sys
 from typing import Any, NamedTuple
 
 from tilebuild.bundle.model import is_constant
 from tilebuild.errors import Error
-from tilebuild.runtime import driver, entry, packages
+from tilebuild.runtime import cards, counts, driver, entry, packages
 
 
 class Variant(NamedTuple):
@@ -30,23 +30,35 @@ def which(stream: Any, kernel: Any, args: tuple[Any, ...]) -> Variant | None:
     return Variant(str(source.entry.name), variant.layout, dict(variant.hints), constants)
 
 
-def available(package: str, device: int = 0) -> bool:
+def available(package: str, device: int | None = None) -> bool:
     """Whether `package` has kernels for this GPU. False with no driver, GPU, package or bundle.
 
+    The default is the process's own GPU. The process can still fork workers afterwards.
     While the package is being recorded or built it is True, so that those meet its kernels.
     """
     if package in packages.declined:
         return False
     try:
-        arch = driver.device(device).arch
+        arch = dict(enumerate(cards.archs()))[cards.own() if device is None else device]
         return packages.bundles_are_off() or arch in packages.require(package).archs
-    except Error:
+    except (Error, KeyError):
         return False
 
 
-def preload(package: str, device: int = 0) -> None:
+def report() -> dict[str, Any]:
+    """For a health check, as plain data: each pack that is in use, and each kernel's launches."""
+    packs = {
+        name: {"version": packages.version_of(name), "serves_gpu": available(name)}
+        for name in packages.registered
+        if name not in packages.declined
+    }
+    return {"packs": packs, "kernels": counts.by_kernel()}
+
+
+def preload(package: str, device: int | None = None) -> None:
     """Checks and loads now all that `package` has for this GPU, so that no launch has to.
 
+    The default is the process's own GPU, and no other is opened.
     If a library's kernels have changed since the build, it raises, or warns if the JIT can step in.
     """
     if packages.bundles_are_off():
@@ -56,6 +68,8 @@ def preload(package: str, device: int = 0) -> None:
     from tilebuild.runtime import torch_getters  # noqa: F401
     from tilebuild.runtime.explain import miss_file, misses, slowness  # noqa: F401
 
+    driver.api()
+    device = cards.own() if device is None else device
     bundle, arch = packages.require(package), driver.device(device).arch
     if arch not in bundle.archs:
         raise misses.not_built(bundle, package, arch, device, bundle.archs)

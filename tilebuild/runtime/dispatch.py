@@ -5,7 +5,7 @@ import struct
 import sys
 import time
 import warnings
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 from tilebuild.bundle import checks
@@ -18,14 +18,18 @@ from tilebuild.cutile import versions
 from tilebuild.errors import JitRefuses, NoVariantError
 from tilebuild.runtime import _native, counts, driver, observer, programs
 from tilebuild.runtime.choice import Chooser, Shipped
+from tilebuild.runtime.kinds import remember
 from tilebuild.runtime.log import DEBUG, INFO, is_logged, log
 from tilebuild.runtime.reading import Reading, decode
 
-# A CUfunction, or 0 for the JIT; whether it is slow; the GPU's grid limits; and programs.recipe.
-Choice = tuple[int, bool, tuple[int, ...], bytes, bytes, bytes]
+# A CUfunction, or 0 for the JIT; whether it is slow; whether each launch must call `slow` or `jit`;
+# the GPU's grid limits; and programs.recipe.
+Choice = tuple[int, bool, bool, tuple[int, ...], bytes, bytes, bytes]
 # The table and its dispatcher; the guards of the kernel and of its arguments' classes, which each
 # launch checks; and the guards that are checked before each new choice.
 Binding = tuple[_native.Table, "Dispatcher", list[Any], list[Any], list[Any]]
+
+MISSES = "TILEBUILD_MISSES"
 
 _warned: set[tuple[str, str]] = set()
 
@@ -44,14 +48,20 @@ class Dispatcher(Chooser):
         super().__init__(name, parameters, shipped, hints)
         reads_strides |= any(entry.reads_strides for _, entry in self.shipped)
         watched = _watched(self.shipped, len(parameters))
-        self.table = _native.Table(name.name, self.names, watched, reads_strides)
+        words = counts.words_for(name)
+        self.table = _native.Table(name.name, self.names, watched, reads_strides, words)
+        self._lines: dict[Hashable, Callable[[], None]] = {}  # each counts a call in the miss file
 
     def binding(self, guards: list[Any], later_guards: list[Any]) -> Binding:
         if not _native.holds(self._class_guards):
-            self.table.clear()
-            self._classes.clear()
-            self._class_guards.clear()
+            self.forget()
         return self.table, self, guards, self._class_guards, later_guards
+
+    def forget(self) -> None:
+        """A class of its arguments has changed."""
+        self.table.clear()
+        self._classes.clear()
+        self._class_guards.clear()
 
     def resolve(self, reading: Reading, kernel: Any) -> Choice:
         start, call = time.perf_counter(), self.decode(reading, kernel)
@@ -61,17 +71,45 @@ class Dispatcher(Chooser):
         except JitRefuses:
             raise
         except (NoVariantError, OverflowError):
-            counts.count("misses")
+            counts.count(self.name, "misses")
+            self.counter_for(call, arch)()
             if observer.current:
                 observer.current.left(self.miss_key(call, arch))
             raise
         if taken is None:
-            return 0, False, grid_limit, *programs.recipe(None, call, self.parameters)
+            return 0, False, is_heard(), grid_limit, *programs.recipe(None, call, self.parameters)
         source, variant, is_slow = taken
         handle = driver.load_function(source.bundle, variant)
         if observer.current:
             observer.current.stalled(self.name, time.perf_counter() - start)
-        return handle, is_slow, grid_limit, *programs.recipe(variant, call, self.parameters)
+        asks = is_slow and self.follows_slow_calls()
+        return handle, is_slow, asks, grid_limit, *programs.recipe(variant, call, self.parameters)
+
+    def follows_slow_calls(self) -> bool:
+        return MISSES in os.environ
+
+    def slow(
+        self, stream: int, grid: Any, kernel: Any, args: Any, dependent: bool, key: int
+    ) -> Any:
+        """The C extension calls this before a slow launch, and makes that launch if it gets False.
+
+        None says that the JIT has made it, and True that C may send the next to the table's twin.
+        `key` is equal for the calls that the JIT would compile alike.
+        """
+        if MISSES in os.environ:
+            if not (count := self._lines.get(key)):
+                call = self.read(stream, kernel, args)
+                self.note_new(call, arch := driver.device(call.device).arch, "slow")
+                count = remember(self._lines, key, self.counter_for(call, arch))
+            count()
+        return False
+
+    def counter_for(self, call: Call, arch: str) -> Callable[[], None]:
+        if MISSES not in os.environ:
+            return lambda: None
+        from tilebuild.runtime.explain import miss_file
+
+        return miss_file.counter_for(self, call, arch)
 
     def take(self, call: Call, arch: str) -> tuple[Shipped, Variant, bool] | None:
         """Chooses, tells whoever listens, and says whether the choice is slow. A miss raises, or
@@ -153,7 +191,7 @@ class Dispatcher(Chooser):
 
 def is_heard() -> bool:
     """Whether misses are noted anywhere."""
-    return bool(observer.current or "TILEBUILD_MISSES" in os.environ or is_logged(INFO))
+    return bool(observer.current or MISSES in os.environ or is_logged(INFO))
 
 
 def _is_slow(layout: str) -> bool:

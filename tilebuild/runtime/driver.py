@@ -31,6 +31,11 @@ class Device(NamedTuple):
 @cache
 def api() -> Any:
     """The initialised `cuda.bindings.driver`."""
+    _check("cuInit", *(driver := bindings()).cuInit(0))
+    return driver
+
+
+def bindings() -> Any:
     try:
         from cuda.bindings import driver
     except ImportError as error:
@@ -48,7 +53,6 @@ def api() -> Any:
             f"the NVIDIA driver supports CUDA {version // 1000}.{version % 1000 // 10}, and tile "
             "kernels need 13.0. Upgrade to driver 580 or later."
         )
-    _check("cuInit", *driver.cuInit(0))
     return driver
 
 

@@ -47,6 +47,12 @@ def bind(kernel: Any) -> Binding:
     return binding
 
 
+def _route(kernel: Any) -> object:
+    from tilebuild.runtime.live import activation
+
+    return activation.route(kernel)
+
+
 def binding_of(kernel: Any) -> Binding:
     """The one that the next launch would use."""
     kept: Binding | None = getattr(kernel, "_tilebuild", None)
@@ -56,6 +62,7 @@ def binding_of(kernel: Any) -> Binding:
 _native.set_hooks(
     SimpleNamespace(
         bind=bind,
+        route=_route,
         argument_kind=kinds.argument_kind,
         stream_kind=kinds.stream_kind,
         address_of=driver.address_of,

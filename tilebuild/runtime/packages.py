@@ -142,3 +142,18 @@ def check_host(bundle: Bundle) -> None:
             f"{bundle.location} was built for {bundle.host} hosts, and tile kernels contain host "
             f"code. Install the package's {here} wheel, or build one with TILEBUILD_HOST={here}."
         )
+
+
+@cache
+def version_of(package: str) -> str | None:
+    """Of the distribution that installed it; None in a checkout."""
+    from importlib import metadata
+
+    bundle = None
+    with suppress(BundleError):
+        bundle = find(package)
+    if bundle is None or bundle.manifest.release:
+        return bundle.manifest.release if bundle else None
+    inside = os.path.join(*package.split("."), codec.DIRECTORY)
+    found = metadata.distributions(path=[bundle.location.removesuffix(inside)])
+    return next((d.version for d in found if f"{inside}/" in (d.read_text("RECORD") or "")), None)

@@ -85,7 +85,8 @@ class _Finder:
         if unit is None:
             self._step.notes.append(f"{name} keeps its values, since the library took no other")
             return variable.seen
-        least = min(max(variable.seen[0] // 8, 1), _NARROWEST) if variable.is_last else 1
+        # A last axis of 1 makes another axis the contiguous one, which doubles the variants.
+        least = min(max(variable.seen[0] // 8, 2), _NARROWEST) if variable.is_last else 1
         top = self._top(index, unit or 1, _bound(variable))
         if not unit:
             return _powers(variable, least, top)

@@ -79,10 +79,9 @@ def _general(answers: Answers, swept: bool) -> Iterator[tuple[Wanted, _Draft]]:
         family = needs[call].family
         plain = _for_need(call, Need(family, Alignment(tuple(ladder.arrays_in(family.specs)))), way)
         if call.point.recorded:
-            # A sweep has shown what is needed, so only the weakest of its layouts is of use.
-            rungs = (
-                (call.layouts or ("strided",))[-1:] if swept else (*(call.layouts or ()), "strided")
-            )
+            rungs: tuple[str, ...] = (*(call.layouts or ()), "strided")
+            if swept and call.layouts:  # it has shown what is needed, and they only add a fallback
+                rungs = tuple(name for name in call.layouts[-1:] if ladder.rung_named(name).slow)
             yield call, plain._replace(kind=Kind.ANY_LAYOUT, rungs=rungs, is_optional=True)
         else:
             yield call, plain._replace(rungs=call.layouts)

@@ -1,13 +1,18 @@
 """With TILEBUILD_MISSES, each new need that missed or was slow goes to a file of this process.
 
 It has a line of JSON for each, with a row of tile.toml: types, marks and constants, and no data.
+The line's count is written again in place as it grows.
 """
 
+import atexit
 import json
 import os
+import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from tilebuild.bundle.facts import Call
+from tilebuild.runtime import packages
 from tilebuild.runtime.choice import Chooser
 from tilebuild.runtime.explain import suggestions
 from tilebuild.runtime.explain.needed import needed_by
@@ -16,33 +21,88 @@ from tilebuild.spec.writer import header, row_lines
 
 VARIABLE, SUFFIX = "TILEBUILD_MISSES", ".misses.jsonl"
 MOST_BYTES = 1 << 20
+_COUNT_WIDTH, _SECONDS = 12, 1.0
 
-_noted: dict[object, None] = {}
 _names: dict[int, str] = {}  # by process, so that a fork gets a file of its own
+
+
+class _Line:
+    def __init__(self, path: str, place: int) -> None:
+        """`place` is where its count stands in the file."""
+        self._path, self._place, self._count, self._written, self._due = path, place, 0, 1, 0.0
+
+    def count(self) -> None:
+        self._count += 1
+        # A process may be killed, so the count is never far behind.
+        if self._count >= 2 * self._written or time.monotonic() > self._due:
+            self.write()
+
+    def write(self) -> None:
+        self._due = time.monotonic() + _SECONDS
+        if self._count > self._written:
+            self._written = self._count
+            with suppress(OSError), open(self._path, "r+b", buffering=0) as file:
+                if self._place < file.seek(0, os.SEEK_END):  # it may have been emptied
+                    os.pwrite(file.fileno(), b"%*d" % (_COUNT_WIDTH, self._count), self._place)
+
+    def disown(self) -> None:
+        self._path = ""
+
+
+_noted: dict[object, _Line | None] = {}
 
 
 def note(kernel: Chooser, call: Call, arch: str, what: str) -> bool:
     """False if a call with its need was noted before."""
-    key = needed_by(kernel, call, arch)
+    key, line = needed_by(kernel, call, arch), None
     if key in _noted:
         return False
-    remember(_noted, key, None)
     if folder := os.environ.get(VARIABLE, "").strip():
         name = kernel.name
         factory = [] if name.arguments is None else [f"factory = {{ {name.arguments} }}"]
         row = row_lines(suggestions.recorded_row(kernel, call, arch)._replace(archs=(arch,)))
         text = "\n".join([header(name.definition), *factory, *row])
-        _append(folder, json.dumps({"format": 1, "was": what, "row": text}).encode() + b"\n")
+        # A pack with other kernels of the same library is the one that lacks this one.
+        root, bundles = name.module.partition(".")[0], kernel.bundles
+        own = [b for b in bundles if any(k.module.partition(".")[0] == root for k in b.kernels)]
+        pack = next((bundle.package for bundle in own or bundles), None)
+        version = pack and packages.version_of(pack)
+        data = {"format": 1, "was": what, "pack": pack, "version": version, "row": text}
+        line = _append(folder, f'{json.dumps(data)[:-1]}, "count": {1:{_COUNT_WIDTH}}}}\n'.encode())
+    remember(_noted, key, line)
     return True
 
 
-def _append(folder: str, line: bytes) -> None:
+def counter_for(kernel: Chooser, call: Call, arch: str) -> Callable[[], None]:
+    """What counts one more launch of a call that was noted."""
+    line = _noted.get(needed_by(kernel, call, arch))
+    return line.count if line else lambda: None
+
+
+def _append(folder: str, line: bytes) -> _Line | None:
     """A disk that is full or read-only loses the line, and nothing else."""
     process = os.getpid()  # which is the same in many containers
     name = _names.setdefault(process, f"{process}-{os.urandom(8).hex()}{SUFFIX}")
     with suppress(OSError, ValueError):
         os.makedirs(folder, exist_ok=True)
-        with open(os.path.join(folder, name), "ab", buffering=0) as file:
-            size = file.tell()
-            if size + len(line) <= MOST_BYTES and file.write(line) < len(line):
+        with open(path := os.path.abspath(os.path.join(folder, name)), "ab", buffering=0) as file:
+            if (size := file.tell()) + len(line) <= MOST_BYTES:
+                if file.write(line) == len(line):
+                    return _Line(path, file.tell() - len("}\n") - _COUNT_WIDTH)
                 file.truncate(size)
+    return None
+
+
+@atexit.register
+def _write_counts() -> None:
+    for line in filter(None, [*_noted.values()]):
+        line.write()
+
+
+def _leave_to_the_parent() -> None:
+    for line in filter(None, _noted.values()):
+        line.disown()
+    _noted.clear()
+
+
+os.register_at_fork(after_in_child=_leave_to_the_parent)

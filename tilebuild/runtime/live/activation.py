@@ -1,6 +1,7 @@
 """Puts tilebuild's launch and search in place of cuda-tile's."""
 
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -15,6 +16,7 @@ from tilebuild.runtime.live import aliases, matching, search
 
 # For each activated package, the top-level packages whose kernels it takes; None for all.
 scopes: dict[str, set[str] | None] = {}
+_routes = object()  # stands for the state of `scopes`
 
 
 def activate(package: str, scoped: bool) -> None:
@@ -31,12 +33,13 @@ def activate(package: str, scoped: bool) -> None:
         packages.declined.add(package)
         return warn_once("", "version", f"the JIT stays in use, since {problem}")
     scopes[package] = _roots(package) if scoped else None
+    _renew_routes()
     _install()
     if late := late_warning(package, hooks.jit().launch):
         warn_once(package, "late", late)
     # A library may have wrapped ct.launch since the first time, and its wrapper must stay.
-    if hooks.public().launch in (_native.launch, _scoped_launch):
-        hooks.set_public(_native.launch if None in scopes.values() else _scoped_launch)
+    if hooks.public().launch in (_native.launch, _native.launch_scoped):
+        hooks.set_public(_native.launch if None in scopes.values() else _native.launch_scoped)
 
 
 def late_warning(package: str, launch: object) -> str | None:
@@ -88,14 +91,30 @@ def _install() -> hooks.Hooks:
     earlier = hooks.public()
     hooks.set_public(_native.launch, _search)
     after_import("cuda.tile.jax", cover_jax)
+    after_import("torch._dynamo", _hide_from_dynamo)
     return earlier
 
 
-def _scoped_launch(stream: Any, grid: Any, kernel: Any, args: Any, /, **options: Any) -> None:
-    launch = _native.launch if is_in_scope(kernel) else _install().launch
-    if observer.current and launch is not _native.launch:
+def _hide_from_dynamo() -> None:
+    """For a search. The C extension keeps torch.compile out of a launch."""
+    with suppress(AttributeError, KeyError):
+        sys.modules["torch._dynamo.trace_rules"].add("tilebuild")
+
+
+def route(kernel: Any) -> tuple[object, Callable[..., None]]:
+    """Which launch takes the kernel. That stays on the kernel until a pack is next activated."""
+    is_ours = is_in_scope(kernel)
+    if observer.current and not is_ours:
         observer.current.ignored(kernel)
-    launch(stream, grid, kernel, args, **options)
+    found = _routes, _native.launch if is_ours else _install().launch
+    if cutile.is_kernel(kernel):
+        vars(kernel)["_tilebuild_route"] = found
+    return found
+
+
+def _renew_routes() -> None:
+    global _routes
+    _native.set_scopes(_routes := object())
 
 
 def _search(given: hooks.Search) -> Any:

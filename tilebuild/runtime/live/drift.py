@@ -19,11 +19,26 @@ def why_drifted(bundle: Bundle, arch: str) -> str | None:
     changed = [*dict.fromkeys(name.definition for name in _changed(bundle, arch))]
     if not changed:
         return None
+    if why := why_sourceless(bundle):
+        return why
     more = f" and {len(changed) - 3} more" * (len(changed) > 3)
     return (
         f"{', '.join(changed[:3])}{more} changed since {bundle.package} was built, so launches "
         f"will miss. {cure(bundle)}"
     )
+
+
+def why_sourceless(bundle: Bundle) -> str | None:
+    """Kernels are recognised by their text, and that of their helpers."""
+    roots = {*bundle.manifest.helpers, *(name.module.partition(".")[0] for name in bundle.kernels)}
+    for name, module in [*sys.modules.items()]:
+        file = getattr(module, "__file__", None) if name.partition(".")[0] in roots else None
+        if isinstance(file, str) and file.endswith(".pyc"):
+            return (
+                f"{name} is installed without its source, as {file}. Neither {bundle.package} nor "
+                f"the JIT can then read its kernels. Keep that library's .py files."
+            )
+    return None
 
 
 def cure(bundle: Bundle) -> str:
@@ -42,16 +57,17 @@ def excuse(bundle: Bundle, arch: str) -> tuple[str, str] | None:
             bundle.package,
             f"{bundle.package} is built for {', '.join(bundle.archs)}, not {arch}",
         )
+    return (bundle.package, why) if (why := other_version(bundle)) else None
+
+
+def other_version(bundle: Bundle) -> str | None:
+    """Another version may choose other tile sizes, even if its kernels are the same."""
     from importlib import metadata
 
     for name, version in bundle.manifest.libraries.items():
-        if (
-            here := next((d.version for d in metadata.distributions(name=name)), version)
-        ) != version:
-            return (
-                bundle.package,
-                f"{bundle.package} is not built for {name} {here}. {cure(bundle)}",
-            )
+        here = next((found.version for found in metadata.distributions(name=name)), version)
+        if here != version:
+            return f"{bundle.package} is not built for {name} {here}. {cure(bundle)}"
     return None
 
 

@@ -1,9 +1,10 @@
 """Matches `@ct.kernel` objects to bundles, and hands their misses to the JIT where that may be."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from tilebuild.bundle import checks
 from tilebuild.bundle.constants import import_name, name_of
@@ -25,6 +26,9 @@ from tilebuild.runtime.kinds import remember
 from tilebuild.runtime.live.identity import Verdicts, identity_of
 from tilebuild.runtime.log import INFO, is_set, log
 from tilebuild.runtime.reading import Reading
+
+if TYPE_CHECKING:
+    from tilebuild.runtime.live.moving import Mover
 
 # Kernel objects that the compiler could not tell apart share a dispatcher, and so its table.
 _dispatchers: dict[tuple[Any, ...], "LiveDispatcher"] = {}
@@ -92,6 +96,18 @@ def no_jit() -> str | None:
     return None if has_compiler() else "The JIT cannot step in: tileiras is not installed."
 
 
+def _may_move() -> bool:
+    """Whether slow launches go on to the JIT's code. A command that watches must see them slow."""
+    is_off = os.environ.get("TILEBUILD_BACKGROUND", "").strip() and not is_set(
+        "TILEBUILD_BACKGROUND"
+    )
+    return not (is_off or observer.current or no_jit())
+
+
+def _options(dependent: bool) -> dict[str, bool]:
+    return {"programmatic_dependent_launch": True} if dependent else {}  # new in cuda-tile 1.6
+
+
 class LiveDispatcher(Dispatcher):
     """Takes a variant if a plain fingerprint matches, or else if the front end confirms it."""
 
@@ -115,12 +131,16 @@ class LiveDispatcher(Dispatcher):
         equal = [
             s.entry.name for s in shipped if s.listing.fingerprint == fingerprint.digest is not None
         ]
-        self._to_the_jit: dict[str, None] = {}
+        self._mover: Mover | None = None
         super().__init__(
             equal[0] if equal else name(), parameters, shipped, hints, fingerprint.reads_strides
         )
         self.open_digest = None if self.name.arguments is None else fingerprint.open_digest
         self.may_judge = any(s.listing.function and not fingerprint.plain for s in shipped)
+
+    @property
+    def bundles(self) -> list[Bundle]:
+        return self._bundles
 
     @cached_property
     def generalizes(self) -> bool:
@@ -148,13 +168,41 @@ class LiveDispatcher(Dispatcher):
         return None
 
     def resolve(self, reading: Reading, kernel: Any) -> Choice:
+        self.table.set_jit(hooks.jit().launch, self._mover and self._mover.twin)
         try:
             return super().resolve(reading, kernel)
         except BundleError as error:
             if not _gives_up(error):
                 raise
         call = self.decode(reading, kernel)
-        return 0, False, driver.device(call.device).grid_limit, *programs.recipe(None, call, {})
+        limit = driver.device(call.device).grid_limit
+        return 0, False, False, limit, *programs.recipe(None, call, {})
+
+    def forget(self) -> None:
+        super().forget()
+        self._mover = None
+
+    def follows_slow_calls(self) -> bool:
+        return super().follows_slow_calls() or _may_move()
+
+    def slow(
+        self, stream: int, grid: Any, kernel: Any, args: Any, dependent: bool, key: int
+    ) -> Any:
+        super().slow(stream, grid, kernel, args, dependent, key)
+        if not _may_move():
+            return False
+        if self._mover is None:
+            try:
+                from tilebuild.runtime.live.moving import Mover
+            except (ImportError, AttributeError):  # this cuda-tile's compiler is laid out otherwise
+                return False
+            self._mover = Mover(kernel, self._fingerprint)
+            self.table.set_jit(hooks.jit().launch, self._mover.twin)
+        if (
+            moved := self._mover.launch(stream, grid, kernel, args, _options(dependent), key)
+        ) is not False:
+            counts.count(self.name, "jit")
+        return None if moved and dispatch.MISSES in os.environ else moved
 
     def suits_card(self, variant: Variant, call: Call) -> bool:
         # A live kernel was imported on this card, so a variant that matches it suits the card.
@@ -200,25 +248,19 @@ class LiveDispatcher(Dispatcher):
             warn_once(self.name, "jit", f"using the JIT. {error}")
 
     def jit(
-        self,
-        stream: int,
-        grid: tuple[int, ...],
-        kernel: Any,
-        args: tuple[Any, ...],
-        dependent: bool,
+        self, stream: int, grid: Any, kernel: Any, args: Any, dependent: bool, key: int
     ) -> None:
-        """The C extension calls this for the keys whose choice was the JIT."""
+        """For a key whose choice was the JIT, if someone listens or strict mode may have begun."""
         launch = hooks.jit().launch
         if no_jit() and not packages.bundles_are_off():  # forbidden since then, so choose again
             self.table.clear()
             launch = _native.launch_unobserved
         else:
-            counts.count("jit")
-            self._note_again(stream, kernel, args)
-        options = {"programmatic_dependent_launch": True} if dependent else {}  # new in 1.6
-        launch(stream, grid, kernel, args, **options)
+            counts.count(self.name, "jit")
+            self._note_again(stream, kernel, args, key)
+        launch(stream, grid, kernel, args, **_options(dependent))
 
-    def _note_again(self, stream: int, kernel: Any, args: tuple[Any, ...]) -> None:
+    def _note_again(self, stream: int, kernel: Any, args: Any, key: int) -> None:
         """Reports a later miss under the same key.
 
         Constants that no variant fixes are not in the key, so different misses can share one.
@@ -227,16 +269,19 @@ class LiveDispatcher(Dispatcher):
             return
         notes = self.parameters.values()
         constants = repr([arg for arg, note in zip(args, notes, strict=True) if note.constant])
-        if observer.current or constants not in self._to_the_jit:
-            remember(self._to_the_jit, constants, None)
+        if observer.current or not (count := self._lines.get((key, constants))):
             call = self.read(stream, kernel, args)
             arch = driver.device(call.device).arch
             if self.is_excluded(arch):
-                return observer.current.excluded(self.name.definition) if observer.current else None
-            if self.note_new(call, arch, "miss"):
-                self.report(self._explained(call, arch), call, arch)
-            if observer.current:
-                observer.current.left(self.miss_key(call, arch))
+                if observer.current:
+                    observer.current.excluded(self.name.definition)
+            else:
+                if self.note_new(call, arch, "miss"):
+                    self.report(self._explained(call, arch), call, arch)
+                if observer.current:
+                    observer.current.left(self.miss_key(call, arch))
+            count = remember(self._lines, (key, constants), self.counter_for(call, arch))
+        count()
 
     def _refusal(self, call: Call, arch: str) -> JitRefuses | None:
         """The JIT's error, if the build met it. Under a gate the front end is asked too."""
@@ -280,6 +325,7 @@ class LiveDispatcher(Dispatcher):
 
     def _explained(self, call: Call, arch: str) -> Exception:
         from tilebuild.runtime.explain import misses, suggestions
+        from tilebuild.runtime.live.drift import why_sourceless
 
         hopeless = misses.unsupported(arch) or misses.unknown_hints(self)
         if hopeless := hopeless or misses.not_installed(self._bundles, arch):
@@ -301,6 +347,8 @@ class LiveDispatcher(Dispatcher):
             )
         for bundle in self._bundles:
             if self.name in bundle.kernels:
+                if why := why_sourceless(bundle):
+                    return NoVariantError(why)
                 is_equal = bundle.kernels[self.name].fingerprint == self._fingerprint.digest
                 if is_equal and (unjudged := misses.other_front_end(self.name, bundle)):
                     return unjudged

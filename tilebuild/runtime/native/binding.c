@@ -52,7 +52,7 @@ bool binding_is_current(PyObject *binding) {
 }
 
 PyObject *bind_anew(PyObject *kernel) {
-    return PyObject_CallMethodObjArgs(g.hooks, g.s_bind, kernel, NULL);
+    return call_untraced(g.hooks, "bind", PyTuple_Pack(1, kernel));
 }
 
 /* A new reference to the Binding of runtime/dispatch.py, which Python keeps on the kernel. */

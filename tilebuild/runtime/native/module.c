@@ -49,8 +49,8 @@ static int read_call(Call *call, Target *target, PyObject *stream, const Word gr
 }
 
 RARE static Entry *choose(Call *call, PyObject *dispatcher, PyObject *kernel, PyObject *arguments) {
-    PyObject *choice =
-        PyObject_CallMethod(dispatcher, "resolve", "NO", describe_call(call, arguments), kernel);
+    PyObject *given = Py_BuildValue("NO", describe_call(call, arguments), kernel);
+    PyObject *choice = call_untraced(dispatcher, "resolve", given);
     if (!choice) return NULL;
     Entry *entry = table_add(call->table, call, choice);
     Py_DECREF(choice);
@@ -85,6 +85,47 @@ static int read_keywords(PyObject *const *values, PyObject *names, bool *depende
         *dependent = values[i] == Py_True;
     }
     return 0;
+}
+
+static inline void note(Table *table, enum Outcome outcome) {
+    g.launches[outcome]++;
+    if (table->counts) ((uint64_t *)PyByteArray_AsString(table->counts))[outcome]++;
+}
+
+/* Strict mode may begin at any time, and then the dispatcher must choose again. */
+static bool may_be_strict(void) {
+    const char *value = getenv("TILEBUILD_STRICT");
+    return value && *value && strcmp(value, "0");
+}
+
+/* For a call that misses or is slow. It gives None if the JIT has launched it, and False if the
+ * entry is to be launched. */
+static PyObject *try_the_jit(PyObject *binding, const Call *call, const Entry *entry, void *handle,
+                             PyObject *const *args, PyObject *keywords, bool dependent) {
+    Table *table = call->table;
+    uint64_t hash = mix(entry->hash, call->constants) | 1, *moved = &table->moved[hash >> 56];
+    bool is_slow = entry->function, is_known = is_slow ? *moved == hash : !entry->asks;
+    PyObject *stream = PyLong_FromVoidPtr(handle), *result;
+    if (!stream) return NULL;
+    if (is_known && table->jit && !may_be_strict()) {
+        PyObject *jit = Py_NewRef(table->jit), *kernel = Py_NewRef(is_slow ? table->twin : args[2]);
+        PyObject *given[] = {stream, args[1], kernel, args[3], Py_True};
+        note(table, JIT);
+        result = pass_on(jit, given, 4, dependent ? keywords : NULL);
+        Py_DECREF(jit);
+        Py_DECREF(kernel);
+    } else {
+        result = call_untraced(PyTuple_GetItem(binding, 1), is_slow ? "slow" : "jit",
+                               Py_BuildValue("OOOOOK", stream, args[1], args[2], args[3],
+                                             dependent ? Py_True : Py_False, (unsigned long long)hash));
+        if (result == Py_True) { /* and so it can be from now on */
+            *moved = hash;
+            Py_DECREF(result);
+            result = Py_NewRef(Py_None);
+        }
+    }
+    Py_DECREF(stream);
+    return result;
 }
 
 static PyObject *launch_unobserved(PyObject *Py_UNUSED(module), PyObject *const *args,
@@ -123,32 +164,25 @@ static PyObject *launch_unobserved(PyObject *Py_UNUSED(module), PyObject *const 
         Py_DECREF(binding);
         if (!(binding = bind_anew(args[2]))) return NULL;
     }
-    bool is_slow = entry && entry->is_slow;
-    if (entry && !entry->function)
-        result = PyObject_CallMethod(PyTuple_GetItem(binding, 1), "jit", "KOOOO",
-                                     (unsigned long long)(uintptr_t)target.stream, args[1], args[2],
-                                     args[3], dependent ? Py_True : Py_False);
-    else if (entry && !check_grid(grid, entry) &&
-             !driver_launch(&target, grid, entry, &call, dependent))
-        result = (g.launches[is_slow]++, Py_NewRef(Py_None));
+    if (entry && (!entry->function || entry->asks)) {
+        result = try_the_jit(binding, &call, entry, target.stream, args, keywords, dependent);
+        entry = NULL; /* Python has run */
+        if (result == Py_False) {
+            Py_CLEAR(result);
+            if (!(entry = table_find(call.table, &call)))
+                entry = choose(&call, PyTuple_GetItem(binding, 1), args[2], args[3]);
+            if (entry && !entry->function) { /* its pack was turned off meanwhile */
+                result = try_the_jit(binding, &call, entry, target.stream, args, keywords, dependent);
+                entry = NULL;
+            }
+        }
+    }
+    enum Outcome outcome = entry && entry->is_slow ? SLOW : HIT;
+    if (entry && !check_grid(grid, entry) && !driver_launch(&target, grid, entry, &call, dependent))
+        result = (note(call.table, outcome), Py_NewRef(Py_None));
     target_leave(&target);
     call_free(&call);
     Py_DECREF(binding);
-    return result;
-}
-
-/* The stable ABI of Python 3.11 cannot pass a vector of arguments on as it is. */
-static PyObject *pass_on(PyObject *function, PyObject *const *args, Py_ssize_t count,
-                         PyObject *keywords) {
-    PyObject *positional = PyTuple_New(count), *named = keywords ? PyDict_New() : NULL;
-    bool failed = !positional || (keywords && !named);
-    for (Py_ssize_t i = 0; i < count && !failed; i++)
-        PyTuple_SetItem(positional, i, Py_NewRef(args[i]));
-    for (Py_ssize_t i = 0; !failed && keywords && i < PyTuple_Size(keywords); i++)
-        failed = PyDict_SetItem(named, PyTuple_GetItem(keywords, i), args[count + i]);
-    PyObject *result = failed ? NULL : PyObject_Call(function, positional, named);
-    Py_XDECREF(positional);
-    Py_XDECREF(named);
     return result;
 }
 
@@ -156,6 +190,28 @@ static PyObject *launch(PyObject *module, PyObject *const *args, Py_ssize_t coun
                         PyObject *keywords) {
     if (g.observer) return pass_on(g.observer, args, count, keywords);
     return launch_unobserved(module, args, count, keywords);
+}
+
+/* Sends each kernel where its route says: to `launch`, or past tilebuild. */
+static PyObject *launch_scoped(PyObject *module, PyObject *const *args, Py_ssize_t count,
+                               PyObject *keywords) {
+    if (count != 4) return launch(module, args, count, keywords);
+    PyObject *route = g.observer ? NULL : PyObject_GetAttr(args[2], g.s__tilebuild_route);
+    if (!route || !PyTuple_CheckExact(route) || Py_SIZE(route) != 2 ||
+        PyTuple_GetItem(route, 0) != g.scopes) {
+        PyErr_Clear();
+        Py_XDECREF(route);
+        if (!(route = call_untraced(g.hooks, "route", PyTuple_Pack(1, args[2])))) return NULL;
+    }
+    PyObject *result = pass_on(PyTuple_GetItem(route, 1), args, count, keywords);
+    Py_DECREF(route);
+    return result;
+}
+
+static PyObject *set_scopes(PyObject *Py_UNUSED(module), PyObject *scopes) {
+    Py_XDECREF(g.scopes);
+    g.scopes = Py_NewRef(scopes);
+    Py_RETURN_NONE;
 }
 
 static PyObject *observe(PyObject *Py_UNUSED(module), PyObject *function) {
@@ -188,8 +244,8 @@ static PyObject *holds(PyObject *Py_UNUSED(module), PyObject *guards) {
 }
 
 static PyObject *launch_counts(PyObject *Py_UNUSED(module), PyObject *resets) {
-    if (resets == Py_True) g.launches[0] = g.launches[1] = 0;
-    return Py_BuildValue("KK", g.launches[0], g.launches[1]);
+    if (resets == Py_True) memset(g.launches, 0, sizeof g.launches);
+    return Py_BuildValue("KKK", g.launches[HIT], g.launches[SLOW], g.launches[JIT]);
 }
 
 static PyObject *exchanges(PyObject *Py_UNUSED(module), PyObject *capsule) {
@@ -208,6 +264,10 @@ static PyMethodDef functions[] = {
      "\n--\n\nQueue a prebuilt variant of `kernel` on `stream`, as cuda.tile.launch does."},
     {"launch_unobserved", (PyCFunction)(void (*)(void))launch_unobserved,
      METH_FASTCALL | METH_KEYWORDS, NULL},
+    {"launch_scoped", (PyCFunction)(void (*)(void))launch_scoped, METH_FASTCALL | METH_KEYWORDS,
+     "launch($module, stream, grid, kernel, kernel_args, /, *, programmatic_dependent_launch=False)"
+     "\n--\n\nQueue `kernel` on `stream`, from a pack if one has it."},
+    {"set_scopes", set_scopes, METH_O, NULL},
     {"observe", observe, METH_O, NULL},
     {"read", read_only, METH_VARARGS, NULL},
     {"holds", holds, METH_O, NULL},

@@ -79,6 +79,8 @@ static inline Word *words_add(Words *words, size_t count) {
     return words->data + words->size - count;
 }
 
+enum Outcome { HIT, SLOW, JIT };
+
 typedef struct {
     const uint64_t *values; /* sorted */
     size_t count;
@@ -88,6 +90,7 @@ typedef struct {
     uint64_t hash;
     void *function; /* a CUfunction of the context in the key; NULL hands the call to the JIT */
     int is_slow;
+    int asks; /* each launch goes to the dispatcher first, to be counted or moved to the JIT */
     Word grid_limit[3];
     size_t key_size, param_count, step_count;
     /* The key; for each of its words, how to refit a FREE stride; the index among the call's values
@@ -98,6 +101,9 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     PyObject *label, *names, *watched_bytes;
+    PyObject *counts; /* a bytearray with a word for each Outcome, or NULL */
+    PyObject *jit, *twin; /* the JIT's launch, and the kernel that has the code of moved calls */
+    uint64_t moved[256];  /* hashes of slow calls for which that code is ready */
     Py_ssize_t arity;
     int reads_strides; /* the kernel reads them as numbers, so none is FREE */
     Watched *watched; /* by parameter: the numbers that go into the key by value */
@@ -166,18 +172,23 @@ typedef struct {
 } Kinds;
 
 #define STRINGS(X)                                                                              \
-    X(_tilebuild) X(__cuda_array_interface__) X(__cuda_stream__) X(bind) X(data) X(descr)       \
+    X(_tilebuild) X(__cuda_array_interface__) X(__cuda_stream__) X(data) X(descr)               \
     X(device_index) X(dtype) X(is_conj) X(is_neg) X(mask) X(ptr) X(shape) X(stream) X(strides)  \
-    X(typestr) X(version)
+    X(typestr) X(version) X(_tilebuild_route)
 #define DECLARE(name) PyObject *s_##name;
 typedef struct {
     STRINGS(DECLARE)
     PyObject *hooks, *table_type;
     PyObject *observer; /* if there is one, `launch` only calls it */
     Kinds arguments, streams;
-    unsigned long long launches[2]; /* by `is_slow`; the GIL guards them */
+    PyObject *scopes; /* a kernel's route holds while it names this object */
+    unsigned long long launches[3]; /* by Outcome; the GIL guards them */
 } Globals;
 extern Globals g;
+
+/* calling.c */
+PyObject *pass_on(PyObject *function, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
+RARE PyObject *call_untraced(PyObject *owner, const char *method, PyObject *arguments);
 
 /* binding.c */
 PyObject *binding_of(PyObject *kernel);

@@ -15,6 +15,7 @@ static void clear(Table *table) {
     PyMem_Free(table->slots);
     table->slots = NULL;
     table->slot_count = table->entry_count = 0;
+    memset(table->moved, 0, sizeof table->moved);
 }
 
 static void insert(Entry **slots, size_t count, Entry *entry) {
@@ -62,8 +63,9 @@ Entry *table_add(Table *table, Call *call, PyObject *choice) {
     Entry head = {.hash = hash_key(&call->key), .key_size = call->key.size};
     unsigned long long function;
     PyObject *fits, *params, *steps;
-    if (!PyArg_ParseTuple(choice, "Kp(LLL)SSS", &function, &head.is_slow, &head.grid_limit[0],
-                          &head.grid_limit[1], &head.grid_limit[2], &fits, &params, &steps))
+    if (!PyArg_ParseTuple(choice, "Kpp(LLL)SSS", &function, &head.is_slow, &head.asks,
+                          &head.grid_limit[0], &head.grid_limit[1], &head.grid_limit[2], &fits,
+                          &params, &steps))
         return NULL;
     Entry *entry = table_find(table, call); /* another thread may have been first */
     if (entry) return entry;
@@ -93,16 +95,19 @@ Entry *table_add(Table *table, Call *call, PyObject *choice) {
 }
 
 static PyObject *table_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
-    PyObject *label, *names, *watched;
+    PyObject *label, *names, *watched, *counts = NULL;
     int reads_strides = 0;
-    if (!PyArg_ParseTuple(args, "UO!O!|p", &label, &PyTuple_Type, &names, &PyTuple_Type, &watched,
-                          &reads_strides))
+    if (!PyArg_ParseTuple(args, "UO!O!|pY", &label, &PyTuple_Type, &names, &PyTuple_Type, &watched,
+                          &reads_strides, &counts))
         return NULL;
+    if (counts && PyByteArray_Size(counts) < (Py_ssize_t)sizeof g.launches)
+        return PyErr_Format(PyExc_ValueError, "the counts are too short");
     Table *table = (Table *)PyType_GenericAlloc(type, 0);
     if (!table) return NULL;
     table->label = Py_NewRef(label);
     table->names = Py_NewRef(names);
     table->watched_bytes = Py_NewRef(watched);
+    table->counts = Py_XNewRef(counts);
     table->reads_strides = reads_strides;
     table->arity = PyTuple_Size(names);
     if (!(table->watched = PyMem_Calloc(table->arity + 1, sizeof(Watched)))) PyErr_NoMemory();
@@ -124,6 +129,9 @@ static void table_dealloc(Table *table) {
     Py_XDECREF(table->label);
     Py_XDECREF(table->names);
     Py_XDECREF(table->watched_bytes);
+    Py_XDECREF(table->counts);
+    Py_XDECREF(table->jit);
+    Py_XDECREF(table->twin);
     PyObject_Free(table);
     Py_DECREF((PyObject *)type);
 }
@@ -133,9 +141,23 @@ static PyObject *table_clear(PyObject *table, PyObject *Py_UNUSED(nothing)) {
     Py_RETURN_NONE;
 }
 
+static PyObject *table_set_jit(Table *table, PyObject *args) {
+    PyObject *jit, *twin, *old_jit = table->jit, *old_twin = table->twin;
+    if (!PyArg_ParseTuple(args, "OO", &jit, &twin)) return NULL;
+    if (twin != old_twin) memset(table->moved, 0, sizeof table->moved);
+    table->jit = Py_NewRef(jit), table->twin = Py_NewRef(twin);
+    Py_XDECREF(old_jit);
+    Py_XDECREF(old_twin);
+    Py_RETURN_NONE;
+}
+
 static Py_ssize_t table_length(Table *table) { return table->entry_count; }
 
-static PyMethodDef methods[] = {{"clear", table_clear, METH_NOARGS, NULL}, {0}};
+static PyMethodDef methods[] = {
+    {"clear", table_clear, METH_NOARGS, NULL},
+    {"set_jit", (PyCFunction)table_set_jit, METH_VARARGS, NULL},
+    {0},
+};
 
 PyType_Spec table_spec = {
     .name = "tilebuild.runtime._native.Table",

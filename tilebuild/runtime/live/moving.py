@@ -1,0 +1,48 @@
+"""Moves a slow call that repeats to the JIT's code, once a thread has compiled that."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from tilebuild.cutile import background, fingerprint, hooks
+from tilebuild.cutile.fingerprint import Fingerprint
+from tilebuild.runtime import driver
+from tilebuild.runtime.kinds import remember
+
+_REPEATS = 3
+
+
+class Mover:
+    """For the kernel objects that share a dispatcher."""
+
+    def __init__(self, kernel: Any, own: Fingerprint) -> None:
+        # The thread reads the kernel's globals later than the launch did.
+        self.twin = background.twin_of(
+            kernel, lambda: fingerprint.of_kernel(kernel).digest == own.digest
+        )
+        self._seen: dict[int, int | background.Compile] = {}
+
+    def launch(
+        self, stream: int, grid: Any, kernel: Any, args: Any, options: Mapping[str, bool], key: int
+    ) -> bool | None:
+        """As `Dispatcher.slow`. Whatever the JIT fails at, the slow variant still serves."""
+        seen, jit = self._seen.get(key, 0), hooks.jit().launch
+        if seen.is_ready if isinstance(seen, background.Compile) else seen + 1 >= _REPEATS:
+            try:
+                jit(stream, grid, self.twin, args, **options)
+                return True
+            except background.Compile as started:
+                seen = started.with_traceback(None)  # which would keep the arguments alive
+            except Exception:
+                seen = background.Compile()  # it is never started
+        # A graph keeps what it captured, so here it pays to wait.
+        if not (isinstance(seen, background.Compile) and seen.has_failed) and _is_capturing(stream):
+            with suppress(Exception):
+                jit(stream, grid, kernel, args, **options)
+                return None
+        remember(self._seen, key, seen + 1 if isinstance(seen, int) else seen)
+        return False
+
+
+def _is_capturing(stream: int) -> bool:
+    return bool(stream and driver.call("cuStreamIsCapturing", stream))
