@@ -1,73 +1,15 @@
 """`activate = true`: an installed wheel serves a program that does not know of it."""
 
+import json
+import py_compile
 import sys
-import sysconfig
 import zipfile
 
 import pytest
 
-from projects import FILL, FILL_TABLE, TESTS, Project, run
+from projects import FILL, FILL_TABLE, Project, run
 
-PYPROJECT = """
-[build-system]
-requires = ["setuptools", "tilebuild"]
-build-backend = "setuptools.build_meta"
-[project]
-name = "PKG"
-version = "1"
-scripts = { program = "program:work" }
-[tool.setuptools]
-packages = ["PKG"]
-"""
-PROGRAM = """
-import multiprocessing, sys, standin
-
-def work():
-    standin.attach()
-    from cuda.tile import launch
-    import library
-    launch(standin.STREAM0, (1,), library.fill, (standin.Array(64), 16))
-    print(sys.modules["tilebuild"].stats() if "tilebuild" in sys.modules else "alone", flush=True)
-
-if __name__ == "__main__":
-    (child := multiprocessing.get_context("spawn").Process(target=work)).start()
-    child.join(), work()
-"""
-PIP, UV = (sys.executable, "-m", "pip"), (sys.executable, "-m", "uv", "pip")
-INSTALLERS = {
-    "pip": lambda python, root: (*PIP, "--python", python, "install", *root.glob("dist/*.whl")),
-    "uv": lambda python, root: (*UV, "install", "--python", python, *root.glob("dist/*.whl")),
-    "editable": lambda python, root: (
-        *(*PIP, "--python", python, "install", "--no-build-isolation", "-e", root),
-    ),
-}
 SERVED = "{'hits': 1, 'slow': 0, 'jit': 0, 'misses': 0}\n"
-
-
-@pytest.fixture
-def installed(project, tmp_path):
-    """Gives a function that installs the pack in an environment which sees this one's packages."""
-    project.write("pyproject.toml", PYPROJECT)
-    table = FILL_TABLE.replace("fill", '"library:fill"')
-    project.configure(table, None, top='layouts = "packed"\nactivate = true')
-    run(sys.executable, "-m", "venv", "--without-pip", tmp_path / "env")
-    python, [site] = tmp_path / "env/bin/python", tmp_path.glob("env/lib/*/site-packages")
-    (site / "0.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})")
-    (site / "library.py").write_text(FILL), (site / "program.py").write_text(PROGRAM)
-    (site / "tests.pth").write_text(str(TESTS))
-
-    def install(installer="pip"):
-        if installer == "embed":  # as after a backend that has no plugin
-            (config := project.root / "tile.toml").rename(aside := tmp_path / "aside")
-            project.write("pyproject.toml", PYPROJECT.replace(', "tilebuild"', ""))
-        run(python, "-Pm", "build", "-wnx", cwd=project.root)
-        if installer == "embed":
-            aside.rename(config)
-            run(python, "-m", "tilebuild", "embed", *project.root.glob("dist/*"), cwd=project.root)
-        run(*INSTALLERS.get(installer, INSTALLERS["pip"])(python, project.root))
-        return lambda *args, **options: run(python, *args, cwd=tmp_path, **options), site
-
-    return install
 
 
 @pytest.mark.parametrize(
@@ -139,3 +81,46 @@ def test_verify_checks_the_startup_file_and_the_record(installed, project, tmp_p
         assert why in python(*verify, tmp_path / wheel.name, status=1)
     (site / pth).unlink()
     assert "is missing" in python(*verify, project.name, status=1)
+
+
+def test_doctor_says_when_the_pack_would_not_serve(installed, project, tmp_path):
+    python, site = installed()
+    doctor = "-m", "tilebuild", "doctor", project.name
+    assert "and it loads" in python(*doctor)
+    assert "TILEBUILD_DISABLE is set" in python(*doctor, status=1, TILEBUILD_DISABLE=1)
+    # Python 3.15 calls what the .start file names, in place of the .pth file.
+    [pth], [start] = (site.glob(f"_tilebuild_*.{suffix}") for suffix in ("pth", "start"))
+    pth.unlink()
+    assert "would not be activated" in python(*doctor, status=1)
+    code = f"import pkgutil, program; pkgutil.resolve_name({start.read_text().strip()!r})()"
+    assert python("-c", f"{code}; program.work()") == SERVED
+
+
+def test_an_image_with_only_pyc_files_is_told_the_real_cause(installed):
+    python, site = installed()
+    py_compile.compile(site / "library.py", site / "library.pyc")
+    (site / "library.py").unlink()
+    said = python("-c", "import program; program.work()", status=1, TILEBUILD_STRICT=1)
+    assert ".pyc" in said and "has changed" not in said
+
+
+def test_an_operator_makes_a_pack_from_the_miss_files(installed, project, tmp_path):
+    python, site = installed()
+    code = "import standin, library as l\nstandin.attach()\nfor _ in range(5):\n"
+    code += "    l.ct.launch(0, (1,), l.fill, (standin.Array(64, 'e'), 16))"
+    python("-c", code, TILEBUILD_MISSES="misses")
+    [line] = (json.loads(file.read_text()) for file in tmp_path.glob("misses/*"))
+    assert (line["pack"], line["version"], line["count"]) == (project.name, "1", 5)
+
+    (more := tmp_path / "more").mkdir()
+    tool = site.parents[2] / "bin/python", "-m", "tilebuild"
+    run(*tool, "init", "--new", "more", "--archs", "sm_90", cwd=more)
+    elsewhere = sys.executable, "-m", "tilebuild", "record", "--from", "../misses"
+    assert "install that pack" in run(*elsewhere, cwd=more, status=1)
+    run(*tool, *elsewhere[3:], cwd=more)
+    run(tool[0], "-m", "pip", "install", "--no-build-isolation", "--no-deps", ".", cwd=more)
+    python(
+        "-c",
+        code + "\n    l.ct.launch(0, (1,), l.fill, (standin.Array(64), 16))",
+        TILEBUILD_STRICT=1,
+    )

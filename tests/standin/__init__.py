@@ -19,6 +19,7 @@ class State(c.Structure):
         ("fail_with", c.c_int),
         ("fail_in", c.c_char * 64),
         *((name, c.c_long) for name in ("calls", "launches", "loads", "allocations")),
+        *((name, c.c_long) for name in ("inits", "opened")),
         ("param_count", c.c_int),
         ("param_sizes", c.c_int * 512),
         ("symbol", c.c_char_p),

@@ -13,13 +13,13 @@
 
 typedef uintptr_t Handle;
 enum { INVALID_VALUE = 1, INVALID_CONTEXT = 201, INVALID_HANDLE = 400, NOT_SUPPORTED = 801 };
-enum { CONTEXT_IS_DESTROYED = 709 };
+enum { NOT_INITIALIZED = 3, CONTEXT_IS_DESTROYED = 709 };
 
 /* Mirrored by State in __init__.py. */
 struct {
     int version, devices, capability[4], capturing, fail_with;
     char fail_in[64];
-    long calls, launches, loads, allocations;
+    long calls, launches, loads, allocations, inits, opened; /* `opened` has a bit for each GPU */
     int param_count, param_sizes[512];
     const char *symbol;
     unsigned grid[3], block[3], shared;
@@ -49,7 +49,6 @@ static __thread int depth;
 
 static Handle current(void) { return depth ? stack[depth - 1] : 0; }
 
-SUCCEEDS(cuInit)
 SUCCEEDS(cuLibraryUnload)
 SUCCEEDS(cuMemPoolSetAttribute)
 SUCCEEDS(cuMemFree)
@@ -76,8 +75,22 @@ SUCCEEDS(cuGraphLaunch)
 
 int cuDriverGetVersion(int *out) RETURNS(out, standin.version)
 int cuDeviceGetCount(int *out) RETURNS(out, standin.devices)
-int cuDevicePrimaryCtxRetain(Handle *out, int device) RETURNS(out, 0x100 + device)
-int cuCtxGetCurrent(Handle *out) RETURNS(out, current())
+int cuInit(void) {
+    ENTER;
+    standin.inits++;
+    return 0;
+}
+int cuDevicePrimaryCtxRetain(Handle *out, int device) {
+    ENTER;
+    standin.opened |= 1 << device;
+    *out = 0x100 + device;
+    return 0;
+}
+int cuCtxGetCurrent(Handle *out) {
+    ENTER;
+    *out = current();
+    return standin.inits || *out ? 0 : NOT_INITIALIZED;
+}
 int cuStreamGetId(Handle stream, uint64_t *out) RETURNS(out, stream)
 int cuStreamIsCapturing(Handle stream, int *out) RETURNS(out, standin.capturing == 1)
 int cuMemPoolCreate(Handle *out) RETURNS(out, 1)

@@ -55,7 +55,7 @@ int refuse(const Call *call, PyObject *type, const char *format, ...) {
 int learn_kind(Kinds *kinds, Known *slot, PyObject *object, const Call *call, Known *out) {
     PyObject *type = (PyObject *)Py_TYPE(object), *helper;
     PyObject *pair = Py_XNewRef(PyDict_GetItemWithError(kinds->all, type));
-    if (!pair && !PyErr_Occurred()) pair = PyObject_CallMethod(g.hooks, kinds->hook, "(O)", object);
+    if (!pair && !PyErr_Occurred()) pair = CALL_HOOK(kinds->hook, "(O)", object);
     if (!pair) return -1;
     int kind, failed = PyUnicode_CheckExact(pair) /* the reason why there is none */
         ? refuse(call, PyExc_TypeError, "%U", pair)

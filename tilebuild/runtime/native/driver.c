@@ -8,15 +8,15 @@ enum { PROGRAMMATIC_STREAM_SERIALIZATION = 6, CAPTURE_MODE_RELAXED = 2 };
 FUNCTIONS(DEFINE)
 
 int driver_failed(const char *function, int status) {
-    Py_XDECREF(PyObject_CallMethod(g.hooks, "fail", "si", function, status));
+    Py_XDECREF(CALL_HOOK("fail", "(si)", function, status));
     return -1;
 }
 
 int driver_connect(void) {
     static bool connected;
     if (connected) return 0;
-#define FIND(name, ...)                                                                     \
-    if (to_pointer(PyObject_CallMethod(g.hooks, "address_of", "s", #name), (void **)&name)) \
+#define FIND(name, ...)                                                    \
+    if (to_pointer(CALL_HOOK("address_of", "(s)", #name), (void **)&name)) \
         return -1;
     FUNCTIONS(FIND)
     connected = true;
@@ -50,7 +50,7 @@ static int upload_lists(const Target *target, Call *call, ListMemory *memory) {
                      "capture; pass a tuple", call->table->label);
         return -1;
     }
-    if (to_pointer(PyObject_CallMethod(g.hooks, "memory_pool", "i", target->device), &memory->pool))
+    if (to_pointer(CALL_HOOK("memory_pool", "(i)", target->device), &memory->pool))
         return -1;
     if (memory->pool) {
         if (CALL(cuMemAllocFromPoolAsync, &memory->address, bytes, memory->pool, target->stream))
@@ -58,7 +58,7 @@ static int upload_lists(const Target *target, Call *call, ListMemory *memory) {
     } else {
         void *address;
         unsigned long long context = target->context_id;
-        if (to_pointer(PyObject_CallMethod(g.hooks, "lend", "Kn", context, bytes), &address))
+        if (to_pointer(CALL_HOOK("lend", "(Kn)", context, bytes), &address))
             return -1;
         memory->address = (uintptr_t)address;
     }
@@ -77,9 +77,8 @@ static int release_lists(const Target *target, const ListMemory *memory, int fai
     }
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
-    PyObject *done = PyObject_CallMethod(g.hooks, "take_back", "KK",
-                                         (unsigned long long)memory->address,
-                                         (unsigned long long)(uintptr_t)target->stream);
+    PyObject *done = CALL_HOOK("take_back", "(KK)", (unsigned long long)memory->address,
+                               (unsigned long long)(uintptr_t)target->stream);
     Py_XDECREF(done);
     if (failed) PyErr_Restore(type, value, traceback);
     return failed || !done ? -1 : 0;

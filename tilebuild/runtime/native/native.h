@@ -189,6 +189,7 @@ extern Globals g;
 /* calling.c */
 PyObject *pass_on(PyObject *function, PyObject *const *args, Py_ssize_t count, PyObject *keywords);
 RARE PyObject *call_untraced(PyObject *owner, const char *method, PyObject *arguments);
+#define CALL_HOOK(name, ...) call_untraced(g.hooks, name, Py_BuildValue(__VA_ARGS__))
 
 /* binding.c */
 PyObject *binding_of(PyObject *kernel);

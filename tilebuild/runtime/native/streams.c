@@ -96,7 +96,7 @@ static int enter(const Stream *stream, Target *target, const Call *call) {
         if (stream->device == ANY_DEVICE || stream->device == target->device) return 0;
     }
     int device = stream->device != ANY_DEVICE ? stream->device : Py_MAX(call->device, 0);
-    if (to_pointer(PyObject_CallMethod(g.hooks, "primary_context", "i", device), &context))
+    if (to_pointer(CALL_HOOK("primary_context", "(i)", device), &context))
         return -1;
     return push(context, target);
 }

@@ -1,0 +1,93 @@
+"""`tune`, `optimize` and the move to the JIT's code give the JIT's bits, in no more time."""
+
+import json
+import sys
+
+import pytest
+
+from projects import REPOSITORY
+from tilebuild.runtime import driver
+
+pytestmark = pytest.mark.gpu
+
+# One block would leave a multiprocessor mostly idle, so a higher occupancy is a sure gain.
+LIBRARY = """
+import cuda.tile as ct, torch
+
+@ct.kernel(occupancy=1)
+def centre(x, out, N: ct.Constant[int]):
+    total = ct.zeros((1, 1024), ct.float32)
+    for j in range(ct.cdiv(N, 1024)):
+        total += ct.load(x, (ct.bid(0), j), (1, 1024), padding_mode=ct.PaddingMode.ZERO)
+    mean = ct.sum(total, 1) / N
+    for j in range(ct.cdiv(N, 1024)):
+        tile = ct.load(x, (ct.bid(0), j), (1, 1024)) - mean
+        ct.store(out, (ct.bid(0), j), tile.astype(out.dtype))
+
+def run(rows):
+    x = torch.randn(rows, 4096, device="cuda").half()
+    ct.launch(0, (rows,), centre, (x, torch.empty_like(x), 4096))
+"""
+
+
+def json_in(text):
+    return json.JSONDecoder().raw_decode(text, text.index("{"))[0]
+
+
+def test_what_tune_finds_is_built_and_is_faster_at_another_size(project, torch):
+    project.write("library.py", LIBRARY)
+    top = 'generalize = true\ninclude = "tile.recorded.toml"'
+    project.configure("", None, f'"{driver.device(0).arch}"', top)
+
+    def under(*command, rows="64, 4096, 16384"):
+        code = f"import library; [*map(library.run, [{rows}])]"
+        return project.cli(*command, "--", sys.executable, "-c", code)
+
+    under("record")
+    project.build()
+    found = json_in(under("tune", "--json"))["kernels"]["library:centre"]
+    assert found["faster"] == 1 and found["after_us"] < found["before_us"]
+    project.build()
+    report = json_in(under("compare", "--json", rows="8000"))
+    assert report["launches"]["equal"] == 1
+    assert report["kernels"]["library:centre"]["time_ratios"][0] < 0.97
+
+
+def test_a_slow_call_ends_on_the_jits_code_with_the_same_bits(project, torch):
+    args = ", ".join(f'{name} = "float16[:, :]"' for name in ("a", "b", "out"))
+    source = (REPOSITORY / "benchmarks/heavy.py").read_text().replace("128, 256, 64", "64, 64, 32")
+    arch, top = f'"{driver.device(0).arch}"', 'layouts = ["packed", "strided"]'
+    project.configure(f"[kernel.gemm]\nargs = {{ {args} }}", source, arch, top).build()
+    code = """
+        import threading, torch, tilebuild
+        from PKG import kernels
+        tilebuild.activate("PKG")
+        a, b = (torch.randint(-3, 4, (512, 512), device="cuda").half().T for _ in "ab")
+
+        def check():
+            kernels.multiply(torch.cuda.current_stream(), a, b, out := torch.zeros_like(a))
+            return out
+
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            captured = check()
+        graph.replay()
+        assert tilebuild.stats()["jit"] == 1
+        outs = [check() for _ in range(3)]
+        [thread.join() for thread in threading.enumerate() if thread.name == "tilebuild-jit"]
+        assert all(torch.equal(out, a @ b) for out in (captured, *outs, check(), check()))
+        assert tilebuild.stats() == {"hits": 0, "slow": 3, "jit": 3, "misses": 0}, tilebuild.stats()
+    """
+    project.python(code, prelude="")
+
+
+def test_a_worker_forked_after_available_can_use_the_gpu(project, torch):
+    project.configure(archs=f'"{driver.device(0).arch}"').build()
+    code = """
+        import os, torch, tilebuild
+        assert tilebuild.available("PKG")
+        if not os.fork():
+            tilebuild.launch(0, (1,), tilebuild.load("PKG").fill, (x := torch.zeros(16).cuda(), 16))
+            os._exit(int(x.sum()))
+        assert os.waitstatus_to_exitcode(os.wait()[1]) == 80
+    """
+    project.python(code, prelude="")

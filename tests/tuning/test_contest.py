@@ -1,0 +1,78 @@
+"""What wins in `tune`, given times that the test makes up."""
+
+from types import SimpleNamespace as Bag
+
+import pytest
+
+from tilebuild.comparing.verdicts import DIFFERENT, EQUAL
+from tilebuild.cutile.model import Rejected
+from tilebuild.tuning.bench import LaunchFailed
+from tilebuild.tuning.contest import Contest
+from tilebuild.tuning.workshop import Code
+
+FOUR, EIGHT, WARPS = (("occupancy", 4),), (("occupancy", 8),), (("num_worker_warps", 8),)
+SMALL, LARGE = 1, 4  # classes of grids
+
+
+class Tools:
+    """A workshop and a bench. `time_of` gets the hints, the sample and the count of rounds."""
+
+    def __init__(self, time_of, wrong=(), broken=()):
+        self.time_of, self.wrong, self.broken = time_of, wrong, broken
+
+    def built(self, symbol):
+        return self.with_hints(None, ())
+
+    def with_hints(self, sample, hints):
+        if hints in self.broken:
+            raise Rejected("no")
+        return Code(Bag(hints=(), lifting=None), hints, repr(hints).encode())
+
+    def as_the_jit(self, sample):
+        return self.built("")
+
+    def launch_of(self, code, sample):
+        return code.hints
+
+    def time(self, sample, launches, rounds):
+        return [[self.time_of(hints, sample, rounds)] * rounds for hints in launches]
+
+    def verdict(self, sample, ours, jits, may_round):
+        return DIFFERENT if ours in self.wrong else EQUAL
+
+
+def run(tools, sizes=((SMALL, 1), (LARGE, 100), (LARGE, 10_000))):
+    samples = [
+        Bag(symbol="s", file=str(size), size=size, call=Bag(grid=grid), is_swept=True)
+        for grid, size in sizes
+    ]
+    (contest := Contest(tools, tools, samples, False)).run()
+    return contest, {winner.hints: winner.grids for winner in contest.winners}
+
+
+def test_a_winner_is_kept_only_for_the_grids_at_which_it_wins():
+    def time_of(hints, sample, rounds):
+        return {(EIGHT, LARGE): 4, (EIGHT, SMALL): 12}.get((hints, sample.call.grid), 10)
+
+    contest, winners = run(Tools(time_of))
+    assert winners == {EIGHT: (LARGE,)}
+    assert contest.after == {"1": 10, "100": 4, "10000": 4}
+
+
+def test_one_that_loses_at_any_size_of_a_class_does_not_win_it():
+    assert not run(Tools(lambda h, s, _: {100: 2, 10_000: 11}.get(s.size, 10) if h else 10))[1]
+
+
+def test_luck_in_the_first_measurement_is_not_enough():
+    assert not run(Tools(lambda hints, _, rounds: 5 if hints and rounds < 5 else 10))[1]
+
+
+@pytest.mark.parametrize("fault", ["wrong", "broken", "hangs"])
+def test_the_fastest_is_dropped_if_it_fails_and_the_next_wins(fault):
+    def time_of(hints, sample, rounds):
+        if (hints, fault) == (WARPS, "hangs"):
+            raise LaunchFailed("it ran for too long")
+        return {WARPS: 1, FOUR: 5}.get(hints, 10)
+
+    contest, winners = run(Tools(time_of, **{} if fault == "hangs" else {fault: [WARPS]}))
+    assert winners == {FOUR: (SMALL, LARGE)} and len(contest.dropped) == 1

@@ -1,0 +1,62 @@
+"""A build uses what `tune` stored, for the grids at which it won, until that is stale."""
+
+import pytest
+
+import tilebuild
+from exported import OK, Exported
+from projects import FILL, launched, variants_of
+from standin import Array
+from tilebuild.spec import tuned
+
+HINTS = (("occupancy", 8),)
+
+
+@pytest.fixture
+def pack(project):
+    bundle = project.configure().build()
+    [(name, arch, variant)] = variants_of(bundle)
+    winners, compiler = (
+        (tuned.Winner(HINTS, (), (3, 4), 0.5),),
+        bundle.manifest.toolchain["tileiras"],
+    )
+    result = tuned.TunedVariant(name, arch, variant.symbol, compiler, variant.bytecode, winners)
+    tuned.save(file := project.root / "tile.tuned.jsonl", [result])
+    project.tuned, project.compiler = file, compiler
+    return project
+
+
+def test_python_and_c_take_the_winner_for_large_grids_alone(pack, driver, tmp_path):
+    pack.build()
+    assert "`tune` measured 0.50 of its time" in pack.cli("inspect", ".")
+    exported, args = Exported(pack.root, tmp_path), (Array(64), 16)
+    for grid, wins in ((1023,), False), ((1024,), True), ((2, 2, 2), False), ((64, 64, 9), True):
+        for fill in pack.load().fill, pack.module().fill:
+            tilebuild.launch(0, grid, fill, args)
+            assert bool((variant := launched(driver, pack.name)).change) == wins
+        driver.symbol = None
+        assert exported.call("fill", args, grid) == OK and driver.symbol.decode() == variant.symbol
+
+
+@pytest.mark.parametrize("changed", ["kernel", "compiler"])
+def test_stale_results_are_named_and_not_built(pack, changed):
+    if changed == "kernel":
+        pack.write("PKG/kernels.py", FILL.replace(", 5,", ", 6,"))
+    else:
+        pack.tuned.write_text(pack.tuned.read_text().replace(pack.compiler, "13.0.1"))
+    assert f"not used, since the {changed}" in pack.cli("build")
+    assert not any(variant.change for *_, variant in variants_of(pack.build()))
+
+
+def test_a_damaged_line_is_named(pack, capfd):
+    pack.tuned.write_text(pack.tuned.read_text() + "<<<<<<< HEAD\n")
+    assert "tile.tuned.jsonl:2" in pack.failure(capfd)
+
+
+def test_it_runs_to_its_end_where_all_times_are_alike(pack):
+    pack.tuned.unlink()
+    code = "import standin, tilebuild\nstandin.attach()\nfrom PKG.kernels import fill\n"
+    script = pack.write("run.py", code + "tilebuild.launch(0, (4,), fill, (standin.Array(64), 16))")
+    assert "1.00" in pack.cli("tune", "--", "python", script)
+    [result] = tuned.read(pack.tuned)
+    assert result.winners == ()
+    assert "launched no variant" in pack.cli("tune", "--", "python", "-c", "", status=1)
