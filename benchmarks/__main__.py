@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks.measure import Result
 
 DEFAULT = ("launch", "startup", "kernels", "standin", "size")
-ON_A_GPU = (*DEFAULT[:3], "library", "export", "tuning", "tilegym", "recorded")
+ON_A_GPU = (*DEFAULT[:3], "library", "faster", "spills", "export", "tuning", "tilegym", "recorded")
 SECTIONS = (*ON_A_GPU, *DEFAULT[3:], "build", "scale", "cores", "pretend", "ranges")
 
 

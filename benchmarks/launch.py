@@ -1,10 +1,13 @@
-"""The host's time for one launch, on a GPU."""
+"""The host's time for one launch on a GPU, with installed wheels that activate themselves."""
 
 import ctypes
 import importlib
+import json
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +18,34 @@ import torch
 import tilebuild
 from benchmarks import packs, triton_peer
 from benchmarks.measure import Result, compare, host_time, interleave
+from tilebuild.cutile import hooks
 from tilebuild.runtime import driver, packages
 
 # Well under the driver's queue, so that the host never waits for the GPU.
 BATCH, ROUNDS = 250, 200
 REST = (1, 2, 0.5, 64, 128, True)
-sync = torch.cuda.synchronize
+sync, jit = torch.cuda.synchronize, hooks.jit().launch
 
 
 def measure(scratch: Path) -> Iterator[Result]:
-    packs.build_for_gpu(packs.write(scratch, "few", packs.LAUNCH_TABLES + packs.numbered_table(1)))
-    packs.build_for_gpu(packs.write(scratch, "many", packs.numbered_table(1000)))
+    arch, one = driver.device(0).arch, packs.numbered_table(1)
+    projects = {
+        "few": (packs.LAUNCH_TABLES + one, arch),
+        "many": (packs.numbered_table(1000), arch),
+        "elsewhere": (one, "sm_89" if arch == "sm_80" else "sm_80"),
+    }
+    roots = (
+        packs.write(scratch, name, f"activate = true\n{text}", arch=own)
+        for name, (text, own) in projects.items()
+    )
+    command = [str(packs.installed(scratch, *roots)), "-m", __name__, str(scratch)]
+    for line in packs.output(command, packs.environment()).splitlines():
+        yield Result(*json.loads(line))
+
+
+def _in_the_program(scratch: Path) -> Iterator[Result]:
     kernels, live = tilebuild.load("few"), importlib.import_module("few.kernels")
+    assert "few" in packages.automatic and ct.launch is not jit
     tensors = [torch.zeros(1024, device="cuda") for _ in range(6)]
     arrays = {"torch": tensors, "CuPy": [cupy.zeros(1024, "float32") for _ in range(6)]}
     side, cupy_side = torch.cuda.Stream(), cupy.cuda.Stream(non_blocking=True)
@@ -42,13 +61,13 @@ def measure(scratch: Path) -> Iterator[Result]:
         args = tuple(arrays[library][:3]) if name == "three" else (*arrays[library], *REST)
         calls, what = [args] * BATCH, f"{library}, {len(args)} arguments, {stream_name}"
         runs = {
-            "ours": host_time(tilebuild.launch, stream, kernels[name], calls, sync),
-            "jit": host_time(ct.launch, stream, getattr(live, name), calls, sync),
+            "ours": host_time(ct.launch, stream, getattr(live, name), calls, sync),
+            "jit": host_time(jit, stream, getattr(live, name), calls, sync),
             "floor": _floor(scratch, name, handle, tensors),
         }
         headline = what == "torch, 3 arguments, torch stream"
         if headline:
-            runs["live"] = host_time(tilebuild.launch, stream, live.three, calls, sync)
+            runs["loaded"] = host_time(tilebuild.launch, stream, kernels.three, calls, sync)
             runs["triton"] = _triton(side, args)
         us = interleave(runs, ROUNDS)
         yield compare(what, "ct.launch", "us", us["ours"], us["jit"], 1)
@@ -61,8 +80,23 @@ def measure(scratch: Path) -> Iterator[Result]:
             yield compare(what, "cuLaunchKernel in C", "us", us["ours"], us["floor"], 1.15)
         if headline:
             yield compare(what, "Triton", "us", us["ours"], us["triton"], 1 / 4)
-            yield compare("a live kernel", "a loaded one", "us", us["live"], us["ours"])
+            yield compare("a live kernel", "a loaded one", "us", us["ours"], us["loaded"])
+    yield from _to_the_jit(side, tensors[:3])
     yield from _variants(scratch, side, tensors[:3])
+
+
+def _to_the_jit(stream: Any, tensors: list[Any]) -> Iterator[Result]:
+    modules = {
+        "a miss": "few.kernels",
+        "another library's kernel": "benchmarks.subjects",
+        "a card that the pack lacks": "elsewhere.kernels",
+    }
+    for what, module in modules.items():
+        kernel, calls = importlib.import_module(module).numbered, [(*tensors, 7)] * BATCH
+        us = interleave(
+            {f: host_time(f, stream, kernel, calls, sync) for f in (ct.launch, jit)}, ROUNDS
+        )
+        yield compare(what, "ct.launch", "us", us[ct.launch], us[jit], 1.1)
 
 
 def _variants(scratch: Path, stream: Any, tensors: list[Any]) -> Iterator[Result]:
@@ -141,3 +175,8 @@ def _triton(stream: Any, args: tuple[Any, ...]) -> Callable[[], float]:
             return (time.perf_counter() - start) / BATCH * 1e6
 
     return run
+
+
+if __name__ == "__main__":
+    for result in _in_the_program(Path(sys.argv[1])):
+        print(json.dumps(astuple(result)))

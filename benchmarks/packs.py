@@ -5,7 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
+import venv
 from pathlib import Path
+from site import getsitepackages
+
+from tilebuild.builder.config.new_pack import new_pack
 
 REPOSITORY = Path(__file__).parent.parent
 SAMPLE_KERNELS = REPOSITORY / "sample_pkg/src/sample_pkg/kernels.py"
@@ -29,13 +33,15 @@ layouts = "packed"
 """
 
 
-def write(scratch: Path, name: str, tables: str, kernels: Path | None = None) -> Path:
-    """A project for sm_90 whose package, `name`, can be imported."""
+def write(
+    scratch: Path, name: str, tables: str, kernels: Path | None = None, arch: str = "sm_90"
+) -> Path:
+    """A project whose package, `name`, can be imported."""
     root = scratch / f"{name}-project"
     (root / name).mkdir(parents=True, exist_ok=True)
     (root / name / "__init__.py").touch()
     shutil.copy(kernels or Path(__file__).with_name("subjects.py"), root / name / "kernels.py")
-    (root / "tile.toml").write_text(f'package = "{name}"\narchs = "sm_90"\n{tables}')
+    (root / "tile.toml").write_text(f'package = "{name}"\narchs = "{arch}"\n{tables}')
     sys.path.insert(0, str(root))
     return root
 
@@ -96,3 +102,16 @@ def export(root: Path, *arguments: str | Path) -> None:
     subprocess.run(
         ["cc", "-O2", "-Ic", *arguments, "-ldl", "-lm", "-pthread"], cwd=root, check=True
     )
+
+
+def installed(scratch: Path, *roots: Path) -> Path:
+    """The Python of a new environment, with this one's packages and these projects' wheels."""
+    venv.create(place := scratch / "environment")
+    [site] = place.glob("lib/*/site-packages")
+    (site / "0.pth").write_text(f"import site; [*map(site.addsitedir, {getsitepackages()!r})]")
+    for root in roots:
+        name = root.name.removesuffix("-project")
+        (root / "pyproject.toml").write_text(new_pack(name, [])["pyproject.toml"])
+        install = "install", "--no-deps", "--no-build-isolation", "--no-index", root
+        output([str(place / "bin/python"), *module("pip", *install)[1:]], environment())
+    return place / "bin/python"

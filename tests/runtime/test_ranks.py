@@ -17,7 +17,8 @@ def built(project):
 
 def test_available_leaves_the_driver_as_a_fork_needs_it(built):
     code = """
-        print(tilebuild.available("PKG"), tilebuild.available("PKG", 1), driver.inits, driver.opened)
+        answers = tilebuild.available("PKG"), tilebuild.available("PKG", 1)
+        print(*answers, driver.inits, driver.opened)
     """
     assert built.python(code, BARE) == "False True 0 0\n"
     assert built.python(code, BARE, LOCAL_RANK=1) == "True True 0 0\n"
