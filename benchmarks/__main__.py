@@ -14,8 +14,18 @@ from pathlib import Path
 from benchmarks.measure import Result
 
 DEFAULT = ("launch", "startup", "kernels", "standin", "size")
-ON_A_GPU = (*DEFAULT[:3], "library", "faster", "spills", "export", "tuning", "tilegym", "recorded")
-SECTIONS = (*ON_A_GPU, *DEFAULT[3:], "build", "scale", "cores", "pretend", "ranges")
+ON_A_GPU = (
+    *DEFAULT[:3],
+    "library",
+    "faster",
+    "spills",
+    "kinds",
+    "export",
+    "tuning",
+    "tilegym",
+    "recorded",
+)
+SECTIONS = (*ON_A_GPU, *DEFAULT[3:], "build", "scale", "cores", "pretend", "ranges", "whole")
 
 
 def main() -> int:

@@ -41,30 +41,31 @@ def liger(module: str, function: str, *args: Any) -> None:
     both_ways(getattr(found, f"Liger{function}Function").apply, *args)
 
 
-def liger_steps(model: str, tokens: int) -> Iterator[Step]:
+def liger_steps(model: str, tokens: int, dtype: str = "bfloat16") -> Iterator[Step]:
     import torch
 
+    new = partial(leaf, dtype=dtype)
     hidden, inner, heads, key_heads, width, words = MODELS[model]
-    rows, weight = partial(leaf, tokens, hidden), partial(leaf, hidden)
-    logits, labels = partial(leaf, tokens // 4, words), torch.arange(tokens // 4, device="cuda")
+    rows, weight = partial(new, tokens, hidden), partial(new, hidden)
+    logits, labels = partial(new, tokens // 4, words), torch.arange(tokens // 4, device="cuda")
 
     def rotated() -> Iterator[Any]:
-        return (leaf(1, tokens, count, width).transpose(1, 2) for count in (heads, key_heads))
+        return (new(1, tokens, count, width).transpose(1, 2) for count in (heads, key_heads))
 
     def angles(*outer: int) -> Iterator[Any]:
-        return (fixed(*outer, tokens, width) for _ in range(2))
+        return (fixed(*outer, tokens, width, dtype=dtype) for _ in range(2))
 
     def odds() -> Iterator[Any]:
         return (x.log_softmax(-1) for x in (logits(), logits().detach()))
 
-    sections, scalar = [width // 8, 3 * width // 16, 3 * width // 16], partial(leaf, 1)
+    sections, scalar = [width // 8, 3 * width // 16, 3 * width // 16], partial(new, 1)
     yield lambda: liger("rms_norm", "RMSNorm", rows(), weight(), 1e-6, 0.0, "llama", True)
     yield lambda: liger("layer_norm", "LayerNorm", rows(), weight(), weight(), 1e-6)
     yield lambda: liger("fused_add_rms_norm", "FusedAddRMSNorm", rows(), rows(), weight(), 1e-6)
-    yield lambda: liger("poly_norm", "PolyNorm", rows(), leaf(3), scalar()[0])
+    yield lambda: liger("poly_norm", "PolyNorm", rows(), new(3), scalar()[0])
     yield lambda: liger("dyt", "DyT", rows(), scalar(), weight(), weight())
-    yield lambda: liger("swiglu", "SiLUMul", leaf(tokens, inner), leaf(tokens, inner))
-    yield lambda: liger("geglu", "GELUMul", leaf(tokens, inner), leaf(tokens, inner))
+    yield lambda: liger("swiglu", "SiLUMul", new(tokens, inner), new(tokens, inner))
+    yield lambda: liger("geglu", "GELUMul", new(tokens, inner), new(tokens, inner))
     yield lambda: liger("softmax", "Softmax", rows())
     yield lambda: liger("sparsemax", "Sparsemax", rows(), -1)
     yield lambda: liger("rope", "Rope", *rotated(), *angles(1))
@@ -72,7 +73,7 @@ def liger_steps(model: str, tokens: int) -> Iterator[Step]:
     yield lambda: liger("cross_entropy", "CrossEntropy", logits(), labels, None)
     yield lambda: liger("kl_div", "KLDivLoss", *odds(), "batchmean", True, 1e-10)
     yield lambda: liger("jsd", "JSD", *odds(), None, 0.5, -100)
-    groups = leaf(4, 512, hidden // 4), leaf(512), leaf(512), 512, 32, 1e-6
+    groups = new(4, 512, hidden // 4), new(512), new(512), 512, 32, 1e-6
     yield lambda: liger("group_norm", "GroupNorm", *groups)
 
 
@@ -109,3 +110,11 @@ def tilegym_steps(width: int, hidden: int) -> Iterator[Step]:
     yield lambda: ops.layer_norm_legacy(rows(), (hidden,), weight(), weight(), 1e-5)
     yield lambda: both_ways(ops.silu_and_mul, rows().requires_grad_())
     yield lambda: ops.transpose(rows())
+
+
+def tilegym_elementwise_steps(hidden: int) -> Iterator[Step]:
+    ops, rows = importlib.import_module("tilegym.ops"), partial(leaf, 4096, hidden, dtype="float16")
+    for function in ops.activation.relu, ops.activation.gelu, ops.activation.geglu:
+        yield partial(both_ways, function, rows())
+    yield lambda: ops.dropout(rows().detach(), 7, 0.25)
+    yield lambda: both_ways(ops.get_swiglu(), rows()[None], rows()[None])

@@ -40,9 +40,9 @@ def measure(scratch: Path) -> Iterator[Result]:
         root, limits, start = HOME / name, LIMITS.get(name, [None] * 4), time.perf_counter()
         record(root, name)
         yield figure(f"{name}: recording", (time.perf_counter() - start) / 60, "min", limits[0])
-        before = _cpu_minutes()
+        before = cpu_minutes()
         packs.build(root, f"--cache-dir={scratch}")
-        yield figure(f"{name}: a cold build's CPU time", _cpu_minutes() - before, "min", limits[2])
+        yield figure(f"{name}: a cold build's CPU time", cpu_minutes() - before, "min", limits[2])
         listing = json.loads(packs.command(root, "inspect", "--json", "."))
         yield figure(f"{name}: variants", listing["variants"], "", limits[1])
         size = sum(file.stat().st_size for file in root.glob("*/_tilebuild/*"))
@@ -60,5 +60,5 @@ def measure(scratch: Path) -> Iterator[Result]:
             yield figure(f"{name}, {step}: missed in 1,000 points", missed, "", 1)
 
 
-def _cpu_minutes() -> float:
+def cpu_minutes() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) / 60

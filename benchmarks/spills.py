@@ -131,6 +131,7 @@ def _steps() -> Iterator[operators.Step]:
         yield from operators.tilegym_steps(width, hidden)
     for model in "Llama 3 8B", "Llama 3 70B", "Llama 3.1 405B":
         yield from operators.liger_steps(model, 2048)
+    yield from operators.tilegym_elementwise_steps(4096)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,8 @@ def with_more_warps(hints: Hints) -> Hints | None:
 
 
 def is_mended(before: int, after: int | None) -> bool:
-    return before >= HEAVY and after == 0
+    """At least three quarters of it must go. Where half stays, more warps can cost time."""
+    return before >= HEAVY and after is not None and 4 * after <= before
 
 
 def optimized(

@@ -1,0 +1,71 @@
+"""A pack of all of Liger's cuTile operators, made with no GPU and kept in build/packs/whole.
+
+LIGER_SOURCE names Liger's unpacked source distribution, which has its tests. The operators of
+examples/liger_pack come from that example's sweep, and `widen` writes one for the rest. A stage
+whose result is there already is not run again.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import operators, packs
+from benchmarks.measure import Result, figure
+from benchmarks.ranges import HOME, cpu_minutes
+
+ROOT, EXAMPLE = HOME / "whole", packs.REPOSITORY / "examples/liger_pack"
+DTYPES = "bfloat16", "float16", "float32"
+IN_THE_EXAMPLE = "cross_entropy fused_linear_cross_entropy geglu layer_norm rms_norm swiglu"
+THE_REST = """dyt fused_add_rms_norm fused_linear_scaled_cross_entropy group_norm grpo_loss jsd
+kl_div llama4_rope multi_token_attention poly_norm qwen2vl_mrope rope softmax sparsemax"""
+SETTINGS = """budget = "20 MB"
+exclude = ["liger_kernel.ops.backends._cutile.*"]  # Liger takes these only on newer cards
+"""
+
+
+def tests_of(names: str) -> list[str]:
+    """A command. The tests of several ranks would wait for real GPUs."""
+    folders = (Path(os.environ["LIGER_SOURCE"], "test", x) for x in ("transformers", "cutile"))
+    files = (folder / f"test_{name}.py" for folder in folders for name in names.split())
+    # The installed Liger is tested, and not the source beside the tests.
+    options = "-q", "-k", "not dtensor", "-oaddopts=", "-opythonpath=.", "--tb=no"
+    return packs.module("pytest", *options, *filter(Path.exists, files))
+
+
+def measure(scratch: Path) -> Iterator[Result]:
+    os.environ["LIGER_KERNEL_IMPL"] = "cutile"
+    for stage in _widened, _recorded, _built:
+        if not (done := ROOT / f"{stage.__name__}.json").exists():
+            before = cpu_minutes()
+            stage()
+            done.write_text(json.dumps(cpu_minutes() - before))
+        limit = 60 if stage is _built else None
+        yield figure(f"{stage.__name__[1:]}, CPU time", json.loads(done.read_text()), "min", limit)
+
+
+def _widened() -> None:
+    ROOT.mkdir(parents=True, exist_ok=True)
+    packs.command(ROOT, "init", "--new", "whole_pack", "--archs", "sm_90,sm_80")
+    with open(ROOT / "tile.toml", "a") as file:
+        file.write(SETTINGS)
+    report = packs.command(ROOT, "widen", "--pretend=H100", "--", *packs.module(__name__))
+    (ROOT / "widen.txt").write_text(report)
+
+
+def _recorded() -> None:
+    shutil.copy(EXAMPLE / "tile.recorded.toml", ROOT)
+
+
+def _built() -> None:
+    pass
+
+
+if __name__ == "__main__":
+    import pytest
+
+    pytest.main(tests_of(THE_REST)[3:])
+    for dtype in DTYPES:
+        for step in operators.liger_steps("Qwen2.5 7B", 512, dtype):
+            step()
