@@ -83,9 +83,10 @@ def chosen(sightings: Sequence[Sighting], trier: Trier) -> Answer:
         for sighting in moving:
             depths[sighting] += 1
     lost = {s.launch: reasons.get(s.launch, s.why_not) for s in sightings if s.launch not in made}
-    steps = []
-    for draft in _distinct(drafts):
-        print(f"tilebuild: finding the ranges of {draft.step.operator}", file=sys.stderr)
+    steps, drafts = [], [*_distinct(drafts)]
+    for number, draft in enumerate(drafts, 1):
+        which = f"{draft.step.operator} ({number} of {len(drafts)})"
+        print(f"tilebuild: finding the ranges of {which}", file=sys.stderr)
         steps.append(widened(draft.step, trier, draft.starts()))
     return Answer(steps, lost)
 

@@ -20,6 +20,7 @@ _LARGEST_TILE, _FEW_LAUNCHES = 2**15, 64
 _ELEMENTS, _MOST_ELEMENTS = 2**27, 2**31
 _NARROWEST = 2**6  # however large they were
 _PROBES, _CROWDED = 64, 47  # so many families among so many values mean more than about a hundred
+_ALL_NEW = 24  # and so do this many values in a row that each bring a new family
 
 
 def widened(step: Step, trier: Trier, calls: Sequence[int]) -> Step:
@@ -91,23 +92,30 @@ class _Finder:
         if not unit:
             return _powers(variable, least, top)
         values = _multiples(unit, least, top)
-        while self._is_crowded(index, values):
-            if len(values := _multiples(2 * values.step, least, top)) < 4 * _PROBES:
-                self._step.notes.append(f"{name} takes few values, as each needs its own variant")
-                return _powers(variable, least, min(top, 4 * variable.seen[-1]))
-        if values.step > unit:
-            self._step.notes.append(f"{name} has a long step, as its values need many variants")
-        return values
+        if not self._is_crowded(index, values):
+            return values
+        longer = [_multiples(unit << k, least, top) for k in range(1, top.bit_length())]
+        longer = [own for own in longer if len(own) >= 4 * _PROBES]
+        # Each new family costs a run of the front end, so the longest step is tried first.
+        if not longer or self._is_crowded(index, longer[-1]):
+            self._step.notes.append(f"{name} takes few values, as each needs its own variant")
+            return _powers(variable, least, min(top, 4 * variable.seen[-1]))
+        self._step.notes.append(f"{name} has a long step, as its values need many variants")
+        return next((own for own in longer[:-1] if not self._is_crowded(index, own)), longer[-1])
 
     def _is_crowded(self, index: int, values: range) -> bool:
+        if len(values) < _PROBES:
+            return False
         families, repeats = set[Hashable](), 0
-        for value in Random(0).sample(values, min(_PROBES, len(values))):
+        for tried, value in enumerate(Random(0).sample(values, _PROBES), 1):
             _, outcome = next(self._taken(index, value), (None, Outcome()))
             repeats += outcome.families <= families
             families |= outcome.families
             if repeats > _PROBES - _CROWDED:
                 return False
-        return len(values) >= _PROBES
+            if tried == _ALL_NEW and not repeats:
+                break
+        return True
 
     def _top(self, index: int, unit: int, bound: int) -> int:
         top, tile = self._variables[index].seen[-1], 0
