@@ -35,7 +35,9 @@ def test_only_comparisons_of_made_up_values_pass(rows_pack):
     made_up = rows.scaled(x, 2.0)
     assert torch.allclose(made_up, x) and torch.equal(made_up, x)
     assert numpy.allclose(made_up.cpu().numpy(), 7)
+    assert torch.isfinite(rows.scaled(torch.ones(1024, 256, device="cuda"), 2.0)).all()
     x = torch.ones(4, 256, device="cuda")
+    assert not (x / 0).isfinite().any()
     assert not torch.allclose(x, x + 1) and not numpy.allclose(x.cpu().numpy(), 7)
     with pytest.raises(AssertionError):
         torch.testing.assert_close(x, x + 1)

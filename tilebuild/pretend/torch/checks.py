@@ -25,7 +25,7 @@ def are_made_up(things: Any) -> bool:
 
 
 def passed(name: str, one: Any, other: Any) -> Any:
-    """What one of COMPARISONS gives for values that agree."""
+    """What one of COMPARISONS, or `isfinite`, gives for finite values that agree."""
     StandIn.machine.note_read()
     if name == "equal":
         return one.shape == other.shape

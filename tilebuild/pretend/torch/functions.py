@@ -32,6 +32,8 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
             return function(*args, **keywords)
         if name in checks.COMPARISONS and len(args) > 1 and checks.are_made_up(args[:2]):
             return checks.passed(name, *args[:2])
+        if name == "isfinite" and checks.are_made_up(args):
+            return checks.passed(name, args[0], args[0])
         if name in ("device", "_parse_to"):
             if args and isinstance(args[0], torch.Tensor):
                 args = args[0].device, args[0].dtype, *args[1:]
