@@ -36,7 +36,7 @@ def measure(scratch: Path) -> Iterator[Result]:
     jit, ours = times(), times("pack")
     for what in ours:
         yield compare(what, "the JIT", "us", ours[what], jit[what], TARGETS[what.split(",")[0]])
-    report = json.loads(ranges.run(root, "compare", NAME, "--json", new=True))
+    report = json.loads(ranges.run(root, "compare", NAME, "--json", words=["new"]))
     yield from compared(NAME, report)
     yield from _moved(scratch)
 

@@ -1,6 +1,8 @@
 """The libraries that get a pack. `python -m benchmarks.libraries NAME` runs one's sweep, and
 `python -m benchmarks.libraries NAME new` times its first step at sizes that the sweep did not name.
-One more word, `pack`, activates its pack first. BENCHMARK_SHARE=2/8 takes one share of the steps.
+`python -m benchmarks.libraries liger jobs 1 8` runs every job for one rank, and for one of eight.
+One more word, `pack`, activates its pack first.
+BENCHMARK_SHARE=2/8 takes one share of the steps.
 """
 
 import importlib
@@ -10,6 +12,7 @@ import random
 import runpy
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from functools import partial
@@ -112,7 +115,7 @@ def new_steps(name: str, count: int = 6) -> Iterable[Step]:
         group_norm(4, 32 * channels, columns // 8 + 1)
 
     if name == "liger":
-        return jobs()
+        return islice(jobs(), 8)
     if name == "heavy":
         return (step for _, step in heavy_steps(UNSEEN))
     if name == "rows":
@@ -128,6 +131,20 @@ def lift_compiler_timeouts() -> None:
     """TileGym gives the compiler 5 s in a search. A candidate that needs longer would never
     reach the JIT's disk cache, and on a busy machine every candidate does."""
     vars(importlib.import_module("cuda.tile"))["compiler_timeout"] = nullcontext
+
+
+def outcome_of(job: Step) -> str:
+    before = tilebuild.stats()
+    try:
+        is_finite = bool(job().isfinite())  # type: ignore[attr-defined]
+    except tilebuild.NoVariantError as error:
+        print(error, file=sys.stderr)
+        return "missed"
+    except (TypeError, ValueError, RuntimeError, AssertionError) as error:
+        print(error, file=sys.stderr)
+        return "refused by the library"
+    grown = (key for key, count in tilebuild.stats().items() if count > before[key])
+    return " and ".join(grown) if is_finite else "not finite"
 
 
 def _seconds(step: Step) -> float:
@@ -146,7 +163,9 @@ if __name__ == "__main__":
     if "pack" in wanted:
         importlib.import_module(f"{library}_pack")
     lift_compiler_timeouts()
-    if "new" in wanted:
+    if "jobs" in wanted:
+        print(json.dumps(Counter(map(outcome_of, jobs([int(x) for x in wanted if x.isdigit()])))))
+    elif "new" in wanted:
         print(json.dumps([*map(_seconds, new_steps(library))][WARMING.get(library, 0) :]))
     else:
         sweep(library)

@@ -4,7 +4,6 @@ import json
 import os
 import statistics
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +14,23 @@ from benchmarks.measure import Result, compare, figure
 def measure(scratch: Path) -> Iterator[Result]:
     os.environ["CUDA_TILE_CACHE_DIR"] = str(scratch)  # `compare` finds what the JIT's side compiled
 
-    def seconds(name: str, *pack: str) -> Any:
-        script = packs.module("benchmarks.libraries", name, "new", *pack)
-        environment = packs.environment(ranges.pack_of(name), compiler=not pack)
-        return json.loads(packs.output(script, environment).splitlines()[-1])
+    for name in libraries.NAMES:
+        root, script = ranges.pack_of(name), packs.module("benchmarks.libraries", name)
 
-    # The JIT's side waits for the compiler and hardly uses the GPU, so all run at once.
-    with ThreadPoolExecutor() as pool:
-        jits = [*pool.map(seconds, libraries.NAMES)]
-    for name, jit in zip(libraries.NAMES, jits, strict=True):
+        def last_line(*words: str, root: Path = root, script: list[str] = script) -> Any:
+            environment = packs.environment(root, compiler="pack" not in words)
+            return json.loads(packs.output([*script, *words], environment).splitlines()[-1])
+
+        jit, ours = last_line("new"), last_line("new", "pack")
         what = f"{name}: the first step at {len(jit)} new sizes"
-        yield compare(what, "the JIT, warm", "s", seconds(name, "pack"), jit, 1 / 100)
-        printed = ranges.run(ranges.pack_of(name), "compare", name, "--json", new=True)
-        yield from compared(name, json.loads(printed))
+        yield compare(what, "the JIT, warm", "s", ours, jit, 1 / 100)
+        if name == "liger":
+            for outcome, count in last_line("jobs", "pack", "1", "2", "8").items():
+                yield figure(f"{name}: jobs with the outcome '{outcome}'", count, "")
+        words = ("jobs", "1") if name == "liger" else ("new",)
+        yield from compared(
+            name, json.loads(ranges.run(root, "compare", name, "--json", words=words))
+        )
 
 
 def compared(name: str, report: dict[str, Any]) -> Iterator[Result]:

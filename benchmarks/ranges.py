@@ -4,7 +4,7 @@ import json
 import resource
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchmarks import libraries, packs
@@ -16,8 +16,8 @@ LIMITS = {"liger": (5, 1000, 25, 5), "gemma": (15, None, None, None)}
 POINTS = {"gemma": 1000}
 
 
-def run(root: Path, command: str, name: str, *options: str, new: bool = False) -> str:
-    script = packs.module("benchmarks.libraries", name, *["new"] * new)
+def run(root: Path, command: str, name: str, *options: str, words: Sequence[str] = ()) -> str:
+    script = packs.module("benchmarks.libraries", name, *words)
     return packs.command(root, command, *options, "--", *script, may_fail=command != "record")
 
 

@@ -21,7 +21,7 @@ NAME = "gemm"
 def measure(scratch: Path) -> Iterator[Result]:
     def seconds_to_record(copy: str, *options: str) -> float:
         root, start = shutil.copytree(ranges.pack_of(NAME), scratch / copy), time.perf_counter()
-        ranges.run(root, "record", NAME, *options, new=True)
+        ranges.run(root, "record", NAME, *options, words=["new"])
         return time.perf_counter() - start
 
     # --fresh does not use the last build.

@@ -2,7 +2,8 @@
 
 It saw jobs.py with llama, gemma3_text and qwen3, and Liger's own tests of these operators. Then the
 ranges of the widths were narrowed to those of real models, and eight steps were deleted that only
-reached the same kernels through another function.
+reached the same kernels through another function. Three cases were added: a layer norm in
+float16, Llama's RMS norm of bfloat16 with a float32 weight, and a float32 loss with no gradient.
 """
 
 import os
@@ -65,7 +66,7 @@ LIGER_FOR_CAUSAL_LM_LOSS_HIDDEN_SIZE = range(256, 16385, 32)  # saw 1152 to 4096
 
 SWIGLU_DISPATCH_BATCH = range(1, 65537)  # saw 2 to 6
 SWIGLU_DISPATCH_ROWS = range(1, 65537)  # saw 42 to 512
-SWIGLU_DISPATCH_COLUMNS = range(64, 65537, 32)  # saw 431 to 14336
+SWIGLU_DISPATCH_COLUMNS = range(64, 65537, 16)  # saw 431 to 14336
 
 
 class Layout(NamedTuple):
@@ -217,7 +218,7 @@ def run_liger_gelu_mul(batch: int, rows: int, columns: int, case: Any) -> None:
     backward(outputs)
 
 
-LIGER_LAYER_NORM_DTYPE = ["bfloat16", "float32"]
+LIGER_LAYER_NORM_DTYPE = ["bfloat16", "float16", "float32"]
 
 
 @unless_refused()
@@ -246,6 +247,7 @@ LIGER_RMS_NORM_CASES = [
     ("bfloat16", True, "bfloat16", True, 0.0, "none", True, None),
     ("bfloat16", True, "bfloat16", True, 1.0, "gemma", False, None),
     ("bfloat16", True, "bfloat16", True, 1.0, "gemma", True, None),
+    ("bfloat16", True, "float32", True, 0.0, "llama", False, "bfloat16"),
     ("bfloat16", True, "float32", True, 1.0, "gemma", False, "bfloat16"),
     ("bfloat16", True, None, True, 0.0, "llama", False, None),
     ("bfloat16", True, None, True, 0.0, "llama", True, None),
@@ -422,6 +424,7 @@ LIGER_CROSS_ENTROPY_2_CASES = [
     ("bfloat16", True, None, -100, "none", 0.0, 0.0, None, False, False, False),
     ("bfloat16", True, None, -100, "sum", 0.0, 0.0, None, False, False, False),
     ("bfloat16", True, None, 0, "mean", 0.1, 0.0001, 30.0, True, False, False),
+    ("float32", False, -100, -100, "mean", 0.0, 0.0, None, False, False, False),
     ("float32", True, -100, -100, "none", 0.0, 0.0, None, False, False, False),
     ("float32", True, None, -100, "mean", 0.0, 0.0, None, False, False, False),
     ("float32", True, None, -100, "mean", 0.0, 0.0, None, False, False, True),
