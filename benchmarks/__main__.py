@@ -21,11 +21,9 @@ ON_A_GPU = (
     "spills",
     "kinds",
     "export",
-    "tuning",
     "tilegym",
-    "recorded",
 )
-SECTIONS = (*ON_A_GPU, *DEFAULT[3:], "build", "scale", "cores", "pretend", "ranges", "whole")
+SECTIONS = (*ON_A_GPU, *DEFAULT[3:], "build", "scale", "pretend", "ranges", "whole")
 
 
 def main() -> int:

@@ -19,7 +19,7 @@ from benchmarks.operators import leaf, liger
 from tilebuild.bundle.model import Kind, Variant
 from tilebuild.cutile import hooks
 from tilebuild.runtime import _native, driver, entry, programs
-from tilebuild.runtime.live.timing import stopwatch
+from tilebuild.runtime.searches.timing import stopwatch
 
 # Hidden and inner sizes, and a vocabulary.
 SIZES = {

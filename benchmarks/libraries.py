@@ -23,12 +23,12 @@ import tilebuild
 from benchmarks.operators import Step, fixed, leaf, liger
 from benchmarks.packs import REPOSITORY
 
-NAMES = os.environ.get("BENCHMARK_LIBRARIES", "liger,rows,gemm,gemma").split(",")
+NAMES = os.environ.get("BENCHMARK_LIBRARIES", "liger,rows,gemma").split(",")
 EXAMPLES = {"liger": "liger_pack", "gemma": "model_pack"}
-WARMING = {"liger": 2, "rows": 2, "gemm": 1, "gemma": 1}  # how many first steps are not counted
+WARMING = {"liger": 2, "rows": 2, "gemma": 1}  # how many first steps are not counted
 SEEN, UNSEEN = [(1024, 512)], [(4096, 2048), (6144, 3072)]  # of the heavy kernels
 T = TypeVar("T")
-ROWS, COLUMNS, GEMM_ROWS = range(1, 16385), range(1, 32769), range(1, 16385)
+ROWS, COLUMNS = range(1, 16385), range(1, 32769)
 
 
 def example(name: str, as_script: bool = False, file: str = "sweep.py") -> dict[str, Any]:
@@ -84,18 +84,9 @@ def _share(items: Iterable[T]) -> Iterator[T]:
     return islice(items, index, None, count)
 
 
-def gemm(rows: int) -> None:
-    """`flashinfer_gemm` is a package of FlashInfer's mm_bf16_cutile.py and _tune_select.py."""
-    mm = importlib.import_module("flashinfer_gemm.mm_bf16_cutile").mm_bf16_cutile
-    a, weight, out = (fixed(n, 4096) for n in (rows, 4096, rows))
-    mm(a, weight.T, out)
-
-
 def sweep(name: str) -> None:
     if name in EXAMPLES:
         example(name, as_script=True)
-    elif name == "gemm":
-        tilebuild.sweep(gemm, rows=GEMM_ROWS)
     elif name == "heavy":
         for _, step in heavy_steps(SEEN):
             step()
@@ -120,8 +111,6 @@ def new_steps(name: str, count: int = 6) -> Iterable[Step]:
         return (step for _, step in heavy_steps(UNSEEN))
     if name == "rows":
         return _share([partial(rows, draw(2048), draw(32767), draw(40)) for _ in range(2 * count)])
-    if name == "gemm":
-        return [partial(gemm, draw(4096)) for _ in range(2 * count)]
     own = example(name)
     loaded = own["load"]("gemma")
     return [partial(own["request"], loaded, draw(8), draw(2048)) for _ in range(count)]

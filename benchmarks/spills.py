@@ -20,7 +20,7 @@ from benchmarks.measure import Result, figure
 from tilebuild.builder.compile.cubin import resources_in
 from tilebuild.builder.improving.spills import HEAVY, is_mended, with_more_warps
 from tilebuild.cutile import hooks, kernels
-from tilebuild.runtime.live.timing import stopwatch
+from tilebuild.runtime.searches.timing import stopwatch
 
 PROCESSES = len(os.sched_getaffinity(0))
 

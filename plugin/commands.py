@@ -13,9 +13,9 @@ from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
 from tilebuild.builder.entry import build
 from tilebuild.builder.wheels import sbom, startup
 from tilebuild.builder.wheels.wheel import Wheel
-from tilebuild.bundle.codec import DIRECTORY, MANIFEST
 from tilebuild.bundle.reader import Bundle
-from tilebuild.bundle.writer import write_bundle, write_in_place
+from tilebuild.bundle.storage.codec import DIRECTORY, MANIFEST
+from tilebuild.bundle.storage.writer import write_bundle, write_in_place
 from tilebuild.console import Console, say
 from tilebuild.errors import ConfigError, Error
 from tilebuild.files import write_whole

@@ -5,8 +5,8 @@ from typing import Any
 
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules
 
-from tilebuild.bundle.codec import DIRECTORY, MANIFEST
 from tilebuild.bundle.reader import Bundle
+from tilebuild.bundle.storage.codec import DIRECTORY, MANIFEST
 
 # Its compiled modules import one another, which PyInstaller cannot see.
 hiddenimports = [*collect_submodules("cuda.bindings"), *collect_submodules("cuda.pathfinder")]

@@ -10,7 +10,7 @@ from exported import OK, STRICT, Exported
 from projects import FILL_TABLE, REPOSITORY, run
 from standin import Array
 from tilebuild.builder import storing
-from tilebuild.bundle import blocks
+from tilebuild.bundle.storage import blocks
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import pytest
 import tilebuild
 from projects import FILL, FILL_TABLE
 from standin import Array
-from tilebuild.bundle import codec
-from tilebuild.bundle.origin import why_rebuild
 from tilebuild.bundle.reader import Bundle
+from tilebuild.bundle.storage import codec
+from tilebuild.bundle.storage.origin import why_rebuild
 from tilebuild.runtime.live import matching
 
 

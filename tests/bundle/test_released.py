@@ -11,8 +11,8 @@ import pytest
 import tilebuild
 from projects import TESTS, launched, variants_of
 from standin import GPU0, Array
-from tilebuild.bundle import codec
 from tilebuild.bundle.reader import Bundle
+from tilebuild.bundle.storage import codec
 from tilebuild.bundle.symbols import symbol_of
 from tilebuild.cli.main import main
 from tilebuild.record.file import Recorded

@@ -5,7 +5,7 @@ import pytest
 from standin import Array
 from tilebuild.comparing.copies import Arguments
 from tilebuild.runtime import _native
-from tilebuild.runtime.reading import decode
+from tilebuild.runtime.arguments.reading import decode
 
 
 @pytest.mark.parametrize("slots", [False, True])

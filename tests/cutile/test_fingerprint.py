@@ -1,6 +1,6 @@
 import pytest
 
-from tilebuild.cutile import fingerprint
+from tilebuild.cutile.recognizing import fingerprint
 
 HEAD = """
 import contextlib, dataclasses, enum, functools, math, os, types, typing
@@ -127,7 +127,7 @@ def test_a_local_name_hides_a_global(mark):
 def test_it_is_the_same_in_every_process(project):
     definitions = "class M(enum.Enum):\n    A, B, C = 1, 2, 3\nX = {M.A, M.B, M.C, 'a', 'b'}\n"
     project.write("PKG/m.py", HEAD + definitions + "def f():\n    assert X" + KERNEL.format("f()"))
-    script = "from tilebuild.cutile.fingerprint import *\n"
+    script = "from tilebuild.cutile.recognizing.fingerprint import *\n"
     script += "from PKG.m import k\nprint(of_kernel(k).digest)"
     digests = {project.python(script, "", PYTHONHASHSEED=n, PYTHONOPTIMIZE=n % 2) for n in range(4)}
     assert digests == {f"{fingerprint.of_kernel(project.module('m').k).digest}\n"}

@@ -6,7 +6,7 @@ import cuda.tile as ct
 
 import generated
 from tilebuild.builder.children.stopping import stoppable_children
-from tilebuild.builder.compile.toolchain import Job, compile_job, find_toolchain
+from tilebuild.builder.compile.toolchain import CompileJob, compile_job, find_toolchain
 from tilebuild.bundle.constants import constant_of
 from tilebuild.bundle.expressions import Condition, evaluate
 from tilebuild.bundle.model import Scalar
@@ -64,7 +64,9 @@ def code(kernel, *loops):
     params = OUT, *(Scalar("int32", trace.ranges[position]) for position in (1, 2))
     signature = Signature("k", params, lifting=trace.lifting._replace(loops=loops))
     lowered = lower(kernel, [signature], (), generated.TARGET)
-    job = Job(lowered.bytecode, generated.TARGET.arch, 3, os.uname().machine, line_info=False)
+    job = CompileJob(
+        lowered.bytecode, generated.TARGET.arch, 3, os.uname().machine, line_info=False
+    )
     with stoppable_children() as children:
         return compile_job(find_toolchain(), job, 60, children).fatbin
 

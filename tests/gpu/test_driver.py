@@ -9,7 +9,8 @@ import pytest
 
 import tilebuild
 from tilebuild.cli.main import main
-from tilebuild.runtime import _native, driver, torch_getters
+from tilebuild.runtime import _native, driver
+from tilebuild.runtime.arguments import torch_getters
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:tilebuild:RuntimeWarning")]
 
@@ -189,7 +190,7 @@ def test_a_search_times_the_shipped_candidates(zoo, torch, out):
     from zoo.kernels import count
 
     from tilebuild.cutile.hooks import Search
-    from tilebuild.runtime.live.search import over_bundles
+    from tilebuild.runtime.searches.search import over_bundles
 
     blocks = {16: 200_000, 32: 1, 64: 1}
     grid, args = lambda t: (blocks[t],), lambda t: (out, 9, t)

@@ -189,7 +189,7 @@ def test_the_dlpack_exchange_api(driver, zoo):
 
 
 def test_a_list_on_a_gpu_without_memory_pools(driver, zoo, monkeypatch):
-    buffers, matrix = tilebuild.runtime.buffers, Array((16, 16), "int32")
+    buffers, matrix = tilebuild.runtime.arguments.buffers, Array((16, 16), "int32")
     buffers.memory_pool.cache_clear()
     driver.fail_in, driver.fail_with = b"cuMemPoolCreate", 801
 

@@ -116,7 +116,5 @@ def test_the_dispatch_keys_are_found_in_the_real_torch(project):
     """Otherwise each launch asks Python about each tensor."""
     if not find_spec("torch"):
         pytest.skip("needs torch")
-    code = (
-        "import torch\nassert tilebuild.runtime.torch_getters._lazy_keys(torch, torch.ones(3))[0]"
-    )
-    project.python(code, prelude="import tilebuild.runtime.torch_getters\n")
+    code = "import torch\nassert torch_getters._lazy_keys(torch, torch.ones(3))[0]"
+    project.python(code, prelude="from tilebuild.runtime.arguments import torch_getters\n")

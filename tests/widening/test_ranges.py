@@ -4,9 +4,9 @@ import pytest
 
 from tilebuild.bundle.identity import KernelId
 from tilebuild.widening.ranges import widened
-from tilebuild.widening.seen import Argument, Array, Invocation, Launch
+from tilebuild.widening.seen import Invocation, SeenArgument, SeenArray, SeenLaunch
 from tilebuild.widening.steps import Step
-from tilebuild.widening.trying import Outcome
+from tilebuild.widening.trying import Tried
 
 NAME = KernelId.of("lib", "run")
 
@@ -19,12 +19,12 @@ class Library:
 
     def run(self, step, call, changes):
         self.families.add(family := self.family_of(changes.get(0, 1000)))
-        return Outcome(launches=[Launch(NAME, "")], families={family})
+        return Tried(launches=[SeenLaunch(NAME, "")], families={family})
 
 
 def lengths_for(library):
-    x = Array("tensor", False, "float32", (1000,), "None", False, None)
-    call = Invocation(NAME, (Argument("x", "either", "{}", (("x", x),)),))
+    x = SeenArray("tensor", False, "float32", (1000,), "None", False, None)
+    call = Invocation(NAME, (SeenArgument("x", "either", "{}", (("x", x),)),))
     return widened(Step({call: {1000}}), library, [0]).domains[0]
 
 

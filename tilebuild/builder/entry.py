@@ -12,14 +12,14 @@ from pathlib import Path
 from tilebuild.builder.cache import Cache
 from tilebuild.builder.compile.rounds import Rounds
 from tilebuild.builder.compile.tasks import Compiler
-from tilebuild.builder.compile.toolchain import Compiled, Job, compile_job
+from tilebuild.builder.compile.toolchain import Compiled, CompileJob, compile_job
 from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.making import make
 from tilebuild.builder.project import Project, open_project
 from tilebuild.builder.reporter import Reporter
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.origin import digest
-from tilebuild.bundle.writer import Sizes
+from tilebuild.bundle.storage.origin import digest
+from tilebuild.bundle.storage.writer import FileSizes
 from tilebuild.errors import CompileError, ConfigError, counted
 from tilebuild.files import size_text
 from tilebuild.spec.rungs import rung_named
@@ -127,7 +127,7 @@ def _digests(files: Iterable[Path], start: Path) -> dict[str, str]:
 
 def _runner(
     project: Project, scheduler: str | None, stack: ExitStack, reporter: Reporter
-) -> tuple[Callable[[Job, float], Compiled], int]:
+) -> tuple[Callable[[CompileJob, float], Compiled], int]:
     """What compiles a job, and how many jobs it takes at once."""
     scheduler = scheduler or os.environ.get("TILEBUILD_SCHEDULER", "").strip()
     if not scheduler:
@@ -150,7 +150,7 @@ def _optional_rungs(project: Project) -> list[str]:
     return sorted(name for name in built if rung_named(name).optional)
 
 
-def _too_large(settings: Settings, limit: int, total: int, sizes: Sizes) -> ConfigError:
+def _too_large(settings: Settings, limit: int, total: int, sizes: FileSizes) -> ConfigError:
     by_kernel = Counter[KernelId]()
     for (kernel, _), size in sizes.kernels.items():
         by_kernel[kernel] += size

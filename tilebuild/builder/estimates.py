@@ -10,9 +10,9 @@ from typing import NamedTuple
 from tilebuild.builder.compile.tasks import Outcome, Task
 from tilebuild.builder.plan.priority import Planned
 from tilebuild.builder.storing import LEAST_FOR_BLOCKS
-from tilebuild.bundle import blocks
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Array, is_constant, leaves
+from tilebuild.bundle.storage import blocks
 from tilebuild.cutile.model import Lowered
 
 _WORK_TO_START = 4000  # starting the compiler costs as much as so many instructions

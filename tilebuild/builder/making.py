@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from tilebuild.builder.compile.rounds import Done, Rounds
 from tilebuild.builder.improving import budget, spills, winners
-from tilebuild.builder.improving.budget import Step, Steps
+from tilebuild.builder.improving.budget import Steps, Tier
 from tilebuild.builder.improving.changes import variants_in
 from tilebuild.builder.packing import SlowRow, pack
 from tilebuild.builder.plan.entry import KernelPlan
 from tilebuild.builder.plan.priority import Planned
 from tilebuild.builder.project import Project
 from tilebuild.builder.reporter import Reporter
-from tilebuild.bundle import blocks
-from tilebuild.bundle.writer import BundleWriter, Sizes
+from tilebuild.bundle.storage import blocks
+from tilebuild.bundle.storage.writer import BundleWriter, FileSizes
 from tilebuild.errors import counted
 from tilebuild.files import size_text
 
@@ -36,7 +36,7 @@ def make(project: Project, rounds: Rounds, sources: dict[str, str], reporter: Re
         kernels = spills.optimized(settings, rounds.compile(kernels).kernels, rounds.outcomes)
         tuned, stale = winners.tuned(project, kernels, rounds.outcomes)
         if steps:  # a result whose variant the budget has dropped is not stale
-            stale = [x for x in stale if steps.get((x.kernel, x.arch), max(Step)) == max(Step)]
+            stale = [x for x in stale if steps.get((x.kernel, x.arch), max(Tier)) == max(Tier)]
             tuned = [_if_afforded(*pair, steps) for pair in zip(kernels, tuned, strict=True)]
         done = rounds.compile(tuned)
         return Made(
@@ -61,14 +61,14 @@ def make(project: Project, rounds: Rounds, sources: dict[str, str], reporter: Re
             rounds.compile(before := kernels)
         return made(kernels, steps)
 
-    def sizes_at(steps: Steps) -> Sizes:
+    def sizes_at(steps: Steps) -> FileSizes:
         return made_at(steps).writer.sizes
 
     if settings.budget is None:
         result = made(project.kernels, {})
     else:
         result = made_at(steps := budget.within_budget(settings, project.kernels, sizes_at))
-        if min(steps.values()) < max(Step):
+        if min(steps.values()) < max(Tier):
             _tell_the_cost(project, result, reporter)
     rounds.tell_what_is_left_out()
     for note in result.notes:
@@ -78,7 +78,7 @@ def make(project: Project, rounds: Rounds, sources: dict[str, str], reporter: Re
 
 def _if_afforded(plain: KernelPlan, tuned: KernelPlan, steps: Steps) -> KernelPlan:
     own = {
-        a: tuned if steps[plain.name.definition, a] >= Step.TUNED else plain for a in plain.variants
+        a: tuned if steps[plain.name.definition, a] >= Tier.TUNED else plain for a in plain.variants
     }
     return replace(plain, variants={arch: kernel.variants[arch] for arch, kernel in own.items()})
 

@@ -13,14 +13,15 @@ from tilebuild.builder.plan.merging import joined
 from tilebuild.builder.plan.serving import served
 from tilebuild.builder.project import Project
 from tilebuild.builder.storing import stored
-from tilebuild.bundle import checks, codec
+from tilebuild.bundle import checks
 from tilebuild.bundle.closures import bound, bound_refusals
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.facts import Call
 from tilebuild.bundle.hints import hints_for
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import FileRef, KernelEntry, Manifest, ManifestKernel, Refusal, Variant
-from tilebuild.bundle.writer import BundleWriter
+from tilebuild.bundle.storage import codec
+from tilebuild.bundle.storage.writer import BundleWriter
 from tilebuild.needs.roles import side_arrays
 from tilebuild.spec.rungs import LADDER, required
 from tilebuild.version import VERSION

@@ -18,7 +18,7 @@ from tilebuild.builder.estimates import Costs, estimated, multipliers
 from tilebuild.builder.frontend import inventory
 from tilebuild.builder.frontend.inventory import LeftOut
 from tilebuild.builder.improving import spills, winners
-from tilebuild.builder.plan.outcome import Outcome
+from tilebuild.builder.plan.outcome import Generalized
 from tilebuild.builder.project import Project, open_project
 from tilebuild.builder.reporter import Reporter
 from tilebuild.bundle.closures import put_in
@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class Counts:
+class VariantCounts:
     kinds: Counter[str] = field(default_factory=Counter)
     cached: int = 0
 
@@ -39,11 +39,11 @@ class Counts:
 @dataclass
 class Preview:
     # By name and arch. The kernels of a factory may share variants, which `lines` counts once.
-    kernels: dict[tuple[KernelId, str], Counts] = field(default_factory=dict)
-    lines: dict[tuple[KernelId, str], Counts] = field(default_factory=dict)  # by definition
+    kernels: dict[tuple[KernelId, str], VariantCounts] = field(default_factory=dict)
+    lines: dict[tuple[KernelId, str], VariantCounts] = field(default_factory=dict)  # by definition
     notes: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
-    generalized: dict[KernelId, Outcome] = field(default_factory=dict)  # by name
+    generalized: dict[KernelId, Generalized] = field(default_factory=dict)  # by name
     sizes: Counter[str] = field(default_factory=Counter)  # by kind, of those that are cached
     left_out: LeftOut = LeftOut([], [])  # noqa: RUF009 (it is a tuple)
     changes: list[tuple[KernelId, str, Change]] = field(default_factory=list)
@@ -145,7 +145,10 @@ def _count(found: Preview, task: Task, size: int) -> None:
             if not kernel.listed.info.closure
             or put_in(signature.params, signature.lifting, [*info.closure.values()])
         )
-        line = found.lines.setdefault((kernel.name.definition, task.arch), Counts())
-        for counts in line, *(found.kernels.setdefault((n, task.arch), Counts()) for n in served):
+        line = found.lines.setdefault((kernel.name.definition, task.arch), VariantCounts())
+        for counts in (
+            line,
+            *(found.kernels.setdefault((n, task.arch), VariantCounts()) for n in served),
+        ):
             counts.kinds[kind] += 1
             counts.cached += bool(size)

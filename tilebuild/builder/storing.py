@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from tilebuild.builder.compile.tasks import Outcome, Task
-from tilebuild.bundle import blocks
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import FileRef
-from tilebuild.bundle.writer import BundleWriter
+from tilebuild.bundle.storage import blocks
+from tilebuild.bundle.storage.writer import BundleWriter
 
 # Blocks would save little in a smaller bundle, so it keeps a format that older releases read.
 LEAST_FOR_BLOCKS = 200_000

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tilebuild.bundle import blocks, codec
 from tilebuild.bundle.expressions import Lifting, widest_literal
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import FileRef, KernelEntry, Manifest, Variant
+from tilebuild.bundle.storage import blocks, codec
 from tilebuild.errors import BundleError
 from tilebuild.version import VERSION
 
@@ -40,7 +40,7 @@ class Bundle:
         )
         self.missing: dict[str, str] = {}  # by arch, what to say of a part that is not here
         for arch in self.manifest.parts:
-            from tilebuild.bundle import parts
+            from tilebuild.bundle.storage import parts
 
             if isinstance(found := parts.find(location, self.manifest, text, arch), str):
                 self.missing[arch] = found

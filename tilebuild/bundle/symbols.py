@@ -9,9 +9,9 @@ from collections.abc import Iterable
 
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.expressions import Lifting
-from tilebuild.bundle.formulas import encode_lifting
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Dim, Group, Hints, Lifted, Param, Scalar
+from tilebuild.bundle.storage.formulas import encode_lifting
 
 
 def symbol_of(

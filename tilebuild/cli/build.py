@@ -10,8 +10,8 @@ import argparse
 
 from tilebuild.builder.cache import Cache
 from tilebuild.builder.entry import build
-from tilebuild.bundle.codec import DIRECTORY
-from tilebuild.bundle.writer import write_in_place
+from tilebuild.bundle.storage.codec import DIRECTORY
+from tilebuild.bundle.storage.writer import write_in_place
 from tilebuild.cli import options
 from tilebuild.console import Console, say
 

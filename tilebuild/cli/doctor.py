@@ -16,9 +16,10 @@ from itertools import islice
 from typing import Any
 
 from tilebuild.builder.compile.toolchain import find_toolchain
-from tilebuild.bundle.origin import why_rebuild, why_stale
 from tilebuild.bundle.reader import Bundle
-from tilebuild.cli import drift, options, requirements
+from tilebuild.bundle.storage.origin import why_rebuild, why_stale
+from tilebuild.cli import options
+from tilebuild.cli.checks import drift, requirements
 from tilebuild.cli.target import open_target
 from tilebuild.cutile import versions
 from tilebuild.errors import BundleError, DriverError, Error

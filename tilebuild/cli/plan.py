@@ -14,7 +14,7 @@ from itertools import islice
 from typing import Any
 
 from tilebuild.builder.cache import Cache
-from tilebuild.builder.plan.outcome import Outcome
+from tilebuild.builder.plan.outcome import Generalized
 from tilebuild.builder.preview import Preview, preview
 from tilebuild.bundle.model import Kind, arch_number
 from tilebuild.cli import options
@@ -123,7 +123,7 @@ def _print_estimates(plan: Preview) -> None:
             print(f"  {kernel}: {cost(found)}" + f", for {factors}" * bool(factors))
 
 
-def _outcome(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def _outcome(outcomes: Sequence[Generalized]) -> dict[str, Any]:
     """Of one kernel, or of all that a factory makes."""
     lifted: dict[str, set[str]] = {}
     for name, ranges in (pair for outcome in outcomes for pair in outcome.lifted.items()):

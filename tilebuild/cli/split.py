@@ -13,7 +13,7 @@ from pathlib import Path
 from tilebuild.builder.wheels.splitting import split
 from tilebuild.builder.wheels.wheel import Wheel
 from tilebuild.cli import options
-from tilebuild.cli.contents import problems_of
+from tilebuild.cli.checks.contents import problems_of
 from tilebuild.cli.target import open_target
 from tilebuild.errors import BundleError
 from tilebuild.files import size_text, write_whole

@@ -16,10 +16,10 @@ from pathlib import Path
 
 from tilebuild.builder.config.location import package_directory
 from tilebuild.builder.config.settings import FILE_NAME, Settings, load_settings
-from tilebuild.bundle.codec import DIRECTORY, MANIFEST
-from tilebuild.bundle.origin import why_outdated
 from tilebuild.bundle.reader import Bundle
-from tilebuild.cli.contents import Contents
+from tilebuild.bundle.storage.codec import DIRECTORY, MANIFEST
+from tilebuild.bundle.storage.origin import why_outdated
+from tilebuild.cli.checks.contents import Contents
 from tilebuild.console import say
 from tilebuild.errors import BundleError
 from tilebuild.gate.job import Checking
@@ -30,7 +30,7 @@ _DAMAGE = zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError
 
 
 @dataclass(frozen=True)
-class Target:
+class OpenedBundle:
     bundle: Bundle
     files: list[str]  # all that lie in the bundle's directory
     # Of the distribution; None where there is none, as in a checkout.
@@ -45,7 +45,7 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", metavar="WHEEL|PACKAGE", help=text)
 
 
-def open_target(name: str) -> Target:
+def open_target(name: str) -> OpenedBundle:
     if name.endswith(".whl") or os.path.isfile(name):
         return _wheel(Path(name))
     top, *rest = name.split(".")
@@ -72,15 +72,17 @@ def open_target(name: str) -> Target:
             tags = message_from_string(wheel).get_all("Tag", [])
             record = distribution.read_text("RECORD") or ""
             contents = Contents(record, lambda name: Path(root, name).read_bytes(), None)
-            return Target(bundle, files, _platforms(tags), distribution.requires or [], contents)
-    return Target(bundle, files)
+            return OpenedBundle(
+                bundle, files, _platforms(tags), distribution.requires or [], contents
+            )
+    return OpenedBundle(bundle, files)
 
 
 def _first_bundle(locations: list[Path]) -> Path | None:
     return next((location for location in locations if (location / MANIFEST).is_file()), None)
 
 
-def _wheel(path: Path) -> Target:
+def _wheel(path: Path) -> OpenedBundle:
     try:
         archive = zipfile.ZipFile(path)
     except (OSError, *_DAMAGE) as error:
@@ -117,7 +119,7 @@ def _wheel(path: Path) -> Target:
             'tile.toml beside pyproject.toml, and "tilebuild[build]" in build-system.requires.'
         )
     [prefix] = prefixes
-    return Target(
+    return OpenedBundle(
         Bundle(f"{path}/{prefix[:-1]}", lambda name: read(prefix + name)),
         [
             member.removeprefix(prefix)

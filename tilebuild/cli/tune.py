@@ -37,7 +37,7 @@ from tilebuild.watching.sweeps import sweeps_in
 from tilebuild.watching.watch import holding_signals, pretend_notes, watch
 
 if TYPE_CHECKING:
-    from tilebuild.tuning.entry import Findings
+    from tilebuild.tuning.entry import Harvest
 
 _SWEEPS_SHARE = 1 / 100  # of the time, for each sweep of the command
 _LAST_SECONDS = 0.05  # of the time too; the variants that are being tuned by then need it
@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
     from tilebuild.tuning.sampling import Sampling
 
     bundle, earlier = open_target(newest_build(settings)).bundle, tuned.read(path)
-    seconds, findings = 60 * args.minutes, entry.Findings()
+    seconds, findings = 60 * args.minutes, entry.Harvest()
     stdout = sys.__stderr__.fileno() if args.json and sys.__stderr__ else None
     with tempfile.TemporaryDirectory(prefix="tilebuild-") as folder:
         location = os.path.abspath(bundle.location)
@@ -113,7 +113,7 @@ def _stale(earlier: list[Result], bundle: Bundle, compiler: str) -> list[Result]
     return [result for result in own if result.compiler != compiler or not is_built(result)]
 
 
-def _report(findings: "Findings") -> dict[str, Any]:
+def _report(findings: "Harvest") -> dict[str, Any]:
     kernels = {}
     for name, reached in sorted(findings.reached.items()):
         own = [x for x in findings.contests if x.samples[0].kernel.definition == name]

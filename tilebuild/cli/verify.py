@@ -13,14 +13,15 @@ Example:
 import argparse
 from collections.abc import Iterator
 
-from tilebuild.bundle.codec import MANIFEST
-from tilebuild.bundle.fatbin import archs_in
 from tilebuild.bundle.model import FileRef, Variant
-from tilebuild.bundle.origin import why_rebuild, why_stale
 from tilebuild.bundle.reader import Bundle
-from tilebuild.cli import drift, options, requirements
-from tilebuild.cli.contents import problems_of
-from tilebuild.cli.target import Target, add_target, open_target
+from tilebuild.bundle.storage.codec import MANIFEST
+from tilebuild.bundle.storage.fatbin import archs_in
+from tilebuild.bundle.storage.origin import why_rebuild, why_stale
+from tilebuild.cli import options
+from tilebuild.cli.checks import drift, requirements
+from tilebuild.cli.checks.contents import problems_of
+from tilebuild.cli.target import OpenedBundle, add_target, open_target
 from tilebuild.errors import BundleError, DriverError, counted
 from tilebuild.runtime import driver, packages
 
@@ -80,7 +81,7 @@ def run(args: argparse.Namespace) -> int:
     return 1 if problems else 0
 
 
-def _check_files(target: Target, variants: dict[str, list[Variant]]) -> list[str]:
+def _check_files(target: OpenedBundle, variants: dict[str, list[Variant]]) -> list[str]:
     """Fills `variants`, by arch."""
     bundle, problems = target.bundle, []
     listings = {**bundle.kernels, **bundle.factories}
@@ -116,7 +117,7 @@ def _check_files(target: Target, variants: dict[str, list[Variant]]) -> list[str
     return problems
 
 
-def _check_distribution(target: Target, skipped: list[str]) -> Iterator[str]:
+def _check_distribution(target: OpenedBundle, skipped: list[str]) -> Iterator[str]:
     host, needs = target.bundle.host, target.bundle.manifest.needs
     for platform in sorted(target.platforms or ["none"]):
         if "linux" not in platform or not platform.endswith(host):
@@ -136,7 +137,7 @@ def _check_distribution(target: Target, skipped: list[str]) -> Iterator[str]:
         )
 
 
-def _unbounded(target: Target) -> Iterator[str]:
+def _unbounded(target: OpenedBundle) -> Iterator[str]:
     for name, version in target.bundle.manifest.libraries.items():
         named = requirements.naming(name, target.requirements or ())
         if not any(requirements.bounds(requirement, version) for requirement in named):

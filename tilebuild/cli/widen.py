@@ -100,7 +100,7 @@ def _environment(events: Sequence[Event]) -> dict[str, str]:
     }
 
 
-def _answer(events: Sequence[Event], path: Path, environment: dict[str, str]) -> choosing.Answer:
+def _answer(events: Sequence[Event], path: Path, environment: dict[str, str]) -> choosing.Selection:
     executable, card = next(event for event in events if isinstance(event, Interpreter))
     sightings = [event for event in events if isinstance(event, Sighting)]
     question = choosing.Question(sightings, card_named(card, Place()), str(path.absolute().parent))
@@ -112,11 +112,11 @@ def _answer(events: Sequence[Event], path: Path, environment: dict[str, str]) ->
         ended = subprocess.run(command, env=os.environ | environment, stdout=subprocess.DEVNULL)
         if ended.returncode:
             raise Error(f"trying the steps ended with status {ended.returncode}; see above")
-        answer: choosing.Answer = pickle.loads(Path(file.name).read_bytes())
+        answer: choosing.Selection = pickle.loads(Path(file.name).read_bytes())
     return answer
 
 
-def _report(answer: choosing.Answer) -> Iterator[str]:
+def _report(answer: choosing.Selection) -> Iterator[str]:
     for step, name in zip(answer.steps, names_of(answer.steps), strict=True):
         yield f"run_{name}: {step.operator}, in {counted(len(step.cases), 'case')}"
         yield from sorted(

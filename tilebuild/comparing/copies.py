@@ -12,8 +12,8 @@ from tilebuild.bundle.facts import ArrayFacts
 from tilebuild.bundle.model import Group
 from tilebuild.comparing.verdicts import Image, Placed
 from tilebuild.runtime import _native, driver
-from tilebuild.runtime.reading import decode
-from tilebuild.runtime.views import View
+from tilebuild.runtime.arguments.reading import decode
+from tilebuild.runtime.arguments.views import View
 
 _ALIGNMENT = 256  # a copy starts as far from a multiple of this as its original
 # A margin of these bytes lies on both sides of a copy, so that a write past an array shows.

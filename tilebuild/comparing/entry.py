@@ -21,7 +21,7 @@ from tilebuild.gate.observer import Gate
 from tilebuild.runtime import _native, driver, entry
 from tilebuild.runtime.choice import Shipped
 from tilebuild.runtime.explain import suggestions
-from tilebuild.runtime.live import timing
+from tilebuild.runtime.searches import timing
 from tilebuild.spec.writer import row_lines
 from tilebuild.sweeping import runs
 from tilebuild.sweeping.favourites import favourites

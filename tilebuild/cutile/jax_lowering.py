@@ -13,7 +13,7 @@ from cuda.tile.jax import _jax
 from tilebuild.bundle.model import Param, Scalar
 
 
-class Buffer(NamedTuple):
+class Operand(NamedTuple):
     """An array that XLA will lay out in row-major order."""
 
     shape: tuple[int, ...]
@@ -21,7 +21,7 @@ class Buffer(NamedTuple):
     overwritten_alias: bool  # it is updated in place, and is another argument too
 
 
-class Code(NamedTuple):
+class Callee(NamedTuple):
     symbol: str
     image: bytes
     params: Sequence[Param]
@@ -32,7 +32,7 @@ class Code(NamedTuple):
 _base: tuple[str, Callable[..., Any]] = "cuda", _jax._cutile_call_ffi_p_lower
 
 
-def intercept(provide: Callable[[Any, tuple[Any, ...]], Code | None]) -> None:
+def intercept(provide: Callable[[Any, tuple[Any, ...]], Callee | None]) -> None:
     """`provide` gets each call's kernel and arguments. None leaves the call to the compiler."""
     platform, lower = _base
 
@@ -78,12 +78,12 @@ def _arguments(context: Any, call: dict[str, Any]) -> tuple[Any, ...]:
         array, group = next(inputs) if "i" in role else (next(outputs), None)
         if role == "io":
             next(outputs)
-        return Buffer(array.shape, array.dtype, role == "io" and group is not None)
+        return Operand(array.shape, array.dtype, role == "io" and group is not None)
 
     return tuple(map(argument, call["roles"]))
 
 
-def _prebuilt(call: dict[str, Any], args: tuple[Any, ...], code: Code) -> dict[str, Any]:
+def _prebuilt(call: dict[str, Any], args: tuple[Any, ...], code: Callee) -> dict[str, Any]:
     """The call as it is for `code`, which may take some of the constants at run time."""
     roles, notes = [*call["roles"]], [*call["kernel"]._annotated_function.parameter_annotations]
     for position, param in enumerate(code.params):

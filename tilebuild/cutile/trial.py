@@ -9,7 +9,7 @@ from tilebuild.cutile.lowering import front_end, translate
 from tilebuild.cutile.model import Signature, Target
 
 
-class Failure(NamedTuple):
+class Attempted(NamedTuple):
     # Where the failing expression ends, in the kernel and then in each helper that it calls.
     reach: tuple[tuple[int, int], ...]
     lines: range  # of the kernel
@@ -17,8 +17,8 @@ class Failure(NamedTuple):
 
 
 @contextmanager
-def trials(kernel: Any) -> Iterator[Callable[[Sequence[Param], Target], Failure | None]]:
-    def attempt(params: Sequence[Param], target: Target) -> Failure | None:
+def trials(kernel: Any) -> Iterator[Callable[[Sequence[Param], Target], Attempted | None]]:
+    def attempt(params: Sequence[Param], target: Target) -> Attempted | None:
         try:
             translate(made, [Signature("trial", tuple(params))], target)
         except Exception as error:
@@ -28,7 +28,7 @@ def trials(kernel: Any) -> Iterator[Callable[[Sequence[Param], Target], Failure 
             reach = tuple((p.last_line or p.line, p.end_col or 0) for p in chain)
             lines = range(chain[0].line, reach[0][0] + 1) if chain else range(0)
             where = f"line {chain[-1].line}: " if chain else ""
-            return Failure(reach, lines, f"{where}{getattr(error, 'message', error)}")
+            return Attempted(reach, lines, f"{where}{getattr(error, 'message', error)}")
         return None
 
     with front_end(kernel, None) as made:

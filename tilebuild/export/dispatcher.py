@@ -15,24 +15,24 @@ from tilebuild.export.signatures import ARRAY, Enums, Parameter
 _LONGEST_MESSAGE = 300
 
 
-class Built(NamedTuple):
+class Numbered(NamedTuple):
     number: int  # among all the variants of the export
     arch: str
     variant: Variant
 
 
-class _Candidate(NamedTuple):
-    built: Built
+class _Branch(NamedTuple):
+    built: Numbered
     choices: dict[str, Choice]  # by subject
     tests: list[Test]
 
 
-class Dispatcher:
+class CFunction:
     def __init__(
         self,
         name: str,
         entry: KernelEntry,
-        variants: Sequence[Built],
+        variants: Sequence[Numbered],
         parameters: Mapping[Path, Parameter],
         enums: Enums,
         shared: dict[str, str],
@@ -103,20 +103,18 @@ class Dispatcher:
             yield f"if (!status) status = tb_read({arguments});"
         yield f"return tb_leave(&c.launch, status ? status : {self._own}_choose(&c));"
 
-    def _by_arch(self) -> dict[int, list[Built]]:
-        found: dict[int, list[Built]] = {}
+    def _by_arch(self) -> dict[int, list[Numbered]]:
+        found: dict[int, list[Numbered]] = {}
         for built in self.variants:
             found.setdefault(arch_number(built.arch), []).append(built)
         return found
 
-    def _candidate(self, built: Built) -> _Candidate:
+    def _candidate(self, built: Numbered) -> _Branch:
         tests = [*dict.fromkeys(self._wording.tests(built.variant))]
         ordered = sorted(tests, key=lambda test: test.is_about_array)
-        return _Candidate(built, {t.choice.subject: t.choice for t in ordered if t.choice}, tests)
+        return _Branch(built, {t.choice.subject: t.choice for t in ordered if t.choice}, tests)
 
-    def _chosen(
-        self, candidates: list[_Candidate], done: frozenset[str] = frozenset()
-    ) -> list[str]:
+    def _chosen(self, candidates: list[_Branch], done: frozenset[str] = frozenset()) -> list[str]:
         """A subject that every candidate fixes splits them into groups, of which a call can match
         only one. So the order of priority matters only within a group."""
         fixed = [s for s in candidates[0].choices if all(s in c.choices for c in candidates)]
@@ -124,7 +122,7 @@ class Dispatcher:
         fixed.sort(key=lambda s: any(c.choices[s] != candidates[0].choices[s] for c in candidates))
         for subject in (subject for subject in fixed if subject not in done):
             first = candidates[0].choices[subject]
-            groups: dict[Choice, list[_Candidate]] = {}
+            groups: dict[Choice, list[_Branch]] = {}
             for candidate in candidates:
                 groups.setdefault(candidate.choices[subject], []).append(candidate)
             miss = _miss(f"{first.label} is not {' or '.join(choice.shown for choice in groups)}")
@@ -138,12 +136,12 @@ class Dispatcher:
             )
             return [f"switch ({subject}) {{", *cases, "}", miss]
         # Variants that differ only in their hints have the same tests, so the first always wins.
-        reached: dict[tuple[Test, ...], _Candidate] = {}
+        reached: dict[tuple[Test, ...], _Branch] = {}
         for candidate in candidates:
             reached.setdefault(tuple(candidate.tests), candidate)
         return [*(self._attempt(candidate, done) for candidate in reached.values()), _miss(None)]
 
-    def _attempt(self, candidate: _Candidate, done: frozenset[str]) -> str:
+    def _attempt(self, candidate: _Branch, done: frozenset[str]) -> str:
         number, _, variant = candidate.built
         left = [t for t in candidate.tests if not (t.choice and t.choice.subject in done)]
         calls = []

@@ -11,7 +11,7 @@ from tilebuild.bundle.model import Array, arch_number, leaves
 from tilebuild.bundle.reader import Bundle
 from tilebuild.errors import ConfigError
 from tilebuild.export import names
-from tilebuild.export.dispatcher import Built, Dispatcher
+from tilebuild.export.dispatcher import CFunction, Numbered
 from tilebuild.export.factories import factories_of
 from tilebuild.export.signatures import Enums, NotExportable, parameters_of
 
@@ -34,19 +34,19 @@ def export(bundle: Bundle, prefix: str) -> Export:
         )
     functions, left_out = _function_names(sorted(bundle.kernels), prefix)
     taken = {f"{prefix}_{own}" for own in _OWN}.union(*map(_claimed, functions.values()))
-    enums, kernels, variants = Enums(prefix, taken), list[Dispatcher](), list[Built]()
+    enums, kernels, variants = Enums(prefix, taken), list[CFunction](), list[Numbered]()
     shared: dict[str, str] = {}
     for name in [*functions]:
         entry = bundle.entry(name)
         found = [(a, v) for a in sorted(entry.shards) for v in bundle.variants(entry, a)]
-        own = [Built(number, *pair) for number, pair in enumerate(found, len(variants))]
+        own = [Numbered(number, *pair) for number, pair in enumerate(found, len(variants))]
         try:
             parameters = parameters_of([*entry.parameters], [v for _, v in found], enums)
         except NotExportable as error:
             left_out[name] = str(error)
             del functions[name]
             continue
-        kernels.append(Dispatcher(functions[name], entry, own, parameters, enums, shared))
+        kernels.append(CFunction(functions[name], entry, own, parameters, enums, shared))
         variants += own
     if not kernels:
         return Export({}, functions, left_out)
@@ -126,7 +126,7 @@ def _enums(enums: Enums) -> Iterator[str]:
         yield f"{names.comment(cls)}\ntypedef enum {{ {members} }} {name};"
 
 
-def _fatbins(bundle: Bundle, variants: Sequence[Built]) -> Iterator[str]:
+def _fatbins(bundle: Bundle, variants: Sequence[Numbered]) -> Iterator[str]:
     """As pieces of text, since C99 promises no long string, and numbers compile slowly."""
     refs, places = {v.variant.fatbin.name: v.variant.fatbin for v in variants}, {}
     for number, ref in enumerate(refs.values()):

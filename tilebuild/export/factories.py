@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from tilebuild.bundle.identity import KernelId
 from tilebuild.export import names
 from tilebuild.export.conditions import dtype_name
-from tilebuild.export.dispatcher import Dispatcher
+from tilebuild.export.dispatcher import CFunction
 from tilebuild.export.signatures import Parameter
 
 
@@ -18,7 +18,7 @@ class Factory(NamedTuple):
 
 
 def factories_of(
-    kernels: Mapping[KernelId, Dispatcher], prefix: str, taken: set[str]
+    kernels: Mapping[KernelId, CFunction], prefix: str, taken: set[str]
 ) -> Iterator[Factory]:
     """A factory has none if C cannot pass its arguments, or if its kernels' parameters differ."""
     members: dict[KernelId, list[KernelId]] = {}
@@ -34,7 +34,7 @@ def factories_of(
 
 
 def _factory(
-    factory: KernelId, function: str, kernels: Sequence[Dispatcher], arguments: Sequence[Any]
+    factory: KernelId, function: str, kernels: Sequence[CFunction], arguments: Sequence[Any]
 ) -> Factory:
     rest = kernels[0].parameters
     taken = {"stream", "grid", *(parameter.name.rstrip("_") for parameter in rest)}

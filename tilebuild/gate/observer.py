@@ -19,7 +19,7 @@ from tilebuild.watching.events import Counts, Log, Notice
 from tilebuild.watching.sharing import at_end
 
 
-class Outcome(NamedTuple):
+class Fate(NamedTuple):
     """Of a launch in a sweep."""
 
     verdict: str  # a field of Counts
@@ -72,7 +72,7 @@ class Gate(Observer):
         finally:
             if runs.is_running() and (now := counts.stats()) != before:
                 module = cutile.origin_of(kernel).module if cutile.is_kernel(kernel) else ""
-                runs.note(module, module, Outcome("slow" if now.slow > before.slow else "served"))
+                runs.note(module, module, Fate("slow" if now.slow > before.slow else "served"))
 
     def compiler_shown(self) -> AbstractContextManager[None]:
         return hiding.showing()  # cuda-tile remembers where it has once found the compiler
@@ -101,7 +101,7 @@ class Gate(Observer):
 
     def left(self, key: Hashable) -> None:
         self._misses[key] += 1
-        runs.note(None, "", Outcome("missed", key))
+        runs.note(None, "", Fate("missed", key))
 
     def excluded(self, kernel: KernelId) -> None:
         self._excluded[kernel] += 1

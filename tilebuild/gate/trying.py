@@ -6,7 +6,7 @@ from random import Random
 
 from tilebuild.errors import counted
 from tilebuild.gate.events import Narrowed
-from tilebuild.gate.observer import Gate, Outcome
+from tilebuild.gate.observer import Fate, Gate
 from tilebuild.sweeping.favourites import favourites
 from tilebuild.sweeping.runs import Findings, Runs
 from tilebuild.sweeping.space import Point, Space
@@ -54,14 +54,14 @@ def try_points(space: Space, gate: Gate, points: int) -> None:
             gate.log(Narrowed(miss, space.text(small)))
 
 
-def _outcomes(findings: Findings) -> list[Outcome]:
-    return [outcome for _, outcome in findings if isinstance(outcome, Outcome)]
+def _outcomes(findings: Findings) -> list[Fate]:
+    return [outcome for _, outcome in findings if isinstance(outcome, Fate)]
 
 
 def _narrowed(runs: Runs, miss: Hashable, point: Point) -> Point:
     def misses(position: int, index: int) -> bool:
         other = *point[:position], index, *point[position + 1 :]
-        return Outcome("missed", miss) in _outcomes(runs.run(other))
+        return Fate("missed", miss) in _outcomes(runs.run(other))
 
     for position, axis in enumerate(runs.space.axes):
         lower = [index for index in axis.few() if index < point[position]]

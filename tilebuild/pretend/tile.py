@@ -12,7 +12,7 @@ from tilebuild.pretend.machine import Machine
 from tilebuild.runtime import _native
 from tilebuild.runtime.dispatch import Dispatcher
 from tilebuild.runtime.explain.misses import malformed_call
-from tilebuild.runtime.live.search import check_grid
+from tilebuild.runtime.searches.search import check_grid
 from tilebuild.spec.observed import spec_of
 from tilebuild.spec.rungs import SEEN, on_rung
 

@@ -13,7 +13,7 @@ from tilebuild.bundle.model import Scalar, TimedSearch, arch_number, is_constant
 from tilebuild.spec.model import ArraySpec, Axis, Row, Spec, SpecLeaf, Table, as_recorded
 from tilebuild.spec.observed import ObservedCall
 from tilebuild.spec.parser import names
-from tilebuild.spec.parser.tables import RECORDED_BY, Listing, read_included
+from tilebuild.spec.parser.tables import RECORDED_BY, Tables, read_included
 from tilebuild.spec.rungs import arrays_in
 from tilebuild.spec.toml import toml_value
 from tilebuild.spec.writer import header, row_lines, search_lines
@@ -90,7 +90,7 @@ class Recorded:
         return sum(map(len, self.kernels.values()))
 
     def read(self, path: Path) -> None:
-        listing = read_included(path) if path.exists() else Listing()
+        listing = read_included(path) if path.exists() else Tables()
         self.cards.update(listing.cards.values)
         self.versions.update(listing.versions)
         for table in listing.tables:

@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from tilebuild.bundle.codec import OFF_VARIABLE
+from tilebuild.bundle.storage.codec import OFF_VARIABLE
 from tilebuild.cutile import jit, kernels
 from tilebuild.imports import after_import
 from tilebuild.record import (

@@ -13,9 +13,9 @@ from tilebuild.pretend.cards import real_card
 from tilebuild.record import importable
 from tilebuild.record.events import Launched, NotRecorded, RanOn
 from tilebuild.runtime import _native, driver
+from tilebuild.runtime.arguments.reading import decode
 from tilebuild.runtime.live import naming
 from tilebuild.runtime.live.identity import identity_of
-from tilebuild.runtime.reading import decode
 from tilebuild.spec.observed import observe
 from tilebuild.watching.events import Log
 

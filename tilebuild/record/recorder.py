@@ -15,11 +15,12 @@ from tilebuild.pretend.cards import Card
 from tilebuild.record.events import Launched, Searched
 from tilebuild.record.listing import Listing
 from tilebuild.record.reading import Reader
-from tilebuild.record.searches import Search, is_among, tuned_parameters
+from tilebuild.record.searches import PastSearch, is_among, tuned_parameters
 from tilebuild.record.terms import Terms
 from tilebuild.runtime import _native, driver, entry, packages
-from tilebuild.runtime.live import naming, tuning
-from tilebuild.runtime.live.search import over_bundles
+from tilebuild.runtime.live import naming
+from tilebuild.runtime.searches import tuning
+from tilebuild.runtime.searches.search import over_bundles
 from tilebuild.watching.events import Log
 
 _REMEMBERED = 32  # searches of one kernel
@@ -32,7 +33,9 @@ class Recorder:
         self._known = terms.earlier.tried_on(card.arch) if card else None
         self.listing = Listing(log, terms, validates=card is not None)
         self._reader = Reader(log, is_real=card is None)
-        self._searches: dict[str, deque[Search]] = defaultdict(partial(deque, maxlen=_REMEMBERED))
+        self._searches: dict[str, deque[PastSearch]] = defaultdict(
+            partial(deque, maxlen=_REMEMBERED)
+        )
         self._kernels: dict[object, Any] = {}  # of the searches, by name and factory
 
     def install(self) -> None:
@@ -120,7 +123,7 @@ class Recorder:
             self.listing.add(self._kernels[run.kernel, run.call.factory], run)
         best = kept[0][1]
         calls = [run.call for _, run in kept if run.kernel == best.kernel]
-        self._searches[best.kernel].appendleft(Search(best.call, calls, tuned))
+        self._searches[best.kernel].appendleft(PastSearch(best.call, calls, tuned))
         return result
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from tilebuild.bundle.constants import constant_of
-from tilebuild.runtime.live.configs import fields_of
+from tilebuild.runtime.searches.configs import fields_of
 from tilebuild.spec.observed import ObservedCall
 
 
-class Search(NamedTuple):
+class PastSearch(NamedTuple):
     winner: ObservedCall
     kept: list[ObservedCall]  # the winner too
     tuned: frozenset[str]  # the parameters that the candidates set

@@ -14,7 +14,7 @@ from tilebuild.bundle.reader import Bundle
 from tilebuild.runtime import driver
 
 if TYPE_CHECKING:
-    from tilebuild.cutile.fingerprint import Fingerprint
+    from tilebuild.cutile.recognizing.fingerprint import Fingerprint
 
 
 class Shipped(NamedTuple):
@@ -113,7 +113,7 @@ class Chooser:
 
     def class_of(self, cls: type) -> "Fingerprint":
         if (found := self._classes.get(cls)) is None:
-            from tilebuild.cutile.fingerprint import of_class
+            from tilebuild.cutile.recognizing.fingerprint import of_class
 
             found = self._classes[cls] = of_class(cls)
             self._class_guards += found.guards

@@ -65,7 +65,7 @@ def preload(package: str, device: int | None = None) -> None:
         return
     # Otherwise a launch would import these when it first needs them.
     from tilebuild.bundle import closures  # noqa: F401
-    from tilebuild.runtime import torch_getters  # noqa: F401
+    from tilebuild.runtime.arguments import torch_getters  # noqa: F401
     from tilebuild.runtime.explain import miss_file, misses, slowness  # noqa: F401
 
     driver.api()

@@ -17,10 +17,10 @@ from tilebuild.bundle.reader import Bundle
 from tilebuild.cutile import versions
 from tilebuild.errors import JitRefuses, NoVariantError
 from tilebuild.runtime import _native, counts, driver, observer, programs
+from tilebuild.runtime.arguments.reading import Reading, decode
 from tilebuild.runtime.choice import Chooser, Shipped
-from tilebuild.runtime.kinds import remember
 from tilebuild.runtime.log import DEBUG, INFO, is_logged, log
-from tilebuild.runtime.reading import Reading, decode
+from tilebuild.runtime.remembering import remember
 
 # A CUfunction, or 0 for the JIT; whether it is slow; whether each launch must call `slow` or `jit`;
 # the GPU's grid limits; and programs.recipe.

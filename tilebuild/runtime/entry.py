@@ -5,7 +5,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from tilebuild.cutile import kernels as cutile
-from tilebuild.runtime import _native, buffers, driver, kinds, packages
+from tilebuild.runtime import _native, driver, packages
+from tilebuild.runtime.arguments import buffers, kinds
 from tilebuild.runtime.dispatch import Binding
 from tilebuild.runtime.kernels import Kernel
 from tilebuild.runtime.log import is_set

@@ -8,9 +8,9 @@ from contextlib import suppress
 from functools import cache
 from zipimport import zipimporter
 
-from tilebuild.bundle import codec
-from tilebuild.bundle.origin import why_stale_in_place
 from tilebuild.bundle.reader import Bundle
+from tilebuild.bundle.storage import codec
+from tilebuild.bundle.storage.origin import why_stale_in_place
 from tilebuild.errors import BundleError
 from tilebuild.runtime import observer
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tilebuild.bundle.codec import decode_search, encode_search
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.grids import STARTS
 from tilebuild.bundle.hints import HINT_VALUES
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Hints, TimedSearch
+from tilebuild.bundle.storage.codec import decode_search, encode_search
 from tilebuild.files import locked, write_whole
 from tilebuild.spec.parser.document import read_text
 from tilebuild.spec.parser.tables import MOST_INCLUDED_BYTES

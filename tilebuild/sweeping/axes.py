@@ -12,7 +12,7 @@ from typing import Any
 _FEW = 512  # a domain of up to this many values is tried whole
 
 
-class Axis:
+class Domain:
     def __init__(self, name: str, domain: Any) -> None:
         is_sequence = hasattr(domain, "__getitem__") and not hasattr(domain, "keys")
         if not is_sequence or isinstance(domain, str | bytes):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, permutations, product
 from random import Random
 
-from tilebuild.sweeping.axes import Axis
+from tilebuild.sweeping.axes import Domain
 from tilebuild.sweeping.literals import Literals
 from tilebuild.sweeping.space import Point, Space
 
@@ -30,7 +30,7 @@ def rounded(space: Space, point: Point) -> list[Point]:
     return [tuple(axis.rounded(index, *way) for axis, index in pairs) for way in ways]
 
 
-def _diagonal(axes: Sequence[Axis], sizes: Sequence[int]) -> Iterator[dict[int, int]]:
+def _diagonal(axes: Sequence[Domain], sizes: Sequence[int]) -> Iterator[dict[int, int]]:
     """Each power of two on all the axes that have it."""
     for power in (2**k for k in range(63)):
         if found := {i: index for i in sizes if (index := axes[i].index_of(power)) is not None}:
@@ -38,7 +38,7 @@ def _diagonal(axes: Sequence[Axis], sizes: Sequence[int]) -> Iterator[dict[int, 
 
 
 def _placed(
-    row: Sequence[int], axes: Sequence[Axis], sizes: Sequence[int]
+    row: Sequence[int], axes: Sequence[Domain], sizes: Sequence[int]
 ) -> Iterator[dict[int, int]]:
     """A table does not say which number is which size, so this tries each order that fits."""
     fitting = [n for n in row if any(axes[i].index_of(n) is not None for i in sizes)]
@@ -55,7 +55,7 @@ def _placed(
 
 
 def _completed(
-    indices: dict[int, int], axes: Sequence[Axis], columns: Sequence[Sequence[int]], rng: Random
+    indices: dict[int, int], axes: Sequence[Domain], columns: Sequence[Sequence[int]], rng: Random
 ) -> Iterator[Point]:
     """With round values for the other sizes, and with several choices of all that is no size."""
     options = [

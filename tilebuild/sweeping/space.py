@@ -15,7 +15,7 @@ from random import Random
 from typing import Any
 
 from tilebuild.errors import Error
-from tilebuild.sweeping.axes import Axis
+from tilebuild.sweeping.axes import Domain
 
 Point = tuple[int, ...]  # an index for each axis
 
@@ -28,7 +28,7 @@ class Space:
         if not callable(step):
             raise TypeError(f"sweep: the first argument must be a function, not {step!r}")
         self._step, self.name = step, getattr(step, "__name__", "the step")
-        self.axes = [Axis(name, domain) for name, domain in domains.items()]
+        self.axes = [Domain(name, domain) for name, domain in domains.items()]
         try:
             with suppress(ValueError):  # it has no signature
                 inspect.signature(step, follow_wrapped=False).bind(**domains)
@@ -96,7 +96,7 @@ class Space:
             return [*self.whole()]
         columns = (
             [few[len(few) * i // count] for i in range(count - 1)] + few[-1:]
-            for few in map(Axis.few, self.axes)
+            for few in map(Domain.few, self.axes)
         )
         return self._side_by_side(columns, Random(0))
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from tilebuild.builder.children.processes import Children
 from tilebuild.tuning.samples import Sample
-from tilebuild.tuning.worker import Launch
+from tilebuild.tuning.worker import Prepared
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from tilebuild.tuning.worker import main; main()"
 _SECONDS, _SECONDS_A_GIGABYTE = 15, 30
@@ -28,10 +28,10 @@ class Bench:
         self._children, self._lock, self._stack = children, threading.Lock(), ExitStack()
         self._child: subprocess.Popen[bytes] | None = None
 
-    def time(self, sample: Sample, launches: Sequence[Launch], rounds: int) -> list[list[float]]:
+    def time(self, sample: Sample, launches: Sequence[Prepared], rounds: int) -> list[list[float]]:
         return list(self._ask(1, "time", sample, launches, rounds))
 
-    def verdict(self, sample: Sample, ours: Launch, jits: Launch, may_round: bool) -> str:
+    def verdict(self, sample: Sample, ours: Prepared, jits: Prepared, may_round: bool) -> str:
         return str(self._ask(20 if may_round else 1, "verdict", sample, ours, jits, may_round))
 
     def close(self) -> None:

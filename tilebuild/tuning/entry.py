@@ -34,7 +34,7 @@ _ALIKE = 4  # samples of one class whose sizes differ by less than this factor
 
 
 @dataclass
-class Findings:
+class Harvest:
     """It grows as the work goes on, so that a stop loses nothing."""
 
     results: list[Result] = field(default_factory=list)
@@ -111,7 +111,7 @@ class Tuner:
     may_round: bool
     deadline: float
 
-    def tune(self, work: Sequence[Sequence[Sample]], threads: int, findings: Findings) -> None:
+    def tune(self, work: Sequence[Sequence[Sample]], threads: int, findings: Harvest) -> None:
         findings.reached.update(samples[0].kernel.definition for samples in work)
         # Two more than the cores, since some wait for the GPU.
         done = run_tasks(self.children, work, lambda own: self._one(own, findings), threads + 2)
@@ -120,7 +120,7 @@ class Tuner:
                 findings.skipped.update([(samples[0].kernel.definition, why)] * bool(why))
                 advance(1)
 
-    def _one(self, samples: Sequence[Sample], findings: Findings) -> str:
+    def _one(self, samples: Sequence[Sample], findings: Harvest) -> str:
         """Why not, if the variant was not tuned."""
         kernel, symbol, arch = samples[0].kernel.definition, samples[0].symbol, samples[0].arch
         if time.monotonic() > self.deadline:

@@ -21,7 +21,7 @@ class Memory(NamedTuple):
     data: bytes  # if these are fewer, they repeat
 
 
-class Contents(NamedTuple):
+class Snapshot(NamedTuple):
     regions: Sequence[Memory]
     arrays: Sequence[Placed]  # in the order of the parameters, the empty ones too
     grid: tuple[int, ...]
@@ -37,8 +37,8 @@ class Sample(NamedTuple):
     is_swept: bool
     file: str  # with its contents
 
-    def contents(self) -> Contents:
-        found: Contents = pickle.loads(Path(self.file).read_bytes())
+    def contents(self) -> Snapshot:
+        found: Snapshot = pickle.loads(Path(self.file).read_bytes())
         return found
 
 

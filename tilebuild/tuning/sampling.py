@@ -28,14 +28,14 @@ from tilebuild.record.searches import tuned_parameters
 from tilebuild.runtime import _native, driver, entry, observer, packages
 from tilebuild.runtime.choice import Shipped
 from tilebuild.runtime.dispatch import Dispatcher
-from tilebuild.runtime.live import tuning
+from tilebuild.runtime.searches import tuning
 from tilebuild.spec.observed import observe
 from tilebuild.spec.tuned import Entrant
 from tilebuild.sweeping import entry as sweeping
 from tilebuild.sweeping import runs
 from tilebuild.sweeping.favourites import favourites
 from tilebuild.sweeping.space import Space
-from tilebuild.tuning.samples import Contents, Memory, Raced, Sample, Saved, Spent
+from tilebuild.tuning.samples import Memory, Raced, Sample, Saved, Snapshot, Spent
 from tilebuild.watching.events import Log, Notice
 from tilebuild.watching.orders import Orders
 from tilebuild.watching.sharing import at_end
@@ -197,7 +197,7 @@ def _entrants(found: Sequence[tuple[Any, Call, Dispatcher]], arch: str) -> tuple
     )
 
 
-def _contents(arguments: Arguments, grid: tuple[int, ...]) -> Contents:
+def _contents(arguments: Arguments, grid: tuple[int, ...]) -> Snapshot:
     driver.call("cuStreamSynchronize", arguments.stream)
     regions = []
     for index, region in enumerate(arguments.regions):
@@ -207,4 +207,4 @@ def _contents(arguments: Arguments, grid: tuple[int, ...]) -> Contents:
         data = np.empty(min(length, _KEPT_BYTES) if are_floats else length, "u1")
         driver.call("cuMemcpyDtoH", data, region.start, data.size)
         regions.append(Memory(region.size, region.lead, length, data.tobytes()))
-    return Contents(regions, [array for _, array in arguments.originals], grid)
+    return Snapshot(regions, [array for _, array in arguments.originals], grid)

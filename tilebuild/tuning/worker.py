@@ -16,14 +16,14 @@ from tilebuild.tuning.samples import Sample
 _ALIGNMENT, _FILLING = 256, 0x5A
 
 
-class Launch(NamedTuple):
+class Prepared(NamedTuple):
     image: bytes
     symbol: str
     words: list[int]
     addresses: list[int]  # the indices of the words that the sample's arrays give
 
 
-class Worker:
+class Launcher:
     """It holds one sample twice: as it was saved, and as the kernels leave it."""
 
     def __init__(self, device: int) -> None:
@@ -31,7 +31,7 @@ class Worker:
         self._flush = call("cuMemAlloc", self._flush_size)
         self._file, self._capacity, self._memory = "", 0, ExitStack()
 
-    def time(self, sample: Sample, launches: Sequence[Launch], rounds: int) -> list[list[float]]:
+    def time(self, sample: Sample, launches: Sequence[Prepared], rounds: int) -> list[list[float]]:
         """Microseconds for each launch in each round, with a cold L2 cache. They take turns."""
         self._load(sample)
         with ExitStack() as stack:
@@ -52,7 +52,7 @@ class Worker:
             call("cuStreamSynchronize", 0)
             return [[1000 * call("cuEventElapsedTime", *x) for x in own[1:]] for own in times]
 
-    def verdict(self, sample: Sample, ours: Launch, jits: Launch, may_round: bool) -> str:
+    def verdict(self, sample: Sample, ours: Prepared, jits: Prepared, may_round: bool) -> str:
         self._load(sample)
         with ExitStack() as stack:
             own, theirs = (self._prepared(launch, stack) for launch in (ours, jits))
@@ -75,7 +75,9 @@ class Worker:
         call("cuMemcpyDtoH", host, self._used, self._size)
         return [host[a:b] for a, b in zip(self._offsets, self._offsets[1:], strict=False)]
 
-    def _prepared(self, launch: Launch, stack: ExitStack) -> tuple[Any, tuple[int, ...], list[int]]:
+    def _prepared(
+        self, launch: Prepared, stack: ExitStack
+    ) -> tuple[Any, tuple[int, ...], list[int]]:
         library = call("cuLibraryLoadData", launch.image, None, None, 0, None, None, 0)
         stack.callback(call, "cuLibraryUnload", library)
         kernel, words = call("cuLibraryGetKernel", library, launch.symbol.encode()), [*launch.words]
@@ -108,10 +110,10 @@ class Worker:
 
 def main() -> None:
     """An error ends the process, since a fault leaves its context of no use."""
-    questions, answers, workers = os.fdopen(0, "rb"), os.fdopen(1, "wb"), dict[int, Worker]()
+    questions, answers, workers = os.fdopen(0, "rb"), os.fdopen(1, "wb"), dict[int, Launcher]()
     while questions.peek(1):
         method, sample, *args = pickle.load(questions)
         with driver.context(device := sample.call.device):
-            worker = workers[device] = workers.get(device) or Worker(device)
+            worker = workers[device] = workers.get(device) or Launcher(device)
             pickle.dump(getattr(worker, method)(sample, *args), answers)
         answers.flush()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from tilebuild.builder.cache import Cache
 from tilebuild.builder.children.processes import Children
-from tilebuild.builder.compile.toolchain import Job, compile_job, find_toolchain
+from tilebuild.builder.compile.toolchain import CompileJob, compile_job, find_toolchain
 from tilebuild.builder.frontend.messages import Gpu, KernelInfo, Recipe
 from tilebuild.builder.frontend.pool import Frontend
 from tilebuild.builder.improving.changes import with_constants
@@ -20,7 +20,7 @@ from tilebuild.bundle.reader import Bundle
 from tilebuild.cutile.model import Lowered, Signature, Target, Use
 from tilebuild.runtime.programs import words_of
 from tilebuild.tuning.samples import Sample
-from tilebuild.tuning.worker import Launch
+from tilebuild.tuning.worker import Prepared
 from tilebuild.watching.installed import factory_arguments
 
 _MOST_SECONDS = 60  # for one compile; a candidate that needs more spills too much to win
@@ -82,12 +82,12 @@ class Workshop:
         jits = variant._replace(symbol="jit", params=params, lifting=None, jit_padding=True)
         return self._compiled(sample, jits, variant.hints)
 
-    def launch_of(self, code: Code, sample: Sample) -> Launch:
+    def launch_of(self, code: Code, sample: Sample) -> Prepared:
         variant: Variant | None = code.variant
         if len(code.variant.params) > len(sample.call.args):
             variant = bound(code.variant, self._closure(sample))
         assert variant, "a variant is launched only on the samples that it serves"
-        return Launch(code.image, variant.symbol, *words_of(variant, sample.call, sample.values))
+        return Prepared(code.image, variant.symbol, *words_of(variant, sample.call, sample.values))
 
     def _closure(self, sample: Sample) -> Sequence[Constant]:
         return [*self._info(sample.kernel).closure.values()]
@@ -107,7 +107,7 @@ class Workshop:
     def _compiled(self, sample: Sample, variant: Variant, hints: Hints) -> Code:
         level = dict(hints).get("opt_level", DEFAULT_OPT_LEVEL)
         bytecode = self._lowered(sample, variant, hints).bytecode
-        job, store = Job(bytecode, sample.arch, level, self.bundle.host, False), self._store
+        job, store = CompileJob(bytecode, sample.arch, level, self.bundle.host, False), self._store
         if not (compiled := store.get(key := job.key(self.toolchain))):
             compiled = compile_job(self.toolchain, job, _MOST_SECONDS, self._children)
             store.put(key, compiled)

@@ -9,12 +9,12 @@ from math import prod
 from pathlib import Path
 from typing import NamedTuple
 
-from tilebuild.bundle.codec import OFF_VARIABLE
+from tilebuild.bundle.storage.codec import OFF_VARIABLE
 from tilebuild.pretend.cards import Card
 from tilebuild.widening.ranges import widened
-from tilebuild.widening.seen import Invocation, Launch, Sighting
+from tilebuild.widening.seen import Invocation, SeenLaunch, Sighting
 from tilebuild.widening.steps import Step, forms_of
-from tilebuild.widening.trying import Outcome, Trier
+from tilebuild.widening.trying import Tried, Trier
 
 START = f"import {__name__} as choosing; choosing.main()"
 _MOST_STARTS = 4
@@ -26,19 +26,19 @@ class Question(NamedTuple):
     folder: str  # of the script
 
 
-class Answer(NamedTuple):
+class Selection(NamedTuple):
     steps: list[Step]
-    lost: dict[Launch, str]  # the launches that no step makes, and why
+    lost: dict[SeenLaunch, str]  # the launches that no step makes, and why
 
 
 @dataclass
-class _Draft:
+class _Sketch:
     step: Step
     sightings: Mapping[Invocation, Sequence[Sighting]]
-    outcomes: dict[int, Outcome] = field(default_factory=dict)  # by the index of a call
+    outcomes: dict[int, Tried] = field(default_factory=dict)  # by the index of a call
 
     @property
-    def launches(self) -> set[Launch]:
+    def launches(self) -> set[SeenLaunch]:
         return {launch for outcome in self.outcomes.values() for launch in outcome.launches}
 
     @property
@@ -65,10 +65,10 @@ def main() -> None:
     file.write_bytes(pickle.dumps(chosen(question.sightings, Trier())))
 
 
-def chosen(sightings: Sequence[Sighting], trier: Trier) -> Answer:
+def chosen(sightings: Sequence[Sighting], trier: Trier) -> Selection:
     # A backward pass runs with its forward step. Only if that fails does it get a step of its own.
     depths = {sighting: -sighting.is_backward for sighting in sightings}
-    reasons, known = dict[Launch, str](), dict[object, _Draft]()
+    reasons, known = dict[SeenLaunch, str](), dict[object, _Sketch]()
     while True:
         drafts = [*_drafts(depths, known, trier)]
         made = {launch for draft in drafts for launch in draft.launches}
@@ -88,12 +88,12 @@ def chosen(sightings: Sequence[Sighting], trier: Trier) -> Answer:
         which = f"{draft.step.operator} ({number} of {len(drafts)})"
         print(f"tilebuild: finding the ranges of {which}", file=sys.stderr)
         steps.append(widened(draft.step, trier, draft.starts()))
-    return Answer(steps, lost)
+    return Selection(steps, lost)
 
 
 def _drafts(
-    depths: Mapping[Sighting, int], known: dict[object, _Draft], trier: Trier
-) -> Iterator[_Draft]:
+    depths: Mapping[Sighting, int], known: dict[object, _Sketch], trier: Trier
+) -> Iterator[_Sketch]:
     by_call: dict[Invocation, list[Sighting]] = {}
     for sighting, depth in depths.items():
         if 0 <= depth < len(sighting.chain):
@@ -105,16 +105,16 @@ def _drafts(
         own = {call: by_call[call] for call in calls}
         if (key := frozenset((call, len(own[call])) for call in calls)) not in known:
             extents = {c: frozenset[int]().union(*(s.extents for s in own[c])) for c in calls}
-            known[key] = _tried(_Draft(Step(extents), own), trier)
+            known[key] = _tried(_Sketch(Step(extents), own), trier)
         yield known[key]
 
 
-def _tried(draft: _Draft, trier: Trier) -> _Draft:
+def _tried(draft: _Sketch, trier: Trier) -> _Sketch:
     draft.outcomes = {call: trier.run(draft.step, call) for call in range(len(draft.sightings))}
     return draft
 
 
-def _distinct(drafts: Sequence[_Draft]) -> Iterator[_Draft]:
+def _distinct(drafts: Sequence[_Sketch]) -> Iterator[_Sketch]:
     """An operator needs no second step for another form of call that launched the very same."""
     rows = set[object]()
     for draft in sorted(drafts, key=lambda draft: (draft.step.operator, -len(draft.step.calls))):

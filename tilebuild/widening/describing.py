@@ -13,7 +13,7 @@ from typing import Any
 from tilebuild.bundle.constants import constant_of, import_name
 from tilebuild.bundle.identity import is_test_module
 from tilebuild.record import importable
-from tilebuild.widening.seen import Array, Integers, Leaf, Plain, mention
+from tilebuild.widening.seen import Integers, Leaf, Plain, SeenArray, mention
 
 Leaves = list[tuple[str, Leaf]]
 
@@ -113,7 +113,7 @@ def _plain(value: Any) -> Plain | None:
     return None
 
 
-def _array(value: Any) -> Array | None:
+def _array(value: Any) -> SeenArray | None:
     torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
     if (
         torch
@@ -133,7 +133,7 @@ def _array(value: Any) -> Array | None:
     layout = _layout(shape, strides, address % 16 // size) if strides and all(shape) else "None"
     integers = _integers(value) if dtype.startswith(("int", "uint", "bool")) else None
     grad = getattr(value, "requires_grad", False)
-    return Array(maker, is_on_host, dtype, shape, layout, grad, integers)
+    return SeenArray(maker, is_on_host, dtype, shape, layout, grad, integers)
 
 
 def _dtype(array: Any) -> str:

@@ -6,9 +6,9 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-from tilebuild.bundle.codec import OFF_VARIABLE
 from tilebuild.bundle.facts import Call
 from tilebuild.bundle.model import leaves
+from tilebuild.bundle.storage.codec import OFF_VARIABLE
 from tilebuild.imports import after_import
 from tilebuild.pretend.cards import real_card
 from tilebuild.record import importable

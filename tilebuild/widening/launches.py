@@ -12,7 +12,7 @@ from tilebuild.record.reading import Reader
 from tilebuild.runtime.live import naming
 from tilebuild.spec.model import ArraySpec
 from tilebuild.watching.events import Log
-from tilebuild.widening.seen import Launch
+from tilebuild.widening.seen import SeenLaunch
 
 
 def listen(listener: Callable[[Launched, Call], None], log: Log, is_real: bool) -> None:
@@ -35,7 +35,7 @@ def listen(listener: Callable[[Launched, Call], None], log: Log, is_real: bool) 
     jit.on_each_new_kernel(naming.note_origin)
 
 
-def launch_of(launched: Launched) -> Launch:
+def launch_of(launched: Launched) -> SeenLaunch:
     """Numbers and flags are left out, since they may follow from values that were made up."""
 
     def word(leaf: object) -> str:
@@ -44,4 +44,4 @@ def launch_of(launched: Launched) -> Launch:
         return leaf.text if isinstance(leaf, Constant) and leaf.kind in ("dtype", "enum") else ""
 
     words = map(word, leaves(spec for _, spec in launched.call.params))
-    return Launch(launched.kernel, " ".join(dict.fromkeys(filter(None, words))))
+    return SeenLaunch(launched.kernel, " ".join(dict.fromkeys(filter(None, words))))

@@ -12,7 +12,7 @@ from random import Random
 
 from tilebuild.widening.sizes import Variable
 from tilebuild.widening.steps import Step
-from tilebuild.widening.trying import Outcome, Trier
+from tilebuild.widening.trying import Tried, Trier
 
 _ROUND = 8  # elements; the least that keeps rows of 16-bit floats aligned
 _WIDEST, _LONGEST, _LARGEST_GROUP = 2**15, 2**16, 2**4  # however small the tests' sizes were
@@ -46,7 +46,7 @@ class _Finder:
         self._grown: dict[Hashable, set[int]] = {}  # the variables that each launched array has
         self._in_tiles = set[int]()
 
-    def _taken(self, index: int, value: int) -> Iterator[tuple[Outcome, Outcome]]:
+    def _taken(self, index: int, value: int) -> Iterator[tuple[Tried, Tried]]:
         """For each start that the library takes with this value: how it was, and how it is."""
         for call, start in self._starts.items():
             if (outcome := self._trier.run(self._step, call, {index: value})).is_taken:
@@ -108,7 +108,7 @@ class _Finder:
             return False
         families, repeats = set[Hashable](), 0
         for tried, value in enumerate(Random(0).sample(values, _PROBES), 1):
-            _, outcome = next(self._taken(index, value), (None, Outcome()))
+            _, outcome = next(self._taken(index, value), (None, Tried()))
             repeats += outcome.families <= families
             families |= outcome.families
             if repeats > _PROBES - _CROWDED:
@@ -160,7 +160,7 @@ def _bound(variable: Variable) -> int:
     )
 
 
-def _is_too_much(was: Outcome, now: Outcome) -> bool:
+def _is_too_much(was: Tried, now: Tried) -> bool:
     launches = max(_FEW_LAUNCHES, 4 * len(was.launches))
     return now.tile > max(_LARGEST_TILE, was.tile) or len(now.launches) > launches
 

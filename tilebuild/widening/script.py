@@ -81,8 +81,9 @@ def _parts(step: Step, name: str) -> Parts:
     for index, own in pairs:
         seen = step.sizes.variables[index].seen
         line = f"{axes[own]} = {domain_text(step, index)}"
-        note = f"  # saw {seen[0]}" + f" to {seen[-1]}" * (len(seen) > 1)
-        ranges.append(line + note if len(line + note) <= _WIDTH else _wrapped(line))
+        note = f"# saw {seen[0]}" + f" to {seen[-1]}" * (len(seen) > 1)
+        both = f"{line}  {note}"
+        ranges.append(both if len(both) <= _WIDTH else f"{note}\n{_wrapped(line)}")
     parameters = [f"{own}: int" for own in axes]
     free, fields, rows = _factored([*step.fields], step.cases)
     lines, tables = [*_guard(step)], []

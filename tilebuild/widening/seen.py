@@ -22,7 +22,7 @@ class Integers(NamedTuple):
     ignored: int | None  # the one negative value among them, which the rest leaves out
 
 
-class Array(NamedTuple):
+class SeenArray(NamedTuple):
     maker: str  # the script's function for it
     is_on_host: bool
     dtype: str
@@ -37,11 +37,11 @@ class Plain(NamedTuple):
     number: int | float | None = None
 
 
-Leaf = Array | Plain
+Leaf = SeenArray | Plain
 NOTHING = Plain("None")
 
 
-class Argument(NamedTuple):
+class SeenArgument(NamedTuple):
     name: str
     way: str  # "position", "keyword", "either", or "receiver" for the object of a method
     template: str  # source, with `{}` for each leaf
@@ -51,7 +51,7 @@ class Argument(NamedTuple):
 
 class Invocation(NamedTuple):
     operator: KernelId
-    args: tuple[Argument, ...]
+    args: tuple[SeenArgument, ...]
     autocast: str | None = None  # the dtype
     has_grad: bool = True
 
@@ -60,7 +60,7 @@ class Invocation(NamedTuple):
         return [leaf for argument in self.args for _, leaf in argument.leaves]
 
 
-class Launch(NamedTuple):
+class SeenLaunch(NamedTuple):
     """What a step must launch to count as having made a launch again."""
 
     kernel: KernelId
@@ -68,7 +68,7 @@ class Launch(NamedTuple):
 
 
 class Sighting(NamedTuple):
-    launch: Launch
+    launch: SeenLaunch
     exactly: bytes  # a digest of its row
     extents: frozenset[int]  # of its arrays
     chain: tuple[Invocation, ...]  # the calls on its stack that can be made again, outermost first

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import combinations_with_replacement
 from typing import NamedTuple, cast
 
-from tilebuild.widening.seen import Array, Leaf, Plain
+from tilebuild.widening.seen import Leaf, Plain, SeenArray
 
 Place = tuple[int, int | None]  # the index of a leaf, and an axis
 Column = tuple[int | None, ...]  # None where a call lacks it
@@ -167,7 +167,9 @@ class Sizes:
         return False
 
     def _holds_offsets(self, place: Place) -> bool:
-        found = [leaf.integers for call in self._calls if isinstance(leaf := call[place[0]], Array)]
+        found = [
+            leaf.integers for call in self._calls if isinstance(leaf := call[place[0]], SeenArray)
+        ]
         is_flat = self._rank(place) == 1
         return is_flat and all(x and x.is_sorted and x.low == 0 < x.high for x in found)
 
@@ -186,7 +188,7 @@ class Sizes:
 
 def _columns(calls: Sequence[Sequence[Leaf]], fixed: Set[int]) -> Iterator[tuple[Place, Column]]:
     for index, leaves in enumerate(zip(*calls, strict=True)):
-        shapes = [leaf.shape if isinstance(leaf, Array) else None for leaf in leaves]
+        shapes = [leaf.shape if isinstance(leaf, SeenArray) else None for leaf in leaves]
         for axis in range(len(next(filter(None, shapes), ()))):
             column = tuple(shape[axis] or None if shape else None for shape in shapes)
             yield from [((index, axis), column)] * any(column)

@@ -18,7 +18,7 @@ from tilebuild.bundle.identity import KernelId, is_test_module
 from tilebuild.record import importable
 from tilebuild.widening import describing
 from tilebuild.widening.describing import CannotRemake, Leaves, described
-from tilebuild.widening.seen import Argument, Invocation
+from tilebuild.widening.seen import Invocation, SeenArgument
 
 _TOOLS = {*sys.stdlib_module_names, "tilebuild", "cuda", "torch", "cupy", "numpy", "triton"}
 _TOOLS |= {"_pytest", "pluggy", "sympy"}
@@ -63,7 +63,7 @@ class Entered:
         except (CannotRemake, ImportError, AttributeError, RuntimeError) as error:
             return f"{self.module}:{name} cannot be called again, since {error}"
 
-    def _of_function(self) -> Iterator[Argument]:
+    def _of_function(self) -> Iterator[SeenArgument]:
         cls, args = self.values["cls"], self.values["args"]
         parameters = [*inspect.signature(cls.forward).parameters.values()]
         takes_context = cls.setup_context is sys.modules["torch"].autograd.Function.setup_context
@@ -76,7 +76,7 @@ class Entered:
                 value = self.values["kwargs"].get(own.name, own.default)
                 yield _argument(own.name, "position", value, own.default)
 
-    def _of_call(self, name: str) -> Iterator[Argument]:
+    def _of_call(self, name: str) -> Iterator[SeenArgument]:
         found = import_name(f"{self.module}:{name}")
         owner = import_name(f"{self.module}:{name.rpartition('.')[0]}") if "." in name else None
         is_method = owner and not isinstance(vars(owner).get(self.code.co_name), staticmethod)
@@ -104,11 +104,11 @@ def _given(code: CodeType, values: dict[str, Any]) -> Iterator[tuple[str, str, A
     yield from ((name, "keyword", value) for name, value in values.get(keywords or "", {}).items())
 
 
-def _argument(name: str, way: str, value: Any, default: Any) -> Argument:
+def _argument(name: str, way: str, value: Any, default: Any) -> SeenArgument:
     leaves = Leaves()
     template = described(name, value, leaves)
     is_simple = type(value) is type(default) and type(value) in (int, float, str)
-    return Argument(
+    return SeenArgument(
         name, way, template, (*leaves,), value is default or is_simple and value == default
     )
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any
 
-from tilebuild.widening.seen import NOTHING, Array, Integers, Invocation, Leaf, Plain, mention
+from tilebuild.widening.seen import NOTHING, Integers, Invocation, Leaf, Plain, SeenArray, mention
 from tilebuild.widening.sizes import Place, Size, Sizes
 
 Field = tuple[str, ...]  # source, in each call
@@ -88,8 +88,8 @@ class Step:
         self._taken.add(found := next(name for name in names if name not in self._taken))
         return found
 
-    def _arrays(self, index: int) -> list[Array]:
-        return [leaf for leaf in self._leaves[index] if isinstance(leaf, Array)]
+    def _arrays(self, index: int) -> list[SeenArray]:
+        return [leaf for leaf in self._leaves[index] if isinstance(leaf, SeenArray)]
 
     def _field(self, values: Iterable[str | None], *wishes: str) -> str:
         """Source for what has these values in the calls. Where one is None, any will do."""
@@ -167,7 +167,7 @@ class Step:
 
     def _array(self, index: int) -> str:
         name, first = self._names[index], self._arrays(index)[0]
-        arrays = [leaf if isinstance(leaf, Array) else None for leaf in self._leaves[index]]
+        arrays = [leaf if isinstance(leaf, SeenArray) else None for leaf in self._leaves[index]]
         extents = [self._size((index, axis)) for axis in range(len(first.shape))]
         is_whole = all(arrays) and not first.integers
         wishes = ["dtype"] * is_whole + [f"{name}_dtype"]
@@ -205,6 +205,7 @@ class Step:
         below = fitting(lambda x, n: x.high < n) if low >= 0 and not is_mask else []
         lengths = [f"{n} + 1" for n in fitting(lambda x, n: x.high <= n) if n not in below]
         bounds = below + lengths * (low > 0 and not is_mask) or [str(high + 1)]
+        bounds = [*dict.fromkeys(bounds)]
         stop = bounds[0] if len(bounds) == 1 else f"min({', '.join(bounds)})"
         start = low if bounds == [str(high + 1)] else 1 if lengths and low > 0 else 0
         ignored = (x and str(x.ignored) for x in found)

@@ -12,16 +12,16 @@ from tilebuild.record.events import Launched
 from tilebuild.runtime.live.identity import identity_of
 from tilebuild.widening import launches
 from tilebuild.widening.script import function_of
-from tilebuild.widening.seen import Launch
+from tilebuild.widening.seen import SeenLaunch
 from tilebuild.widening.steps import Step
 
 _MOST_LAUNCHES = 1024  # at one point
 
 
 @dataclass
-class Outcome:
+class Tried:
     error: str = ""
-    launches: list[Launch] = field(default_factory=list)
+    launches: list[SeenLaunch] = field(default_factory=list)
     families: set[Hashable] = field(default_factory=set)
     tile: int = 0  # the most elements that a kernel moves at once
     elements: dict[Hashable, int] = field(default_factory=dict)  # by kernel and parameter
@@ -33,13 +33,13 @@ class Outcome:
 
 class Trier:
     def __init__(self) -> None:
-        self._asker, self._outcome, self._asks = Asker(), Outcome(), False
+        self._asker, self._outcome, self._asks = Asker(), Tried(), False
         self._spaces: dict[Step, dict[str, Any]] = {}
         launches.listen(self._note, lambda event: None, is_real=False)
 
-    def run(self, step: Step, call: int, changes: Mapping[int, int] | None = None) -> Outcome:
+    def run(self, step: Step, call: int, changes: Mapping[int, int] | None = None) -> Tried:
         """One of its calls. With `changes` to some variables, the front end is asked too."""
-        self._outcome, self._asks = Outcome(), changes is not None
+        self._outcome, self._asks = Tried(), changes is not None
         sizes = [(changes or {}).get(i, x.values[call]) for i, x in enumerate(step.sizes.variables)]
         try:
             if (space := self._spaces.get(step)) is None:

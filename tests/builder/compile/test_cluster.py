@@ -16,7 +16,7 @@ from projects import FILL_TABLE
 from tilebuild.builder import project as project_module
 from tilebuild.builder.children.processes import Children
 from tilebuild.builder.compile.cluster import Cluster
-from tilebuild.builder.compile.toolchain import Job, find_toolchain
+from tilebuild.builder.compile.toolchain import CompileJob, find_toolchain
 from tilebuild.cutile.model import Rejected
 
 distributed = pytest.importorskip("distributed")
@@ -95,4 +95,4 @@ def test_a_slow_download_is_waited_for(cluster, monkeypatch):
     monkeypatch.setattr(distributed.Client, "_gather", slowly)
     toolchain = find_toolchain()
     with closing(Cluster(address, toolchain, Children())) as remote, pytest.raises(Rejected):
-        remote.compile(Job(b"no bytecode", "sm_90", 3, os.uname().machine, False), 60)
+        remote.compile(CompileJob(b"no bytecode", "sm_90", 3, os.uname().machine, False), 60)

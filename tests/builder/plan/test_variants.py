@@ -1,6 +1,6 @@
 from projects import FILL, FILL_TABLE, variants_of
 from tilebuild.builder.compile.toolchain import find_toolchain
-from tilebuild.bundle.fatbin import archs_in
+from tilebuild.bundle.storage.fatbin import archs_in
 from tilebuild.spec import writer as spelling
 
 TWO = """

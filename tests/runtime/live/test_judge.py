@@ -13,7 +13,8 @@ from cuda.tile._passes.ast2hir import get_function_hir
 import tilebuild
 from projects import FILL, FILL_TABLE, launched
 from standin import Array
-from tilebuild.cutile import fingerprint, lowering
+from tilebuild.cutile import lowering
+from tilebuild.cutile.recognizing import fingerprint
 
 HEAD = "import abc, dataclasses, enum, functools, math, sys, types\nimport cuda.tile as ct\n"
 DATA = "@dataclasses.dataclass(frozen=True)\n"

@@ -8,7 +8,7 @@ import pytest
 import tilebuild
 from projects import variants_of
 from standin import Array
-from tilebuild.cutile import fingerprint
+from tilebuild.cutile.recognizing import fingerprint
 
 pytestmark = pytest.mark.filterwarnings("ignore:tilebuild.* are stale")
 

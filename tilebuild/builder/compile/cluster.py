@@ -8,7 +8,7 @@ from typing import Any
 from tilebuild.builder.children.processes import Cancelled, Children
 from tilebuild.builder.compile.toolchain import (
     Compiled,
-    Job,
+    CompileJob,
     Toolchain,
     compile_job,
     find_toolchain,
@@ -41,7 +41,7 @@ class Cluster:
             raise
         self.slots: int = sum(self._client.nthreads().values())
 
-    def compile(self, job: Job, timeout: float) -> Compiled:
+    def compile(self, job: CompileJob, timeout: float) -> Compiled:
         identity = self._toolchain.identity
         future = self._client.submit(_compile, identity, job, timeout, pure=False)
         # Waited for apart, since a time limit on `result` would also cancel the download.
@@ -101,7 +101,7 @@ def _toolchain() -> Toolchain:
     return find_toolchain()
 
 
-def _compile(identity: str, job: Job, timeout: float) -> Compiled | Rejected:
+def _compile(identity: str, job: CompileJob, timeout: float) -> Compiled | Rejected:
     """Runs on a worker, which may have joined since the check."""
     if _toolchain().identity != identity:
         raise CompileError(f"a worker has another compiler, {_toolchain()}")

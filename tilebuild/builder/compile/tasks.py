@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tilebuild.builder.compile.batches import Batch, batches_of
-from tilebuild.builder.compile.toolchain import Compiled, Job, TimedOut
+from tilebuild.builder.compile.toolchain import Compiled, CompileJob, TimedOut
 from tilebuild.builder.plan.entry import KernelPlan
 from tilebuild.builder.plan.priority import Planned
 from tilebuild.builder.project import Project
@@ -109,15 +109,15 @@ def refusals(project: Project, task: Task) -> list[Failure]:
     return failures
 
 
-def job_of(project: Project, task: Task, lowered: Lowered) -> Job:
+def job_of(project: Project, task: Task, lowered: Lowered) -> CompileJob:
     opt_level = dict(task.batch.hints).get("opt_level", DEFAULT_OPT_LEVEL)
-    return Job(
+    return CompileJob(
         lowered.bytecode, task.arch, opt_level, project.settings.host, project.settings.line_info
     )
 
 
 class Compiler:
-    def __init__(self, project: Project, compile: Callable[[Job, float], Compiled]) -> None:
+    def __init__(self, project: Project, compile: Callable[[CompileJob, float], Compiled]) -> None:
         self._project, self._cache, self._run = project, project.oracle.cache, compile
         self._timeout = project.settings.timeout
         # Rows that have timed out once, with the message.

@@ -40,7 +40,7 @@ class Toolchain:
 
 
 @dataclass(frozen=True)
-class Job:
+class CompileJob:
     """One run of the compiler. A fatbin depends only on this and on the toolchain."""
 
     bytecode: bytes
@@ -110,7 +110,9 @@ def find_toolchain() -> Toolchain:
     )
 
 
-def compile_job(toolchain: Toolchain, job: Job, timeout: float, children: Children) -> Compiled:
+def compile_job(
+    toolchain: Toolchain, job: CompileJob, timeout: float, children: Children
+) -> Compiled:
     number = arch_number(job.arch)
     # From sm_90 up a cubin serves its own arch alone, and the fatbin must say so.
     image = f"--image3=kind=elf,sm={number}{'a' if number >= 90 else ''},file=k.cubin"

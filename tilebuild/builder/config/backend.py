@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tilebuild.bundle.codec import FIRST_READERS
+from tilebuild.bundle.storage.codec import FIRST_READERS
 from tilebuild.spec.toml import toml_value
 
 _UV = """

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tilebuild.bundle.codec import FIRST_READERS, FORMAT
+from tilebuild.bundle.storage.codec import FIRST_READERS, FORMAT
 from tilebuild.spec.parser.tables import RECORDED_BY
 from tilebuild.spec.toml import toml_value
 

@@ -9,7 +9,7 @@ from tilebuild.builder.frontend.importing import import_module
 from tilebuild.builder.frontend.messages import Definition
 from tilebuild.bundle.constants import Constant, constant_of, enum_member, field_names, name_of
 from tilebuild.bundle.model import Group, Value
-from tilebuild.cutile import fingerprint
+from tilebuild.cutile.recognizing import fingerprint
 from tilebuild.errors import ConfigError, choices
 
 

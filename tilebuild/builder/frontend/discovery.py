@@ -18,8 +18,8 @@ from tilebuild.builder.frontend.importing import described, placeholder_read_by
 from tilebuild.builder.frontend.messages import Gpu, KernelInfo, Recipe, Source
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import value_of
-from tilebuild.cutile import fingerprint
 from tilebuild.cutile import kernels as cutile
+from tilebuild.cutile.recognizing import fingerprint
 from tilebuild.errors import ConfigError
 
 _SCALARS = {int: "int32", float: "float32", bool: "bool_"}

@@ -19,9 +19,9 @@ from tilebuild.builder.frontend.messages import (
     SourceTree,
     Survey,
 )
-from tilebuild.bundle.codec import OFF_VARIABLE
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Hints, Param
+from tilebuild.bundle.storage.codec import OFF_VARIABLE
 from tilebuild.cutile import versions
 from tilebuild.cutile.model import Lowered, Rejected, Signature, Target
 from tilebuild.errors import CompileError, Error

@@ -11,7 +11,7 @@ from tilebuild.builder.guess.reading import Reading
 from tilebuild.bundle.constants import Constant
 from tilebuild.cutile import kernels
 from tilebuild.cutile.model import Target
-from tilebuild.cutile.trial import Failure, trials
+from tilebuild.cutile.trial import Attempted, trials
 from tilebuild.spec.model import ArraySpec, Spec
 from tilebuild.spec.rungs import on_rung
 
@@ -25,7 +25,7 @@ _CLUES = {"rank": "rank", "dimension": "rank", "length": "rank", "dtype": "type"
 def guess(kernel: Any, archs: Sequence[str], bytecode_version: str) -> Guess:
     with trials(kernel) as attempt:
 
-        def failure_of(specs: Specs, arch: str = archs[-1]) -> Failure | None:
+        def failure_of(specs: Specs, arch: str = archs[-1]) -> Attempted | None:
             return attempt(on_rung([*specs.values()], "packed"), Target(arch, bytecode_version))
 
         specs, failure = _Search(kernel, failure_of).run()
@@ -42,12 +42,12 @@ def guess(kernel: Any, archs: Sequence[str], bytecode_version: str) -> Guess:
 
 
 class _Search:
-    def __init__(self, kernel: Any, failure_of: Callable[[Specs], Failure | None]) -> None:
+    def __init__(self, kernel: Any, failure_of: Callable[[Specs], Attempted | None]) -> None:
         function = kernels.function_of(kernel)
         self._notes, self._hints = kernels.parameters_of(kernel), typing.get_type_hints(function)
         self._reading, self._failure_of = Reading(function), failure_of
 
-    def run(self) -> tuple[Specs, Failure | None]:
+    def run(self) -> tuple[Specs, Attempted | None]:
         """Returns the guess with which the front end got furthest.
 
         A guess that fails at the same point with another message is tried further later.
@@ -78,7 +78,7 @@ class _Search:
                 best = max(best, (changed, failure), key=lambda pair: pair[1].reach)
         return best
 
-    def _changes(self, specs: Specs, failure: Failure) -> Iterator[Specs]:
+    def _changes(self, specs: Specs, failure: Attempted) -> Iterator[Specs]:
         names = [name for name in self._reading.names_behind(failure.lines) if name in specs]
         changes = [
             (kind, {name: other})

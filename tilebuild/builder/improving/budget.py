@@ -11,13 +11,13 @@ from tilebuild.builder.plan.priority import Planned, prioritized
 from tilebuild.builder.plan.serving import planned_for
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Array, leaves
-from tilebuild.bundle.writer import Sizes
+from tilebuild.bundle.storage.writer import FileSizes
 from tilebuild.errors import ConfigError
 from tilebuild.files import size_text
 from tilebuild.spec.rungs import rung_named
 
 
-class Step(IntEnum):
+class Tier(IntEnum):
     """What each adds, the most useful first. docs/tuning.md has the measurements."""
 
     COVERAGE = 0  # the weakest variant that serves each row
@@ -28,23 +28,23 @@ class Step(IntEnum):
     THE_REST = 5  # short loops for odd sizes, kept integers, and layouts that no row has
 
 
-Steps = Mapping[tuple[KernelId, str], Step]  # by a kernel's definition, and the arch
+Steps = Mapping[tuple[KernelId, str], Tier]  # by a kernel's definition, and the arch
 
 
 def within_budget(
-    settings: Settings, kernels: Sequence[KernelPlan], sizes_at: Callable[[Steps], Sizes]
+    settings: Settings, kernels: Sequence[KernelPlan], sizes_at: Callable[[Steps], FileSizes]
 ) -> Steps:
     """All kernels take a step before any takes the next. The cheapest take it first."""
     budget, keys = (
         settings.budget or 0,
         {(k.name.definition, a) for k in kernels for a in k.variants},
     )
-    steps = dict.fromkeys(sorted(keys), Step.COVERAGE)
+    steps = dict.fromkeys(sorted(keys), Tier.COVERAGE)
     now, taken = sizes_at(steps), list[tuple[KernelId, str]]()
     archs = {arch for _, arch in keys}
     if over := [arch for arch in sorted(archs) if now.of_arch(arch) > budget]:
         raise _too_small(settings, now, over[0])
-    for step in [*Step][1:]:
+    for step in [*Tier][1:]:
         growing = [key for key in steps if key[1] in archs]
         then = sizes_at(steps | dict.fromkeys(growing, step)) if growing else now
         room = {arch: budget - now.of_arch(arch) for arch in archs}
@@ -59,7 +59,7 @@ def within_budget(
     # The files that all archs share have grown a little too.
     for key in reversed(taken):
         if now.of_arch(key[1]) > budget:
-            steps[key] = Step(steps[key] - 1)
+            steps[key] = Tier(steps[key] - 1)
             now = sizes_at(steps)
     return steps
 
@@ -72,25 +72,25 @@ def ranked(kernel: KernelPlan, arch: str) -> list[Planned]:
     # What a row needs, apart from the short loops and the kept integers that make it faster still.
     needed = {v.signature.symbol for v in own.values() if not v.is_optional or v.instead}
 
-    def step_of(variant: Planned) -> Step:
+    def step_of(variant: Planned) -> Tier:
         is_round = _is_round(variant)
         if variant.signature.symbol in weakest:
-            return Step.COVERAGE
+            return Tier.COVERAGE
         if variant.signature.symbol not in needed and not rung_named(variant.layout).slow:
-            return Step.THE_REST
+            return Tier.THE_REST
         if variant.instead:
-            return Step.SHORT_LOOPS if is_round else Step.THE_REST
-        return Step.ROUND_SIZES if is_round else Step.ODD_SIZES
+            return Tier.SHORT_LOOPS if is_round else Tier.THE_REST
+        return Tier.ROUND_SIZES if is_round else Tier.ODD_SIZES
 
     found = [replace(variant, step=step_of(variant)) for variant in own.values()]
     for variant in [v for v in found if v.instead and v.instead.signature.symbol not in own]:
-        step = Step.ROUND_SIZES if _is_round(variant) else Step.ODD_SIZES
+        step = Tier.ROUND_SIZES if _is_round(variant) else Tier.ODD_SIZES
         found.append(replace(planner.with_loops(variant), step=step, is_optional=True))
     return found
 
 
 def at_step(
-    kernel: KernelPlan, arch: str, variants: Sequence[Planned], step: Step
+    kernel: KernelPlan, arch: str, variants: Sequence[Planned], step: Tier
 ) -> dict[str, Planned]:
     """Of those that `ranked` gave."""
     taken = {v.signature.symbol: v for v in variants if v.step <= step}
@@ -106,7 +106,7 @@ def _is_round(variant: Planned) -> bool:
     return variant.position <= rung_named("mixed").position and any(a.base > 1 for a in arrays)
 
 
-def _too_small(settings: Settings, sizes: Sizes, arch: str) -> ConfigError:
+def _too_small(settings: Settings, sizes: FileSizes, arch: str) -> ConfigError:
     own = [(size, name) for (name, other), size in sizes.kernels.items() if other == arch]
     largest = [f"  {size_text(size):>9}  {name}" for size, name in sorted(own, reverse=True)[:10]]
     return ConfigError(

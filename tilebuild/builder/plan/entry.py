@@ -9,7 +9,7 @@ from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.plan import planner
 from tilebuild.builder.plan.limits import Limit, RowSize
 from tilebuild.builder.plan.listing import Listed, planned_together
-from tilebuild.builder.plan.outcome import Outcome, outcome_of
+from tilebuild.builder.plan.outcome import Generalized, outcome_of
 from tilebuild.builder.plan.points import Calls, CheckedRow, Wanted
 from tilebuild.builder.plan.priority import Planned
 from tilebuild.builder.plan.probing import Prober
@@ -35,7 +35,7 @@ class KernelPlan:
     listed: Listed
     variants: Mapping[str, Mapping[str, Planned]]  # by arch and symbol
     parts: Sequence[Part]
-    generalized: Outcome | None
+    generalized: Generalized | None
     rows: Sequence[RowSize]
 
     @property

@@ -17,7 +17,7 @@ _MANY_VALUES, _MOST_SHOWN = 4, 8
 
 
 @dataclass
-class Outcome:
+class Generalized:
     """Each part goes by the parameter's name."""
 
     lifted: dict[str, set[str]] = field(default_factory=dict)  # for which values
@@ -25,8 +25,8 @@ class Outcome:
     crowded: dict[str, int] = field(default_factory=dict)  # kept, with this many values
 
 
-def outcome_of(info: KernelInfo, ways: Mapping[Wanted, Way]) -> Outcome:
-    outcome, names = Outcome(), [*info.parameters]
+def outcome_of(info: KernelInfo, ways: Mapping[Wanted, Way]) -> Generalized:
+    outcome, names = Generalized(), [*info.parameters]
     traces = [way.trace for way in dict.fromkeys(ways.values())]
     for position, name in enumerate(names):
         for trace in (trace for trace in traces if position in trace.ranges):

@@ -15,7 +15,7 @@ from tilebuild.bundle.model import Variant, is_constant
 from tilebuild.spec.rungs import on_rung
 
 
-class Served(NamedTuple):
+class ServedCall(NamedTuple):
     wanted: Wanted
     call: Call
     variants: Iterator[Variant]  # those that are valid for it, the best first
@@ -23,7 +23,7 @@ class Served(NamedTuple):
 
 def served(
     info: KernelInfo, calls: Iterable[Wanted], variants: Sequence[Variant], arch: str
-) -> Iterator[Served]:
+) -> Iterator[ServedCall]:
     columns = enumerate(zip(*(variant.params for variant in variants), strict=True))
     kept = [position for position, column in columns if all(map(is_constant, column))]
     alike: dict[object, list[Variant]] = {}
@@ -33,7 +33,7 @@ def served(
         specs, hints = wanted.point.specs, {**info.hints, **dict(wanted.point.hints)}
         call = call_like(on_rung(specs, wanted.best_rung))
         own = alike.get((hints_for(arch, hints), *(specs[i] for i in kept)), ())
-        yield Served(wanted, call, filter(partial(checks.is_valid, call=call), own))
+        yield ServedCall(wanted, call, filter(partial(checks.is_valid, call=call), own))
 
 
 def planned_for(plan: KernelPlan, arch: str) -> Iterator[tuple[Wanted, list[Planned]]]:

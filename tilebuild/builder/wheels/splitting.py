@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 
 from tilebuild.builder.wheels import sbom, startup
 from tilebuild.builder.wheels.wheel import Wheel, installed
-from tilebuild.bundle import codec
 from tilebuild.bundle.model import Manifest
-from tilebuild.bundle.parts import file_stem, folder_of
+from tilebuild.bundle.storage import codec
+from tilebuild.bundle.storage.parts import file_stem, folder_of
 from tilebuild.errors import BundleError
 
 _SPLIT_FORMAT = 4

@@ -4,7 +4,7 @@ import textwrap
 
 from tilebuild.builder.config.settings import Settings
 from tilebuild.bundle.model import Manifest
-from tilebuild.bundle.parts import folder_of
+from tilebuild.bundle.storage.parts import folder_of
 
 # It imports nothing until a program asks for cuda-tile.
 _WATCHER = """\

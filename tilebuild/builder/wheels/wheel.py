@@ -14,8 +14,8 @@ from pathlib import Path
 
 from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.wheels import sbom, startup
-from tilebuild.bundle.codec import DIRECTORY
 from tilebuild.bundle.reader import Bundle
+from tilebuild.bundle.storage.codec import DIRECTORY
 from tilebuild.errors import BundleError
 
 

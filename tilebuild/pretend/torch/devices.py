@@ -10,11 +10,11 @@ from tilebuild.pretend.machine import MOST_CARDS, cards_for_ranks
 from tilebuild.pretend.torch.storage import HOST
 
 
-class _Current(threading.local):
+class _CurrentDevice(threading.local):
     index = 0
 
 
-current = _Current()
+current = _CurrentDevice()
 _seen = [1]
 
 

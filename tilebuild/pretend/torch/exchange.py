@@ -9,7 +9,8 @@ import torch.utils.dlpack
 from tilebuild.pretend import dlpack
 from tilebuild.pretend.torch import devices, values
 from tilebuild.pretend.torch.storage import PLACE, UNKNOWN, is_on_gpu, labels
-from tilebuild.runtime import _native, kinds
+from tilebuild.runtime import _native
+from tilebuild.runtime.arguments import kinds
 
 _to_capsule, _from_dlpack = torch._C._to_dlpack, torch.utils.dlpack.from_dlpack
 

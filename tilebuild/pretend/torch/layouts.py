@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch._prims_common import suggest_memory_format
 
-from tilebuild.runtime.kinds import remember
+from tilebuild.runtime.remembering import remember
 
 
 class Layout(NamedTuple):

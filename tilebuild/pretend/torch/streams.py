@@ -101,11 +101,11 @@ class MemPool(StandIn):
         return []
 
 
-class _Current(threading.local):
+class _CurrentStream(threading.local):
     stream: Stream | None = None
 
 
-_current = _Current()
+_current = _CurrentStream()
 
 
 @contextmanager

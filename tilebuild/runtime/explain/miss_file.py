@@ -16,7 +16,7 @@ from tilebuild.runtime import packages
 from tilebuild.runtime.choice import Chooser
 from tilebuild.runtime.explain import suggestions
 from tilebuild.runtime.explain.needed import needed_by
-from tilebuild.runtime.kinds import remember
+from tilebuild.runtime.remembering import remember
 from tilebuild.spec.writer import header, row_lines
 
 VARIABLE, SUFFIX = "TILEBUILD_MISSES", ".misses.jsonl"

@@ -12,7 +12,8 @@ from tilebuild.errors import BundleError
 from tilebuild.imports import after_import
 from tilebuild.runtime import _native, observer, packages
 from tilebuild.runtime.dispatch import warn_once
-from tilebuild.runtime.live import aliases, matching, search
+from tilebuild.runtime.live import aliases, matching
+from tilebuild.runtime.searches import search
 
 # For each activated package, the top-level packages whose kernels it takes; None for all.
 scopes: dict[str, set[str] | None] = {}

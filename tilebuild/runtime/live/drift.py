@@ -7,9 +7,9 @@ from typing import Any
 from tilebuild.bundle.facts import Call
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.reader import Bundle
-from tilebuild.cutile import fingerprint
 from tilebuild.cutile import kernels as cutile
 from tilebuild.cutile.model import Target
+from tilebuild.cutile.recognizing import fingerprint
 from tilebuild.runtime import packages
 from tilebuild.runtime.live import identity, judge
 

@@ -4,11 +4,11 @@ from types import FunctionType
 from typing import Any
 
 from tilebuild.bundle.constants import constant_of
-from tilebuild.cutile import fingerprint
 from tilebuild.cutile import kernels as cutile
-from tilebuild.cutile.fingerprint import Fingerprint
+from tilebuild.cutile.recognizing import fingerprint
+from tilebuild.cutile.recognizing.fingerprint import Fingerprint
 from tilebuild.runtime import _native
-from tilebuild.runtime.kinds import remember
+from tilebuild.runtime.remembering import remember
 
 # By signature, what the front end made of a kernel. See `judge`.
 Verdicts = dict[object, object]

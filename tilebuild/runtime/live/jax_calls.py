@@ -7,17 +7,17 @@ from tilebuild.bundle.dtypes import foreign_dtype, per_16_bytes
 from tilebuild.bundle.facts import ArrayFacts, Call
 from tilebuild.bundle.model import Dim, map_leaves
 from tilebuild.cutile import jax_lowering
-from tilebuild.cutile.jax_lowering import Buffer, Code
+from tilebuild.cutile.jax_lowering import Callee, Operand
 from tilebuild.errors import NoVariantError
 from tilebuild.runtime import driver, programs
+from tilebuild.runtime.arguments.views import View
 from tilebuild.runtime.live import matching
-from tilebuild.runtime.views import View
 
 _ADDRESS = 256  # XLA's alignment
 
 
 def serve(is_in_scope: Callable[[Any], bool]) -> None:
-    def provide(kernel: Any, args: tuple[Any, ...]) -> Code | None:
+    def provide(kernel: Any, args: tuple[Any, ...]) -> Callee | None:
         if not is_in_scope(kernel):
             return None
         dispatcher, arch = matching.dispatcher_of(kernel), driver.device(0).arch
@@ -34,14 +34,14 @@ def serve(is_in_scope: Callable[[Any], bool]) -> None:
             return None
         source, variant, _ = taken
         image = source.bundle.fatbin(variant.fatbin)
-        return Code(variant.symbol, image, variant.params, programs.computed_words(variant, call))
+        return Callee(variant.symbol, image, variant.params, programs.computed_words(variant, call))
 
     jax_lowering.intercept(provide)
 
 
 def stand_ins(value: Any) -> Any:
     """The arguments, with something that a launch can read for each array."""
-    if isinstance(value, Buffer):
+    if isinstance(value, Operand):
         return View(_ADDRESS, foreign_dtype(value.dtype) or "", value.shape)
     return tuple(map(stand_ins, value)) if isinstance(value, tuple) else value
 
@@ -63,6 +63,6 @@ def with_real_strides(call: Call) -> Call:
 
 
 def _has_alias(value: Any) -> bool:
-    if isinstance(value, Buffer):
+    if isinstance(value, Operand):
         return value.overwritten_alias
     return isinstance(value, tuple) and any(map(_has_alias, value))

@@ -16,16 +16,16 @@ from tilebuild.bundle.model import Variant
 from tilebuild.bundle.reader import Bundle
 from tilebuild.cutile import hooks, jit, versions
 from tilebuild.cutile import kernels as cutile
-from tilebuild.cutile.fingerprint import Fingerprint
 from tilebuild.cutile.model import Target
+from tilebuild.cutile.recognizing.fingerprint import Fingerprint
 from tilebuild.errors import BundleError, JitRefuses, NoVariantError
 from tilebuild.runtime import _native, counts, dispatch, driver, observer, packages, programs
+from tilebuild.runtime.arguments.reading import Reading
 from tilebuild.runtime.choice import Chooser, Shipped
 from tilebuild.runtime.dispatch import Binding, Choice, Dispatcher, warn_once
-from tilebuild.runtime.kinds import remember
 from tilebuild.runtime.live.identity import Verdicts, identity_of
 from tilebuild.runtime.log import INFO, is_set, log
-from tilebuild.runtime.reading import Reading
+from tilebuild.runtime.remembering import remember
 
 if TYPE_CHECKING:
     from tilebuild.runtime.live.moving import Mover

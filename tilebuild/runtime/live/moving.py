@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from tilebuild.cutile import background, fingerprint, hooks
-from tilebuild.cutile.fingerprint import Fingerprint
+from tilebuild.cutile import background, hooks
+from tilebuild.cutile.recognizing import fingerprint
+from tilebuild.cutile.recognizing.fingerprint import Fingerprint
 from tilebuild.runtime import driver
-from tilebuild.runtime.kinds import remember
+from tilebuild.runtime.remembering import remember
 
 _REPEATS = 3
 

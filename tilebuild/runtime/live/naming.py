@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from tilebuild.bundle.constants import Constant, constant_of, field_names, import_name, name_of
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Group, Value, value_of
-from tilebuild.cutile import fingerprint
 from tilebuild.cutile import kernels as cutile
+from tilebuild.cutile.recognizing import fingerprint
 from tilebuild.spec.writer import factory_kernel
 
 # Where `tilebuild record` leaves what note_origin finds.

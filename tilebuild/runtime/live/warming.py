@@ -5,8 +5,9 @@ import sys
 from contextlib import suppress
 
 from tilebuild.bundle.reader import Bundle
-from tilebuild.cutile import fingerprint, versions
 from tilebuild.cutile import kernels as cutile
+from tilebuild.cutile import versions
+from tilebuild.cutile.recognizing import fingerprint
 from tilebuild.errors import BundleError
 from tilebuild.runtime.dispatch import warn_once
 from tilebuild.runtime.live import drift, identity, judge, matching, naming  # noqa: F401

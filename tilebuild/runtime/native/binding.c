@@ -14,7 +14,7 @@ static bool same_items(PyObject *container, PyObject *snapshot) {
     return same;
 }
 
-/* cutile/guards.py says what a guard means. */
+/* cutile/recognizing/guards.py says what a guard means. */
 static bool holds(PyObject *guard) {
     if (!PyTuple_CheckExact(guard) || Py_SIZE(guard) < 2) return false;
     PyObject *owner = PyTuple_GetItem(guard, 0), *name = PyTuple_GetItem(guard, 1);

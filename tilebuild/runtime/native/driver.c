@@ -35,7 +35,7 @@ int device_of_address(const Call *call, uint64_t address, int *device) {
     return 0;
 }
 
-/* GPU memory for a call's lists, from a pool or, on a GPU without pools, from runtime/buffers.py. */
+/* GPU memory for a call's lists, from a pool or, on a GPU without pools, from runtime/arguments/buffers.py. */
 typedef struct {
     uint64_t address;
     void *pool;

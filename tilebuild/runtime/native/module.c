@@ -31,7 +31,7 @@ static PyObject *pack(const Words *words) {
     return PyBytes_FromStringAndSize((const char *)words->data, words->size * sizeof(Word));
 }
 
-/* What runtime/reading.py decodes. */
+/* What runtime/arguments/reading.py decodes. */
 static PyObject *describe_call(const Call *call, PyObject *arguments) {
     return Py_BuildValue("NNNO", pack(&call->key), pack(&call->values), pack(&call->lists),
                          arguments);

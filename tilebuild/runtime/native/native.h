@@ -46,7 +46,7 @@ enum { FITS_INT32 = 1 << 19, SPAN_INT32 = 1 << 20 };
 /* On an extent or stride. If it is KNOWN its value is at bit 4. A FREE stride addresses nothing. */
 enum { KNOWN = 1, OF_16_BYTES = 2, OF_16_ELEMENTS = 4, FREE = 8 };
 
-/* How to read objects of a type; runtime/kinds.py decides, once for each type. */
+/* How to read objects of a type; runtime/arguments/kinds.py decides, once for each type. */
 enum Kind {
     KIND_INT, KIND_FLOAT, KIND_SYMBOL, KIND_TUPLE, KIND_CLASS, KIND_LIST,
     KIND_EXCHANGE, KIND_CUPY, KIND_DLPACK, KIND_INTERFACE,

@@ -3,13 +3,13 @@
  *
  * The quick one costs a fraction of torch's own, which copies the tensor's C++ handle; making and
  * dropping that copy each take the GIL anew. The getters of torch's stable C ABI only borrow the
- * handle. runtime/torch_getters.py finds them.
+ * handle. runtime/arguments/torch_getters.py finds them.
  */
 #include "dlpack.h"
 
 enum { TORCH_CUDA = 1, TORCH_DTYPES = 64 };
 
-/* In the order of runtime/torch_getters.py. Each takes the handle's address, and gives 0 or fails. */
+/* In the order of runtime/arguments/torch_getters.py. Each takes the handle's address, and gives 0 or fails. */
 static struct {
     int (*data_ptr)(void *, void **);
     int (*device_index)(void *, int32_t *);

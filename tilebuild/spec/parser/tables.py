@@ -32,7 +32,7 @@ RECORDED_BY = "# What `tilebuild record` saw launched."
 MOST_INCLUDED_BYTES = 256 << 20
 
 
-class Listing(NamedTuple):
+class Tables(NamedTuple):
     """What tile.toml and the files that it includes may each have."""
 
     tables: Sequence[Table] = ()
@@ -40,7 +40,7 @@ class Listing(NamedTuple):
     versions: Mapping[str, str] = MappingProxyType({})
 
 
-def read_included(path: Path) -> Listing:
+def read_included(path: Path) -> Tables:
     place = Place(str(path))
     source = read_text(path, MOST_INCLUDED_BYTES)
     if RECORDED_BY in source and "\n<<<<<<< " in source:
@@ -54,12 +54,12 @@ def read_included(path: Path) -> Listing:
     )
 
 
-def listing_of(document: Mapping[str, object], place: Place) -> Listing:
+def listing_of(document: Mapping[str, object], place: Place) -> Tables:
     cards, versions = (
         document.get("cards", []),
         table(document.get("versions", {}), place / "versions"),
     )
-    return Listing(
+    return Tables(
         tables_of(document, place),
         Axis(axis(cards, place / "cards", text) if cards != [] else (), place / "cards"),
         {name: text(version, place / "versions" / name) for name, version in versions.items()},

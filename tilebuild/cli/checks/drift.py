@@ -5,8 +5,8 @@ import os
 import subprocess
 import sys
 
-from tilebuild.bundle.codec import OFF_VARIABLE
 from tilebuild.bundle.reader import Bundle
+from tilebuild.bundle.storage.codec import OFF_VARIABLE
 from tilebuild.errors import DriverError
 from tilebuild.pretend.cards import usual_card
 from tilebuild.runtime import driver, packages

@@ -8,7 +8,7 @@ from tilebuild.bundle.dtypes import per_16_bytes
 from tilebuild.bundle.facts import ROUND, ArrayFacts, Call, Facts, ValueFacts
 from tilebuild.bundle.model import Dim, Group
 from tilebuild.runtime import _native as native
-from tilebuild.runtime.kinds import DTYPE_CODES
+from tilebuild.runtime.arguments.kinds import DTYPE_CODES
 
 Reading = tuple[bytes, bytes, bytes, tuple[Any, ...]]
 

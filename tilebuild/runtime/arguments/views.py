@@ -5,7 +5,7 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from tilebuild.runtime.kinds import DTYPE_CODES
+from tilebuild.runtime.arguments.kinds import DTYPE_CODES
 
 _CUDA = 2  # DLPack's number for GPU memory
 _CAPSULE_NAME = b"dltensor"

@@ -6,7 +6,7 @@ from typing import Any
 
 from tilebuild.bundle.facts import ArrayFacts, Call, Facts, ValueFacts, integers_among
 from tilebuild.bundle.model import TimedSearch, Timing, leaves
-from tilebuild.runtime.live.configs import text_of
+from tilebuild.runtime.searches.configs import text_of
 
 Sizes = tuple[tuple[str, tuple[int, ...]], ...]
 # For the stop and the step of each persistent loop, whether a call has stop <= step.

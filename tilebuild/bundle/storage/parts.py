@@ -12,8 +12,8 @@ from glob import escape, glob
 from pathlib import Path
 from zipimport import zipimporter
 
-from tilebuild.bundle.codec import DIRECTORY, MANIFEST
 from tilebuild.bundle.model import Manifest
+from tilebuild.bundle.storage.codec import DIRECTORY, MANIFEST
 
 Read = Callable[[str], bytes]  # gives a file of a bundle by its name, or raises OSError
 

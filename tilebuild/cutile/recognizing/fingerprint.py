@@ -31,8 +31,8 @@ from typing import Any, NamedTuple
 from tilebuild.bundle.constants import constant_of, name_of
 from tilebuild.bundle.model import Annotation
 from tilebuild.cutile import kernels as cutile
-from tilebuild.cutile.guards import Guard, Guards
-from tilebuild.cutile.plain import (
+from tilebuild.cutile.recognizing.guards import Guard, Guards
+from tilebuild.cutile.recognizing.plain import (
     PURE,
     has_simple_class,
     home_of,
@@ -42,7 +42,7 @@ from tilebuild.cutile.plain import (
     is_reflective,
     is_special,
 )
-from tilebuild.cutile.source import source_of
+from tilebuild.cutile.recognizing.source import source_of
 
 _IMPURE = {"__import__", "compile", "eval", "exec", "globals", "hash", "id", "input", "open"}
 # What the standard library and cuda-tile add to the author's classes and functions.

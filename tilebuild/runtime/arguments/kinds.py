@@ -3,18 +3,17 @@
 import sys
 from enum import Enum
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 from tilebuild.bundle.constants import constant_of, field_names
 from tilebuild.bundle.dtypes import DLPACK, foreign_dtype
 from tilebuild.runtime import _native as native
+from tilebuild.runtime.remembering import remember
 
-T = TypeVar("T")
 Kind = tuple[int, Any]
 
 DTYPE_CODES = {name: code | bits << 8 | lanes << 16 for name, (code, bits, lanes) in DLPACK.items()}
 
-_MOST = 4096
 _serials = count()  # never reused, so a key stays true after its cache has started afresh
 
 
@@ -79,7 +78,7 @@ def kind_of(argument: Any) -> Kind | str:
         return native.KIND_LIST, None
     api = getattr(cls, "__dlpack_c_exchange_api__", None)
     if _is_a(argument, "torch", "Tensor"):
-        from tilebuild.runtime import torch_getters
+        from tilebuild.runtime.arguments import torch_getters
 
         if native.exchanges(api):
             return native.KIND_EXCHANGE, torch_getters.exchange_api(argument, api)
@@ -127,11 +126,3 @@ class _Exporter:
 def _is_a(thing: object, module: str, name: str) -> bool:
     cls = getattr(sys.modules.get(module), name, None)
     return isinstance(cls, type) and isinstance(thing, cls)
-
-
-def remember(cache: dict[Any, T], key: Any, value: T) -> T:
-    """A cache starts afresh when it is full, so that nothing can make it grow for ever."""
-    if len(cache) >= _MOST:
-        cache.clear()
-    cache[key] = value
-    return value

@@ -114,7 +114,7 @@ def test_a_search_fails_an_empty_grid_and_a_run_past_the_limit(project):
 
 def test_the_process_for_trials_starts_in_any_directory(project):
     code = """
-from tilebuild.runtime.live import trial
+from tilebuild.runtime.searches import trial
 print("answered", trial._ask(trial._Job(99, b"", "none", (1,), [], {}), 60))
 """
     assert "answered" in project.python(code)
@@ -126,7 +126,7 @@ def test_a_search_warns_if_the_process_for_trials_does_not_start(project):
     project.configure(table, None).build()
     output = project.python("""
         import cuda.tile as ct, outside
-        from tilebuild.runtime.live import trial
+        from tilebuild.runtime.searches import trial
         tilebuild.activate("PKG")
         trial._START, trial._arguments = "pass", lambda *_: ([], {})  # the stand-in has no IPC
         args = lambda tile: (Array(128), 1, tile)

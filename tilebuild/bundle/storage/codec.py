@@ -11,7 +11,6 @@ from typing import Any
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.exclusion import Exclusion
 from tilebuild.bundle.expressions import Lifting
-from tilebuild.bundle.formulas import decode_lifting, encode_lifting
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import (
     Annotation,
@@ -33,6 +32,7 @@ from tilebuild.bundle.model import (
     Timing,
     Variant,
 )
+from tilebuild.bundle.storage.formulas import decode_lifting, encode_lifting
 
 # By format, the oldest tilebuild that reads it.
 FIRST_READERS = {1: "0.1", 2: "0.2", 3: "0.3", 4: "0.4"}

@@ -20,9 +20,9 @@ from tilebuild.bundle.facts import ArrayFacts, Call
 from tilebuild.bundle.model import Variant, leaves
 from tilebuild.errors import DriverError
 from tilebuild.runtime import driver, programs
+from tilebuild.runtime.arguments.reading import Reading
 from tilebuild.runtime.dispatch import warn_once
-from tilebuild.runtime.live.timing import timeout
-from tilebuild.runtime.reading import Reading
+from tilebuild.runtime.searches.timing import timeout
 
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 _START_SECONDS = 60

@@ -11,8 +11,9 @@ from tilebuild.cutile import hooks
 from tilebuild.errors import BundleError, NoVariantError
 from tilebuild.runtime import _native, driver, observer
 from tilebuild.runtime.dispatch import Dispatcher
-from tilebuild.runtime.live import matching, timing, tuning
-from tilebuild.runtime.live.configs import text_of
+from tilebuild.runtime.live import matching
+from tilebuild.runtime.searches import timing, tuning
+from tilebuild.runtime.searches.configs import text_of
 
 _LARGEST_GRID = 2**24 - 1
 
@@ -82,7 +83,7 @@ def over_bundles(search: hooks.Search, times_anew: bool = False) -> Any:
         if limit is not None and (
             taken := candidate.dispatcher.best(candidate.call, candidate.arch)
         ):
-            from tilebuild.runtime.live import trial
+            from tilebuild.runtime.searches import trial
 
             table, (source, variant) = candidate.dispatcher.table, taken
             args = search.args_fn(candidate.config)

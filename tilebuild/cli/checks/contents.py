@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tilebuild.builder.wheels import startup
 from tilebuild.bundle.model import Manifest
-from tilebuild.bundle.parts import folder_of
+from tilebuild.bundle.storage.parts import folder_of
 
 
 class Contents(NamedTuple):

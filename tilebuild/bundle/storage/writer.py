@@ -11,10 +11,10 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from tilebuild.bundle import blocks, codec
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import FileRef, KernelEntry, Manifest, Variant
-from tilebuild.bundle.origin import STAMP
+from tilebuild.bundle.storage import blocks, codec
+from tilebuild.bundle.storage.origin import STAMP
 from tilebuild.errors import CompileError
 from tilebuild.files import TEMPORARY, locked, write_whole
 
@@ -22,7 +22,7 @@ _VARIANTS_A_SHARD = 48  # on average; a launch reads one shard
 _OWN_NAME = re.compile(rf"\w+\.(sm_\d+\.)?[0-9a-f]{{16}}\.(jsonz?|fatbin|block)|{TEMPORARY}\w{{8}}")
 
 
-class Sizes(NamedTuple):
+class FileSizes(NamedTuple):
     kernels: Counter[tuple[KernelId, str]]  # by definition and arch
     shared: int  # of the files that are for no one arch
 
@@ -38,8 +38,8 @@ class BundleWriter:
         self.is_compressed, self._sizes = is_compressed, Counter[tuple[KernelId, str]]()
 
     @property
-    def sizes(self) -> Sizes:
-        return Sizes(self._sizes, sum(map(len, self.files.values())) - self._sizes.total())
+    def sizes(self) -> FileSizes:
+        return FileSizes(self._sizes, sum(map(len, self.files.values())) - self._sizes.total())
 
     def add_fatbin(self, kernel: KernelId, arch: str, fatbin: bytes) -> FileRef:
         return self._add(kernel, arch, ".fatbin", fatbin)

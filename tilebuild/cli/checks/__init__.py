@@ -1,0 +1,1 @@
+"""What `verify`, `doctor` and `split` check of a distribution."""

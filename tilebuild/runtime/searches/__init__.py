@@ -1,0 +1,1 @@
+"""Answers `ct.tune.exhaustive_search` from the candidates and timings that were shipped."""
