@@ -2,16 +2,23 @@
 
 import importlib.util
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-_NOT_PEERS = ("the limit", "torch")
+from benchmarks.measure import NO_PEER
+
+_NOT_PEERS = (NO_PEER, "torch")
 _OURS, _THEIRS = "#2a7f62", "#a0a0a0"
 _TITLES = {
-    "liger": "Liger: five operators,\na new model",
+    "liger": "Liger: a training step\nof a new model",
     "rows": "Liger: softmax, sparsemax\nand group norm",
-    "gemm": "FlashInfer: a GEMM\nwith its search",
     "gemma": "TileGym: Gemma 3\nthrough generate()",
+}
+_FASTER = {
+    "GEMM, 4096 cubed": "A GEMM that spills\n(optimize)",
+    "TileGym's fmha, 2048 tokens": "TileGym's attention\n(optimize)",
+    "liger: kernel time over the JIT's, geometric mean": "Liger's kernels,\ngeometric mean (tune)",
 }
 
 
@@ -21,27 +28,41 @@ def plot(out: Path) -> None:
         return
     reports = {file.stem: json.loads(file.read_text()) for file in sorted(out.glob("*.json"))}
     _ratios(reports, out)
-    if "library" in reports:
-        _first_steps(reports["library"], out)
+    if {"library", "faster"} <= reports.keys():
+        _headlines(reports, out)
 
 
-def _first_steps(report: dict[str, Any], out: Path) -> None:
+def _headlines(reports: dict[str, Any], out: Path) -> None:
     from matplotlib.figure import Figure
 
-    rows = [row for row in report["results"] if "first step" in row["what"]]
-    figure = Figure((8, 0.55 * len(rows) + 0.9), layout="constrained")
-    axes = figure.subplots()
-    for key, name, color, shift in ("peer", "JIT", _THEIRS, -0.2), ("ours", "pack", _OURS, 0.2):
-        seconds = [row[key] for row in rows]
-        places = [place + shift for place in range(len(rows))]
-        labels = [f"{name}: {s:.1f} s" if s > 1 else f"{name}: {1000 * s:.0f} ms" for s in seconds]
-        axes.bar_label(axes.barh(places, seconds, 0.38, color=color), labels, padding=3, size=9)
-    axes.set_yticks(range(len(rows)), [_TITLES[row["what"].split(":")[0]] for row in rows], size=9)
-    axes.set(xticks=[], xmargin=0.15, ylim=(len(rows) - 0.4, -0.6))
+    rows = {row["what"]: row for name in ("library", "faster") for row in reports[name]["results"]}
+    first = {_TITLES[what.split(":")[0]]: row for what, row in rows.items() if "first step" in what}
+    figure = Figure((10, 2.7), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    seconds = {title: (row["peer"], row["ours"]) for title, row in first.items()}
+    _bars(left, seconds, lambda s: f"{s:.1f} s" if s > 1 else f"{1000 * s:.0f} ms")
+    # A figure with no peer is a ratio already.
+    ratios = {
+        title: (1.0, rows[what]["ours" if rows[what]["beside"] == NO_PEER else "ratio"])
+        for what, title in _FASTER.items()
+        if what in rows
+    }
+    _bars(right, ratios, lambda ratio: f"{ratio:.2f}")
+    card = reports["library"]["machine"].split(",")[0]
+    left.set_title("No wait: the first step at a new size", size=10, loc="left")
+    right.set_title("Faster kernels: GPU time", size=10, loc="left")
+    figure.supxlabel(f"On an {card}. Shorter is better.", size=8)
+    figure.savefig(out / "headlines.png", dpi=100)
+
+
+def _bars(axes: Any, pairs: dict[str, tuple[float, float]], text: Callable[[float], str]) -> None:
+    sides = ("JIT", _THEIRS, -0.2), ("pack", _OURS, 0.2)
+    for values, (name, color, shift) in zip(zip(*pairs.values(), strict=True), sides, strict=True):
+        bars = axes.barh([place + shift for place in range(len(pairs))], values, 0.38, color=color)
+        axes.bar_label(bars, [f"{name}: {text(value)}" for value in values], padding=3, size=9)
+    axes.set_yticks(range(len(pairs)), [*pairs], size=9)
+    axes.set(xticks=[], xmargin=0.3, ylim=(len(pairs) - 0.4, -0.6))
     axes.spines[["top", "right", "bottom"]].set_visible(False)
-    card = report["machine"].split(",")[0]
-    axes.set_title(f"The first step at a new size, median, on an {card}", size=10, loc="left")
-    figure.savefig(out / "first-step.png", dpi=100)
 
 
 def _ratios(reports: dict[str, Any], out: Path) -> None:

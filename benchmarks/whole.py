@@ -5,12 +5,19 @@ examples/liger_pack come from that example's sweep, and `widen` writes one for t
 whose result is there already is not run again.
 """
 
+import importlib
 import json
 import os
+import re
+import runpy
 import shutil
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
+import tilebuild
 from benchmarks import operators, packs
 from benchmarks.measure import Result, figure
 from benchmarks.ranges import HOME, cpu_minutes
@@ -23,6 +30,19 @@ kl_div llama4_rope multi_token_attention poly_norm qwen2vl_mrope rope softmax sp
 SETTINGS = """budget = "20 MB"
 exclude = ["liger_kernel.ops.backends._cutile.*"]  # Liger takes these only on newer cards
 """
+
+
+# The edits to the script. The first pattern that matches STEP.SIZE gives what public models have.
+NARROWER: dict[str, Sequence[int]] = {
+    r"^_(cross_entropy|layer_norm|rms_norm|gelu_mul|si_lu_mul)\.": (),  # the example has these
+    r"_3\.|_4\.|softmax_2|sparsemax_2|_attention_2|rope_(for|back)|_text_|_dyt\.": (),  # duplicates
+    r"rope\.columns": (64, 128, 256),
+    r"rope\.group": range(1, 9),
+    r"4_rope\.(k_)?rows|[m_]rope\.depth": range(1, 17),
+    r"(grpo_loss|jsd|div_loss)(_2)?\.columns|weight_rows$": (32000, 50257, 128256, 151936, 262144),
+    r"\.columns": range(512, 16385, 128),
+    r"ids_columns|ratio_columns": (4, 128, 1024),
+}
 
 
 def tests_of(names: str) -> list[str]:
@@ -55,17 +75,33 @@ def _widened() -> None:
 
 
 def _recorded() -> None:
+    """The tests are recorded too, since their sizes are far from those of models."""
     shutil.copy(EXAMPLE / "tile.recorded.toml", ROOT)
+    for command in packs.module(__name__, "sweep"), tests_of(f"{IN_THE_EXAMPLE} {THE_REST}"):
+        options = "--pretend=H100", "--points=100", f"--jobs={os.cpu_count()}"
+        packs.command(ROOT, "record", *options, "--", *command, may_fail=True)
 
 
 def _built() -> None:
-    pass
+    packs.build(ROOT, "--archs=sm_90")
+
+
+def _sweep(step: Any, sweep: Any = tilebuild.sweep, /, **domains: Any) -> None:
+    for name, domain in domains.items():
+        where = f"{step.__name__.replace('run_liger_', '_')}.{name}"
+        found = (values for pattern, values in NARROWER.items() if re.search(pattern, where))
+        if (values := next(found, None)) is not None:
+            domains[name] = [value for value in values if value in domain] or values and domain
+    if all(domains.values()):
+        sweep(step, **domains)
 
 
 if __name__ == "__main__":
-    import pytest
-
-    pytest.main(tests_of(THE_REST)[3:])
-    for dtype in DTYPES:
-        for step in operators.liger_steps("Qwen2.5 7B", 512, dtype):
-            step()
+    if sys.argv[1:] == ["sweep"]:
+        with mock.patch("tilebuild.sweep", _sweep):
+            runpy.run_path("sweep.py", run_name="__main__")
+    else:
+        importlib.import_module("pytest").main(tests_of(THE_REST)[3:])
+        for dtype in DTYPES:
+            for one in operators.liger_steps("Qwen2.5 7B", 512, dtype):
+                one()
