@@ -21,7 +21,7 @@ int main(int argc, char **argv) try {
     a.fill(3);
     b.fill(5);
 
-    // The tile sizes depend on the GPU. The sample's last ones are those that take float32.
+    // This kernel is right with any tiles, and the sample's last ones are those that take float32.
     const sample_matmul_config *configs;
     const size_t count = sample_matmul_configs(0, &configs);
     const auto [tm, tn, tk] = configs[count - 1];

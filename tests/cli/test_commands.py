@@ -1,6 +1,7 @@
 import json
 import struct
 import zipfile
+from base64 import urlsafe_b64encode
 from hashlib import sha256
 
 import pytest
@@ -86,12 +87,16 @@ def wheel(project, tmp_path):
         files, tag = project.files(), tag or f"manylinux_2_17_{project.build().host}"
         change(files)
         path = tmp_path / f"p-1-py3-none-{tag}.whl"
+        files = {f"p/_tilebuild/{name}": data for name, data in files.items()} | {
+            "p/__init__.py": b"raise SystemExit('imported')",
+            "p-1.dist-info/WHEEL": f"Tag: py3-none-{tag}\n".encode(),
+            "p-1.dist-info/METADATA": f"Name: p\nRequires-Dist: {requires}\n".encode(),
+        }
+        digests = {n: urlsafe_b64encode(sha256(x).digest()).decode()[:-1] for n, x in files.items()}
+        rows = (f"{name},sha256={digests[name]},{len(data)}\n" for name, data in files.items())
         with zipfile.ZipFile(path, "w") as archive:
-            archive.writestr("p/__init__.py", "raise SystemExit('imported')")
-            archive.writestr("p-1.dist-info/WHEEL", f"Tag: py3-none-{tag}\n")
-            archive.writestr("p-1.dist-info/METADATA", f"Name: p\nRequires-Dist: {requires}\n")
-            for name, data in files.items():
-                archive.writestr(f"p/_tilebuild/{name}", data)
+            for name, data in {**files, "p-1.dist-info/RECORD": "".join(rows)}.items():
+                archive.writestr(name, data)
         return path
 
     return wheel

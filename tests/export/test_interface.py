@@ -32,8 +32,8 @@ PROGRAM = """
 #include <stdio.h>
 #include "demo.h"
 int main(void) {
-    const demo_norm_config *configs;
-    size_t count = demo_norm_configs(0, &configs);
+    const demo_norm_sized_config *configs;
+    size_t count = demo_norm_sized_configs(0, &configs);
     for (size_t i = 0; i < count; i++)
         printf("%d for %d to %d\\n", (int)configs[i].BLOCK_SIZE_value,
                (int)configs[i].COLUMNS_least, (int)configs[i].COLUMNS_most);

@@ -41,7 +41,7 @@ class Computing(Dispatcher):
         variant = SimpleNamespace(params=[Scalar("int32")] * 2, lifting=lifting)
         has_value = call.satisfies(Condition(self.expression))
         recipe = programs.recipe(variant if has_value else None, call, self.parameters)
-        return self.function * has_value, False, (1, 1, 1), *recipe
+        return self.function * has_value, False, True, (1, 1, 1), *recipe
 
     def jit(self, *launch):
         pass

@@ -52,14 +52,20 @@ class CFunction:
     def declarations(self) -> Iterator[str]:
         yield names.comment(self._entry.name)
         yield self._prototype(self._parameters) + ";"
-        if self._constants:
-            # A program in which a constant's name is a macro reads the second field instead.
-            again = (p._replace(name=f"{p.name.rstrip('_')}_value") for p in self._constants)
-            fields = [f"{parameter.declaration};" for parameter in (*self._constants, *again)]
-            stems = (parameter.name.rstrip("_") for parameter in self._sized.values())
-            fields += (f"int64_t {stem}_least, {stem}_most;" for stem in stems)
-            yield f"typedef struct {{ {' '.join(fields)} }} {self.name}_config;"
-            yield self._configs_prototype() + ";"
+        for word, fields in self._listings().items():
+            yield f"typedef struct {{ {' '.join(fields)} }} {self.name}_{word};"
+            yield self._listing_prototype(word) + ";"
+
+    def _listings(self) -> dict[str, list[str]]:
+        """The fields of two structs. The first cannot grow, since C++ programs unpack it. The
+        second has other names for its fields, since a constant's name may be a program's macro."""
+        again = (p._replace(name=f"{p.name.rstrip('_')}_value") for p in self._constants)
+        stems = (parameter.name.rstrip("_") for parameter in self._sized.values())
+        sized = [f"{p.declaration};" for p in again] + [
+            f"int64_t {x}_least, {x}_most;" for x in stems
+        ]
+        plain = [f"{parameter.declaration};" for parameter in self._constants]
+        return {"config": plain, "sized_config": sized} if plain else {}
 
     def definitions(self) -> Iterator[str]:
         members = (
@@ -80,8 +86,8 @@ class CFunction:
             ["switch (c->launch.context->gpu.arch) {", *by_arch, "}", _miss(None)],
         )
         yield _block(self._prototype(self._fields), self._entry_lines())
-        if self._constants:
-            yield _block(self._configs_prototype(), self._configs_lines())
+        for word in self._listings():
+            yield _block(self._listing_prototype(word), self._listing_lines(word))
 
     def _prototype(self, parameters: Sequence[Parameter]) -> str:
         listed = ", ".join(["void *stream", "tb_grid grid", *(p.declaration for p in parameters)])
@@ -176,10 +182,10 @@ class CFunction:
             self._new.append(text.replace("@", name, 1))
         return self._shared[text]
 
-    def _configs_prototype(self) -> str:
-        return f"size_t {self.name}_configs(int device, const {self.name}_config **configs)"
+    def _listing_prototype(self, word: str) -> str:
+        return f"size_t {self.name}_{word}s(int device, const {self.name}_{word} **configs)"
 
-    def _configs_lines(self) -> Iterator[str]:
+    def _listing_lines(self, word: str) -> Iterator[str]:
         first, counts = self.variants[0].number, {}
         for arch, variants in self._by_arch().items():
             configs: dict[str, dict[int, list[int]]] = {}
@@ -192,9 +198,9 @@ class CFunction:
             rows = []
             for text, sizes in configs.items():
                 spans = (f"{min(own, default=0)}, {max(own, default=0)}" for own in sizes.values())
-                rows.append(f"{{{', '.join([text, text, *spans])}}},")
+                rows.append(f"{{{', '.join([text] if word == 'config' else [text, *spans])}}},")
             counts[arch] = len(rows)
-            yield _block(f"static const {self.name}_config sm_{arch}[] =", rows, ";")
+            yield _block(f"static const {self.name}_{word} sm_{arch}[] =", rows, ";")
         yield "int arch;"
         yield "tb_arch_of(device, &arch);"
         yield from (f"if (arch == {a}) return *configs = sm_{a}, {n};" for a, n in counts.items())

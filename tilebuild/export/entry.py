@@ -112,7 +112,7 @@ def _function_names(
 
 
 def _claimed(function: str) -> tuple[str, ...]:
-    return function, f"{function}_config", f"{function}_configs"
+    return function, *(f"{function}_{a}config{b}" for a in ("", "sized_") for b in ("", "s"))
 
 
 def _text(path: str) -> str:

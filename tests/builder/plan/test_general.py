@@ -116,7 +116,7 @@ def test_plan_says_what_was_lifted_and_why_the_rest_was_kept(project):
     assert "lifted N, from -46340 to 46340" in output and "lifted UNREAD, of any value" in output
     assert "kept TILE: the front end needs a constant" in output
     assert "for a tile's shape. It is built for 16, 32; record or list any other value" in output
-    assert "lifted ROWS, of any value where ROWS != 1 and" in output
+    assert "lifted ROWS, equal to 1; or of any value where ROWS != 1 and" in output
     assert "kept N:" in output and "narrow took 5 values" in output
 
 

@@ -13,7 +13,7 @@ from tilebuild.builder.frontend.messages import Source
 from tilebuild.builder.plan.planner import plan
 from tilebuild.builder.plan.points import Point, Wanted
 from tilebuild.builder.plan.probing import Prober
-from tilebuild.builder.plan.serving import badly_served
+from tilebuild.builder.plan.serving import served
 from tilebuild.bundle import checks
 from tilebuild.bundle.expressions import Argument, Lifting, Operation
 from tilebuild.bundle.identity import KernelId
@@ -128,7 +128,7 @@ class Planned(Dispatcher):
     def resolve(self, reading, kernel):
         self.choices += 1
         self.best(call := self.decode(reading, kernel), "sm_90")
-        return 0, False, (1, 1, 1), *programs.recipe(None, call, {})
+        return 0, False, True, (1, 1, 1), *programs.recipe(None, call, {})
 
     def jit(self, *launch):
         pass
@@ -152,7 +152,7 @@ def test_every_call_is_served_and_no_recorded_one_slowly(made, recorded, general
     assert sorted(variant.priority for variant in variants) == [*range(len(variants))]
     assert all(map(kernel.choice, made))
     assert not (recorded and any(map(kernel.is_slow, made)))
-    assert [*badly_served(INFO, wanted, variants, "sm_90")] == []
+    assert all(next(found.variants, None) for found in served(INFO, wanted, variants, "sm_90"))
 
 
 # Every stride of these addresses something, and N and STEP each take two values at least.
@@ -232,8 +232,8 @@ def test_a_new_row_disturbs_one_batch_at_most(made, new, tile):
 def test_the_check_of_rows_notices_a_missing_and_a_slow_variant():
     planned, wanted = planned_for([call(ROUND, 64), call(ODD, 96, 2, 32)], swept=True)
     left = [v for v in as_built(planned) if v.kind == Kind.ANY_LAYOUT and v.params[3].text == "16"]
-    [(_, slow), (_, missed)] = badly_served(INFO, wanted, left, "sm_90")
-    assert "slow" in slow and "no variant" in missed
+    slow, missed = served(INFO, wanted, left, "sm_90")
+    assert any(checks.shortfalls(next(slow.variants), slow.call)) and not [*missed.variants]
 
 
 @quick

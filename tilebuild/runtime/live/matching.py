@@ -96,7 +96,7 @@ def no_jit() -> str | None:
     return None if has_compiler() else "The JIT cannot step in: tileiras is not installed."
 
 
-def _may_move() -> bool:
+def may_move() -> bool:
     """Whether slow launches go on to the JIT's code. A command that watches must see them slow."""
     is_off = os.environ.get("TILEBUILD_BACKGROUND", "").strip() and not is_set(
         "TILEBUILD_BACKGROUND"
@@ -183,13 +183,13 @@ class LiveDispatcher(Dispatcher):
         self._mover = None
 
     def follows_slow_calls(self) -> bool:
-        return super().follows_slow_calls() or _may_move()
+        return super().follows_slow_calls() or may_move()
 
     def slow(
         self, stream: int, grid: Any, kernel: Any, args: Any, dependent: bool, key: int
     ) -> Any:
         super().slow(stream, grid, kernel, args, dependent, key)
-        if not _may_move():
+        if not may_move():
             return False
         if self._mover is None:
             try:

@@ -17,6 +17,9 @@ def warm(bundle: Bundle, arch: str) -> None:
     """For the kernels whose modules have been imported."""
     if versions.why_unreadable():
         return
+    if matching.may_move():
+        with suppress(ImportError, AttributeError):  # as at a slow launch
+            from tilebuild.runtime.live import moving  # noqa: F401
     for name, listing in bundle.kernels.items():
         space = getattr(sys.modules.get(name.module), "__dict__", {})
         linecache.getlines(space.get("__file__") or "", space)
