@@ -17,8 +17,9 @@ from benchmarks import ranges
 from benchmarks.measure import Result, figure
 from benchmarks.operators import leaf, liger
 from tilebuild.bundle.model import Kind, Variant
+from tilebuild.comparing import launches
 from tilebuild.cutile import hooks
-from tilebuild.runtime import _native, driver, entry, programs
+from tilebuild.runtime import driver, programs
 from tilebuild.runtime.searches.timing import stopwatch
 
 # Hidden and inner sizes, and a vocabulary.
@@ -59,9 +60,10 @@ def measure(scratch: Path) -> Iterator[Result]:
 
 def _time_each(gains: dict[str, list[float]], sizes: str, *given: Any) -> None:
     stream, grid, kernel, args = given
-    table, dispatcher, *_ = entry.binding_of(kernel)
-    reading = _native.read(table, stream, args, grid)[0]
-    call, values = dispatcher.decode(reading, kernel), tuple(memoryview(reading[1]).cast("q"))
+    read = launches.read(stream, grid, kernel, args)
+    assert read
+    dispatcher, reading, call, _ = read
+    values = tuple(memoryview(reading[1]).cast("q"))
 
     def microseconds(source: Any, variant: Variant) -> float:
         function, words = (

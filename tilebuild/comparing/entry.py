@@ -9,6 +9,7 @@ from random import Random
 from typing import Any
 
 from tilebuild.bundle.model import Variant
+from tilebuild.comparing import launches
 from tilebuild.comparing.copies import Arguments, Copy
 from tilebuild.comparing.events import BOTH_REFUSE, Compared
 from tilebuild.comparing.verdicts import DIFFERENT, NOT_COMPARED, Image, judged
@@ -18,7 +19,7 @@ from tilebuild.cutile.model import Rejected, Signature, Target
 from tilebuild.errors import DriverError, Error
 from tilebuild.gate import hiding
 from tilebuild.gate.observer import Gate
-from tilebuild.runtime import _native, driver, entry
+from tilebuild.runtime import _native, driver
 from tilebuild.runtime.choice import Shipped
 from tilebuild.runtime.explain import suggestions
 from tilebuild.runtime.searches import timing
@@ -70,12 +71,9 @@ class Comparer(Gate):
         super().launch(stream, grid, kernel, args, **options)
 
     def _compare_if_new(self, stream: Any, grid: Any, kernel: Any, args: Any) -> None:
-        try:
-            table, dispatcher, *_ = entry.binding_of(kernel)
-            reading, handle = _native.read(table, stream, args, grid)
-            call = dispatcher.decode(reading, kernel)
-        except (TypeError, ValueError, OverflowError, Error):  # the launch itself will say why
+        if not (read := launches.read(stream, grid, kernel, args)):
             return
+        dispatcher, _, call, handle = read
         arch = driver.device(call.device).arch
         if not (all(grid) and (best := dispatcher.best(call, arch))):
             return

@@ -19,13 +19,13 @@ from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.facts import ArrayFacts, Call
 from tilebuild.bundle.hints import hints_for
 from tilebuild.bundle.model import Variant, leaves
+from tilebuild.comparing import launches
 from tilebuild.comparing.copies import Arguments
 from tilebuild.comparing.floats import FORMATS
 from tilebuild.cutile.hooks import Search
-from tilebuild.errors import Error
 from tilebuild.imports import after_import
 from tilebuild.record.searches import tuned_parameters
-from tilebuild.runtime import _native, driver, entry, observer, packages
+from tilebuild.runtime import driver, entry, observer, packages
 from tilebuild.runtime.choice import Shipped
 from tilebuild.runtime.dispatch import Dispatcher
 from tilebuild.runtime.searches import tuning
@@ -97,12 +97,9 @@ class Sampler(observer.Observer):
             super().launch(stream, grid, kernel, args, **options)
 
     def _before(self, stream: Any, grid: Any, kernel: Any, args: Any, stack: ExitStack) -> None:
-        try:
-            table, dispatcher, *_ = entry.binding_of(kernel)
-            reading, handle = _native.read(table, stream, args, grid)
-            call = dispatcher.decode(reading, kernel)
-        except (TypeError, ValueError, OverflowError, Error):  # the launch itself will say why
+        if not (read := launches.read(stream, grid, kernel, args)):
             return
+        dispatcher, reading, call, handle = read
         arch = driver.device(call.device).arch
         # With no grid, the choice is that of a build which was never tuned.
         if not (call.grid and (best := dispatcher.choose(call._replace(grid=0), arch))):
