@@ -105,6 +105,9 @@ def test_a_million_launches_leave_memory_and_reference_counts_flat(driver, zoo):
         return resident, sys.getallocatedblocks(), [sys.getrefcount(thing) for thing in watched]
 
     launches(range(10_000))
+    for n in range(5000):  # fills the cache of the messages' parts, which holds the last 4,096
+        with suppress(tilebuild.NoVariantError):
+            tilebuild.launch(0, (1,), zoo.symbol, (out, f"not built {n}"))
     before, queued, keys = state(), driver.launches, len(zoo.sum_rows._tilebuild[0])
     launches(range(10_000, 210_000))
     after = state()
