@@ -21,7 +21,8 @@ def wheels(installed, project, tmp_path):
     return python, site, small, sm80, sm90
 
 
-@pytest.mark.parametrize("tool", ["pip", pytest.param("uv", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("tool", ["pip", "uv"])
 def test_they_come_and_go_in_any_order(wheels, project, tool):
     python, site, small, sm80, sm90 = wheels
 

@@ -43,6 +43,7 @@ def pack(project):
     return project
 
 
+@pytest.mark.slow
 def test_a_budget_is_met_by_slow_calls_and_round_sizes_go_last(pack, capfd):
     whole = len([*variants_of(pack.build())])
     size = pack.size()
