@@ -106,7 +106,7 @@ def test_the_advice_on_a_packs_miss_builds_only_its_archs(rows_pack):
     rows_pack.under("record", code.format("half"), *H100)
     rows_pack.build()
     report = rows_pack.under("coverage", code.format("float"), *H100, status=1)
-    lines = report.partition("end of tile.toml:")[2].partition("left out:")[0]
+    lines = report.rpartition("end of tile.toml:")[2].partition("left out:")[0]
     with (rows_pack.root / "tile.toml").open("a") as file:
         file.writelines(line for line in lines.splitlines(True) if line.startswith(" "))
     assert rows_pack.build().archs == ("sm_90",)
