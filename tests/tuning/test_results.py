@@ -1,5 +1,7 @@
 """A build uses what `tune` stored, for the grids at which it won, until that is stale."""
 
+import sys
+
 import pytest
 
 import tilebuild
@@ -56,7 +58,7 @@ def test_it_runs_to_its_end_where_all_times_are_alike(pack):
     pack.tuned.unlink()
     code = "import standin, tilebuild\nstandin.attach()\nfrom PKG.kernels import fill\n"
     script = pack.write("run.py", code + "tilebuild.launch(0, (4,), fill, (standin.Array(64), 16))")
-    assert "1.00" in pack.cli("tune", "--", "python", script)
+    assert "1.00" in pack.cli("tune", "--", sys.executable, script)
     [result] = tuned.read(pack.tuned)
     assert result.winners == ()
-    assert "launched no variant" in pack.cli("tune", "--", "python", "-c", "", status=1)
+    assert "launched no variant" in pack.cli("tune", "--", sys.executable, "-c", "", status=1)
