@@ -10,13 +10,14 @@ from benchmarks.measure import NO_PEER
 
 _NOT_PEERS = (NO_PEER, "torch")
 _OURS, _THEIRS = "#2a7f62", "#a0a0a0"
-_TITLES = {
-    "liger": "Liger: a training step\nof a new model",
-    "rows": "Liger: softmax, sparsemax\nand group norm",
-    "gemma": "TileGym: Gemma 3\nthrough generate()",
+_FIRST = {  # by the start of a result's name
+    "liger: the first step": "Liger: a new model's\nfirst training step",
+    "TileGym's first calls": "TileGym: the first calls\nof its operators",
+    "import to first matmul result, torch": "From the import to\na matmul's result",
 }
 _FASTER = {
     "GEMM, 4096 cubed": "A GEMM that spills\n(optimize)",
+    "attention, 2048 tokens": "Attention that spills\n(optimize)",
     "TileGym's fmha, 2048 tokens": "TileGym's attention\n(optimize)",
     "liger: kernel time over the JIT's, geometric mean": "Liger's kernels,\ngeometric mean (tune)",
 }
@@ -28,19 +29,24 @@ def plot(out: Path) -> None:
         return
     reports = {file.stem: json.loads(file.read_text()) for file in sorted(out.glob("*.json"))}
     _ratios(reports, out)
-    if {"library", "faster"} <= reports.keys():
+    if {"startup", "faster"} <= reports.keys():
         _headlines(reports, out)
 
 
 def _headlines(reports: dict[str, Any], out: Path) -> None:
     from matplotlib.figure import Figure
 
-    rows = {row["what"]: row for name in ("library", "faster") for row in reports[name]["results"]}
-    first = {_TITLES[what.split(":")[0]]: row for what, row in rows.items() if "first step" in what}
+    # Reversed, so that of two results with one name the first counts.
+    rows = {row["what"]: row for own in reports.values() for row in reversed(own["results"])}
     figure = Figure((10, 2.7), layout="constrained")
     left, right = figure.subplots(1, 2)
-    seconds = {title: (row["peer"], row["ours"]) for title, row in first.items()}
-    _bars(left, seconds, lambda s: f"{s:.1f} s" if s > 1 else f"{1000 * s:.0f} ms")
+    seconds = {
+        title: (row["peer"] * (unit := 0.001 if row["unit"] == "ms" else 1), row["ours"] * unit)
+        for start, title in _FIRST.items()
+        for what, row in rows.items()
+        if what.startswith(start)
+    }
+    _bars(left, seconds, lambda s: f"{s:.3g} s" if s > 0.5 else f"{1000 * s:.0f} ms")
     # A figure with no peer is a ratio already.
     ratios = {
         title: (1.0, rows[what]["ours" if rows[what]["beside"] == NO_PEER else "ratio"])
@@ -48,8 +54,8 @@ def _headlines(reports: dict[str, Any], out: Path) -> None:
         if what in rows
     }
     _bars(right, ratios, lambda ratio: f"{ratio:.2f}")
-    card = reports["library"]["machine"].split(",")[0]
-    left.set_title("No wait: the first step at a new size", size=10, loc="left")
+    card = reports["faster"]["machine"].split(",")[0]
+    left.set_title("No wait: the time of a first call", size=10, loc="left")
     right.set_title("Faster kernels: GPU time", size=10, loc="left")
     figure.supxlabel(f"On an {card}. Shorter is better.", size=8)
     figure.savefig(out / "headlines.png", dpi=100)
@@ -58,7 +64,8 @@ def _headlines(reports: dict[str, Any], out: Path) -> None:
 def _bars(axes: Any, pairs: dict[str, tuple[float, float]], text: Callable[[float], str]) -> None:
     sides = ("JIT", _THEIRS, -0.2), ("pack", _OURS, 0.2)
     for values, (name, color, shift) in zip(zip(*pairs.values(), strict=True), sides, strict=True):
-        bars = axes.barh([place + shift for place in range(len(pairs))], values, 0.38, color=color)
+        shares = [value / jits for value, (jits, _) in zip(values, pairs.values(), strict=True)]
+        bars = axes.barh([place + shift for place in range(len(pairs))], shares, 0.38, color=color)
         axes.bar_label(bars, [f"{name}: {text(value)}" for value in values], padding=3, size=9)
     axes.set_yticks(range(len(pairs)), [*pairs], size=9)
     axes.set(xticks=[], xmargin=0.3, ylim=(len(pairs) - 0.4, -0.6))
