@@ -104,6 +104,7 @@ def test_an_image_with_only_pyc_files_is_told_the_real_cause(installed):
     assert ".pyc" in said and "has changed" not in said
 
 
+@pytest.mark.slow
 def test_an_operator_makes_a_pack_from_the_miss_files(installed, project, tmp_path):
     python, site = installed()
     code = "import standin, library as l\nstandin.attach()\nfor _ in range(5):\n"

@@ -47,6 +47,7 @@ def test_they_come_and_go_in_any_order(wheels, project, tool):
     assert python(*WORK) == "alone\n" and not [*site.glob(f"*{project.name}*/*")]
 
 
+@pytest.mark.slow
 def test_the_old_name_brings_them_all_and_the_commands_take_each(wheels, project, tmp_path):
     python, site, small, sm80, sm90 = wheels
     code = "import cupy, library as l\nl.ct.launch(0, (1,), l.fill, (cupy.zeros(64, 'f'), 16))"

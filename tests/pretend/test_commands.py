@@ -16,6 +16,7 @@ def recorded(pack):
     return tomllib.loads((pack.root / "tile.recorded.toml").read_text())["kernel"]
 
 
+@pytest.mark.slow
 def test_threads_children_autocast_and_backward(rows_pack):
     code = """
 import multiprocessing, threading, torch, rows
@@ -246,6 +247,7 @@ assert len(y[torch.arange(3).cuda() > 0]) == 2
     assert recorded(rows_pack)["rows:scale"]["constants"]["ROWS"] == 3
 
 
+@pytest.mark.slow
 def test_the_gate_fails_for_a_card_that_launched_nothing(rows_pack):
     code = (
         TORCH

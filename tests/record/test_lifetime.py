@@ -120,6 +120,7 @@ def test_a_project_is_not_told_to_require_itself(pack):
     assert "==" not in pack.under("record", code, *H100)
 
 
+@pytest.mark.slow
 def test_verify_asks_for_a_pin_and_the_checks_notice_drift(pack):
     pack.record(ONE)
     pyproject = '[build-system]\nrequires = ["setuptools", "tilebuild"]\n'

@@ -1,5 +1,7 @@
 """The kernels that a pack leaves out, and recording on all cards and cores."""
 
+import pytest
+
 from projects import FILL
 
 SWEEPS = """
@@ -21,6 +23,7 @@ def write_library(pack):
     pack.write("ops/deep/__init__.py", "")
 
 
+@pytest.mark.slow
 def test_each_command_names_what_is_left_out_until_it_is_excluded(rows_pack):
     write_library(rows_pack)
     options, gate = ("--pretend=all", "--points=20"), "--fail-on=left-out"

@@ -61,6 +61,7 @@ def test_a_range_is_served_by_few_variants_and_recording_again_changes_nothing(p
     assert pack.file.read_text() == text
 
 
+@pytest.mark.slow
 def test_a_miss_is_shown_once_with_its_count_and_smallest_point(pack):
     assert "it ran all 699 points" in pack.sweep("record", "range(1, 700)")
     pack.build()
@@ -173,6 +174,7 @@ def test_a_constant_that_needs_a_variant_for_each_point_is_named_and_can_be_excl
     pack.sweep("record", "range(1, 10**6)")
 
 
+@pytest.mark.slow
 def test_the_advice_cures_the_misses_of_a_library_that_remembers(pack):
     remembering = LIBRARY.replace("def run", "best = {}\ndef run").replace(
         "tile = 8 if 3001 <= n < 3004 else 16 if n < 700 else 64",

@@ -18,7 +18,7 @@ from tilebuild.spec.rungs import rung_named
 
 
 class Tier(IntEnum):
-    """What each adds, the most useful first. docs/tuning.md has the measurements."""
+    """What each adds, the most useful first."""
 
     COVERAGE = 0  # the weakest variant that serves each row
     ROUND_SIZES = 1

@@ -1,4 +1,4 @@
-"""`optimize`: mends the variants that spill many registers. docs/tuning.md has the measurements."""
+"""`optimize`: mends variants that spill many registers. docs/performance.md has the evidence."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
