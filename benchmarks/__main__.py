@@ -18,6 +18,7 @@ ON_A_GPU = (
     *DEFAULT[:3],
     "library",
     "faster",
+    "tuned",
     "spills",
     "kinds",
     "export",

@@ -1,7 +1,7 @@
 """The libraries that get a pack. `python -m benchmarks.libraries NAME` runs one's sweep, and
 `python -m benchmarks.libraries NAME new` times its first step at sizes that the sweep did not name.
 `python -m benchmarks.libraries liger jobs 1 8` runs every job for one rank, and for one of eight.
-One more word, `pack`, activates its pack first.
+The word `unseen` leaves out the families in SHOWN, and `pack` activates the pack first.
 BENCHMARK_SHARE=2/8 takes one share of the steps.
 """
 
@@ -13,7 +13,7 @@ import runpy
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from itertools import islice, product
@@ -26,6 +26,7 @@ from benchmarks.packs import REPOSITORY
 NAMES = os.environ.get("BENCHMARK_LIBRARIES", "liger,rows,gemma").split(",")
 EXAMPLES = {"liger": "liger_pack", "gemma": "model_pack"}
 WARMING = {"liger": 2, "rows": 2, "gemma": 1}  # how many first steps are not counted
+SHOWN = "llama", "gemma3_text", "qwen3"  # the families that `widen` and `tune` get to see
 SEEN, UNSEEN = [(1024, 512)], [(4096, 2048), (6144, 3072)]  # of the heavy kernels
 T = TypeVar("T")
 ROWS, COLUMNS = range(1, 16385), range(1, 32769)
@@ -69,11 +70,11 @@ def heavy_steps(sizes: Iterable[tuple[int, int]]) -> Iterator[tuple[str, Step]]:
         yield f"TileGym's fmha, {length} tokens", partial(ops.fmha, *heads[:3])
 
 
-def jobs(ranks: Iterable[int] = (1,)) -> Iterator[Step]:
+def jobs(ranks: Iterable[int] = (1,), without: Container[str] = ()) -> Iterator[Step]:
     """Each family in each way. Those that `widen` did not see come first."""
     os.environ["LIGER_KERNEL_IMPL"] = "cutile"
     own = example("liger", file="jobs.py")
-    families = sorted(own["FAMILIES"], key=("llama", "gemma3_text", "qwen3").__contains__)
+    families = sorted((x for x in own["FAMILIES"] if x not in without), key=SHOWN.__contains__)
     for number, (count, way, family) in _share(enumerate(product(ranks, own["WAYS"], families))):
         shape = ((2, 512), (3, 333), (1, 2048), (4, 200), (1, 777))[number % 5]
         yield partial(own["step"], own["model_for"](family, way, count), way, *shape)
@@ -153,7 +154,8 @@ if __name__ == "__main__":
         importlib.import_module(f"{library}_pack")
     lift_compiler_timeouts()
     if "jobs" in wanted:
-        print(json.dumps(Counter(map(outcome_of, jobs([int(x) for x in wanted if x.isdigit()])))))
+        chosen = jobs([int(x) for x in wanted if x.isdigit()], SHOWN * ("unseen" in wanted))
+        print(json.dumps(Counter(map(outcome_of, chosen))))
     elif "new" in wanted:
         print(json.dumps([*map(_seconds, new_steps(library))][WARMING.get(library, 0) :]))
     else:

@@ -33,8 +33,10 @@ def measure(scratch: Path) -> Iterator[Result]:
         )
 
 
-def compared(name: str, report: dict[str, Any]) -> Iterator[Result]:
-    """From the JSON of `tilebuild compare`."""
+def compared(
+    name: str, report: dict[str, Any], limits: tuple[float, float | None] = (1.03, 1.15)
+) -> Iterator[Result]:
+    """From the JSON of `tilebuild compare`. The limits are of the mean ratio and of the worst."""
     counts = report["launches"]
     print(f"{name}: {counts}", *report["not_compared"], sep="\n  ")
     if report["differences"] or report["misses"] or report["command_status"]:
@@ -42,7 +44,7 @@ def compared(name: str, report: dict[str, Any]) -> Iterator[Result]:
     ratios = [(r, kernel) for kernel, x in report["kernels"].items() for r in x["time_ratios"]]
     mean, (worst, kernel) = statistics.geometric_mean(r for r, _ in ratios), max(ratios)
     print(f"  the worst: {report['kernels'][kernel]['slowest']}")
-    yield figure(f"{name}: kernel time over the JIT's, geometric mean", mean, "", 1.03)
-    yield figure(f"{name}: the worst, {kernel.rpartition(':')[2]}", worst, "", 1.15)
+    yield figure(f"{name}: kernel time over the JIT's, geometric mean", mean, "", limits[0])
+    yield figure(f"{name}: the worst, {kernel.rpartition(':')[2]}", worst, "", limits[1])
     rounded = counts["within rounding"] / (counts["equal"] + counts["within rounding"])
     yield figure(f"{name}: launches that are not bit-equal", 100 * rounded, "%", 5)

@@ -1,13 +1,16 @@
 """Builds the packages that the benchmarks launch from."""
 
 import importlib.util
+import json
 import os
 import shutil
 import subprocess
 import sys
 import venv
+from collections.abc import Callable
 from pathlib import Path
 from site import getsitepackages
+from typing import Any
 
 from tilebuild.builder.config.new_pack import new_pack
 
@@ -94,6 +97,17 @@ def sample(scratch: Path) -> Path:
     root = build_for_gpu(shutil.copytree(REPOSITORY / "sample_pkg", scratch / "sample"))
     sys.path.insert(0, str(root / "src"))
     return root / "src"
+
+
+def megabytes(root: Path) -> float:
+    return sum(file.stat().st_size for file in root.glob("*/_tilebuild/*")) / 1e6
+
+
+def once(root: Path, stage: Callable[[Path], Any]) -> Any:
+    """What a stage returned. It is kept, so that stages can run on different machines."""
+    if not (file := root / f"{stage.__name__.strip('_')}.json").exists():
+        file.write_text(json.dumps(stage(root)))
+    return json.loads(file.read_text())
 
 
 def export(root: Path, *arguments: str | Path) -> None:

@@ -11,6 +11,7 @@ import os
 import re
 import runpy
 import shutil
+import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -50,13 +51,21 @@ def tests_of(names: str) -> list[str]:
     folders = (Path(os.environ["LIGER_SOURCE"], "test", x) for x in ("transformers", "cutile"))
     files = (folder / f"test_{name}.py" for folder in folders for name in names.split())
     # The installed Liger is tested, and not the source beside the tests.
-    options = "-q", "-k", "not dtensor", "-oaddopts=", "-opythonpath=.", "--tb=no"
+    options = (
+        "-q",
+        "-k",
+        "not dtensor",
+        "-oaddopts=",
+        "-opythonpath=.",
+        "-olog_cli=false",
+        "--tb=no",
+    )
     return packs.module("pytest", *options, *filter(Path.exists, files))
 
 
 def measure(scratch: Path) -> Iterator[Result]:
     os.environ["LIGER_KERNEL_IMPL"] = "cutile"
-    for stage in _widened, _recorded, _built:
+    for stage in _widened, _swept, _tested, _built:
         if not (done := ROOT / f"{stage.__name__}.json").exists():
             before = cpu_minutes()
             stage()
@@ -74,12 +83,19 @@ def _widened() -> None:
     (ROOT / "widen.txt").write_text(report)
 
 
-def _recorded() -> None:
-    """The tests are recorded too, since their sizes are far from those of models."""
+def _swept() -> None:
     shutil.copy(EXAMPLE / "tile.recorded.toml", ROOT)
-    for command in packs.module(__name__, "sweep"), tests_of(f"{IN_THE_EXAMPLE} {THE_REST}"):
-        options = "--pretend=H100", "--points=100", f"--jobs={os.cpu_count()}"
-        packs.command(ROOT, "record", *options, "--", *command, may_fail=True)
+    _record("--points=100", "--", *packs.module(__name__, "sweep"))
+
+
+def _tested() -> None:
+    """The tests are recorded too, since their sizes are far from those of models."""
+    _record("--", *tests_of(f"{IN_THE_EXAMPLE} {THE_REST}"))
+
+
+def _record(*words: str) -> None:
+    command = packs.module("tilebuild", "record", "--pretend=H100", *words)
+    subprocess.run(command, cwd=ROOT, env=packs.environment(), stdout=sys.stderr)
 
 
 def _built() -> None:

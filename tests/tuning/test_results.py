@@ -62,3 +62,42 @@ def test_it_runs_to_its_end_where_all_times_are_alike(pack):
     [result] = tuned.read(pack.tuned)
     assert result.winners == ()
     assert "launched no variant" in pack.cli("tune", "--", sys.executable, "-c", "", status=1)
+
+
+FACTORY = """
+import cuda.tile as ct
+
+def make(length):
+    tiles = length // 16
+
+    @ct.kernel
+    def fill(x):
+        for i in range(tiles):
+            ct.store(x, (i,), ct.full((16,), 5, x.dtype))
+    return fill
+"""
+# The first code is the one that holds the place, so every rival beats it.
+WITH_MADE_UP_TIMES = """
+import sys
+from tilebuild.cli.main import main
+from tilebuild.tuning.bench import Bench
+Bench.time = lambda _, __, codes, rounds: [[10 if i else 20] * rounds for i in range(len(codes))]
+Bench.verdict = lambda *_: "equal"
+sys.exit(main(sys.argv[1:]))
+"""
+
+
+def test_a_factory_is_tuned_though_its_kernel_does_not_close_over_its_argument(project, driver):
+    table = '[kernel.make]\nfactory = { length = [160, 320] }\nargs = { x = "float32[:]" }'
+    project.configure(table, FACTORY, top='generalize = true\nlayouts = "packed"').build()
+    code = "import standin, tilebuild\nstandin.attach()\nfrom PKG.kernels import make\n"
+    script = project.write(
+        "run.py", code + "tilebuild.launch(0, (4,), make(480), (standin.Array(480),))"
+    )
+    command = "tune", "--", sys.executable, script
+    assert "not tuned" not in project.run(sys.executable, "-c", WITH_MADE_UP_TIMES, *command)
+    variants = [*project.build().distinct_variants("sm_90")]
+    for length, keeps in (480, True), (640, False):
+        tilebuild.launch(0, (4,), project.module().make(length), (Array(length),))
+        [change] = (v.change for _, v in variants if v.symbol == driver.symbol.decode())
+        assert bool(change and "with nothing lifted" in change.why) == keeps

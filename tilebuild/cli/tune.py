@@ -39,8 +39,8 @@ from tilebuild.watching.watch import holding_signals, pretend_notes, watch
 if TYPE_CHECKING:
     from tilebuild.tuning.entry import Harvest
 
-_SWEEPS_SHARE = 1 / 100  # of the time, for each sweep of the command
-_LAST_SECONDS = 0.05  # of the time too; the variants that are being tuned by then need it
+# After these shares of the time, no sweep goes on, and no more variants are begun.
+_SWEEPS_END, _CONTESTS_END = 0.5, 0.95
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
     stdout = sys.__stderr__.fileno() if args.json and sys.__stderr__ else None
     with tempfile.TemporaryDirectory(prefix="tilebuild-") as folder:
         location = os.path.abspath(bundle.location)
-        job = Sampling(bundle.package, location, folder, seconds * _SWEEPS_SHARE)
+        job = Sampling(bundle.package, location, folder, start + seconds * _SWEEPS_END)
         status, events = watch(args.command, Orders(job), stdout=stdout)
         for note in *pretend_notes(events, status), *(sweep.summary for sweep in sweeps_in(events)):
             say(note)
@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
                 device = next(iter(samples.values()))[0].call.device
                 with entry.open_workshop(settings, directory, bundle, device, jobs) as tools:
                     order = entry.in_order(samples, tools[0], events, earlier)
-                    deadline = start + seconds * (1 - _LAST_SECONDS)
+                    deadline = start + seconds * _CONTESTS_END
                     tuner = entry.Tuner(*tools, Console(), args.allow_rounding, deadline)
                     tuner.tune([samples[symbol] for symbol in order], jobs, findings)
         except KeyboardInterrupt:

@@ -22,12 +22,14 @@ from tilebuild.bundle.model import Variant, leaves
 from tilebuild.comparing import launches
 from tilebuild.comparing.copies import Arguments
 from tilebuild.comparing.floats import FORMATS
+from tilebuild.cutile import jit
 from tilebuild.cutile.hooks import Search
 from tilebuild.imports import after_import
 from tilebuild.record.searches import tuned_parameters
 from tilebuild.runtime import driver, entry, observer, packages
 from tilebuild.runtime.choice import Shipped
 from tilebuild.runtime.dispatch import Dispatcher
+from tilebuild.runtime.live import naming
 from tilebuild.runtime.searches import tuning
 from tilebuild.spec.observed import observe
 from tilebuild.spec.tuned import Entrant
@@ -45,6 +47,7 @@ from tilebuild.watching.sweeps import watched_sweep
 _KEPT_BYTES = 2**18 + 208
 _LARGE, _TOO_LARGE = 2**27, 2**32  # bytes; a larger launch teaches no more, and takes longer
 _SPREAD = 48
+_SWEEP_SHARE = 1 / 12  # of the time until the deadline, since more sweeps may follow
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,7 @@ class Sampling:
     package: str
     location: str
     folder: str  # for the samples
-    sweep_seconds: float
+    deadline: float  # of all sweeps, by the monotonic clock
 
     def environment(self, scratch: str) -> dict[str, str]:
         return {"TILEBUILD_BACKGROUND": "0"}
@@ -60,13 +63,18 @@ class Sampling:
     def start(self, orders: Orders, log: Log) -> None:
         packages.locations[self.package] = self.location
         observer.attach(Sampler(log, self.folder))
-        after_import("cuda.tile", lambda: entry.activate(self.package, scoped=True))
+        after_import("cuda.tile", self._activate)
         sweeping.guide = lambda space: self._sweep(space, log, orders.points)
+
+    def _activate(self) -> None:
+        entry.activate(self.package, scoped=True)
+        jit.on_each_new_kernel(naming.note_origin)  # a factory's kernel is made again by its name
 
     def _sweep(self, space: Space, log: Log, count: int) -> None:
         """Round sizes come early, since they are the ones that most users bring."""
         with watched_sweep(space, log, must_launch=False) as sweep:
-            end, rng = time.monotonic() + self.sweep_seconds, Random(0)
+            start, rng = time.monotonic(), Random(0)
+            end = start + (self.deadline - start) * _SWEEP_SHARE
 
             def later() -> Any:
                 liked = favourites(space, sweep.runs.literals, rng)
