@@ -9,11 +9,12 @@ from tilebuild.builder.compile.rounds import Done, Rounds
 from tilebuild.builder.improving import budget, spills, winners
 from tilebuild.builder.improving.budget import Steps, Tier
 from tilebuild.builder.improving.changes import variants_in
-from tilebuild.builder.packing import SlowRow, pack
+from tilebuild.builder.packing import pack
 from tilebuild.builder.plan.entry import KernelPlan
 from tilebuild.builder.plan.priority import Planned
 from tilebuild.builder.project import Project
 from tilebuild.builder.reporter import Reporter
+from tilebuild.builder.rows import SlowRow
 from tilebuild.bundle.storage import blocks
 from tilebuild.bundle.storage.writer import BundleWriter, FileSizes
 from tilebuild.errors import counted

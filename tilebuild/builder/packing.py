@@ -3,20 +3,17 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from importlib import metadata
-from typing import NamedTuple
 
-from tilebuild.builder.compile.failures import row_text, with_cure
 from tilebuild.builder.compile.rounds import Done
 from tilebuild.builder.plan.entry import KernelPlan
 from tilebuild.builder.plan.listing import Listed
 from tilebuild.builder.plan.merging import joined
-from tilebuild.builder.plan.serving import served
 from tilebuild.builder.project import Project
+from tilebuild.builder.rows import Built, SlowRow, checked, serving_rows, with_sizes
 from tilebuild.builder.storing import stored
 from tilebuild.bundle import checks
 from tilebuild.bundle.closures import bound, bound_refusals
 from tilebuild.bundle.constants import Constant
-from tilebuild.bundle.facts import Call
 from tilebuild.bundle.hints import hints_for
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import FileRef, KernelEntry, Manifest, ManifestKernel, Refusal, Variant
@@ -25,8 +22,6 @@ from tilebuild.bundle.storage.writer import BundleWriter
 from tilebuild.needs.roles import side_arrays
 from tilebuild.spec.rungs import LADDER, required
 from tilebuild.version import VERSION
-
-_MOST_SHOWN = 8
 
 
 @dataclass
@@ -38,22 +33,14 @@ class _Packed:
     refusals: tuple[Refusal, ...] = ()
 
 
-class SlowRow(NamedTuple):
-    kernel: KernelId
-    text: str
-
-
 def pack(
     project: Project, done: Done, sources: dict[str, str], compress: Callable[[bytes], bytes]
 ) -> tuple[BundleWriter, list[SlowRow]]:
     """Only under a budget may there be slow rows."""
     settings, (writer, refs) = project.settings, stored(done.outcomes, compress, project.jobs)
     built = _variants(done, refs)
-    slow, rows = _check_rows(project, done, built)
-    built = {
-        key: [_with_sizes(v, rows.get((key[1], v.symbol), [])) for v in own]
-        for key, own in built.items()
-    }
+    rows = [*serving_rows(done, built)]
+    slow, built = checked(project.settings, done, rows), with_sizes(built, rows)
     # Other hints could make these hang, or round anew.
     touchy = {
         task.kernel.name
@@ -108,9 +95,8 @@ def pack(
     return writer, slow
 
 
-def _variants(done: Done, refs: list[FileRef]) -> dict[tuple[KernelId, str], list[Variant]]:
-    """By kernel and arch, the best first."""
-    built: dict[tuple[KernelId, str], list[Variant]] = {}
+def _variants(done: Done, refs: list[FileRef]) -> Built:
+    built: Built = {}
     for (task, outcome), ref in zip(done.outcomes, refs, strict=True):
         compiled, lowered = outcome.compiled, outcome.lowered
         assert compiled and lowered
@@ -127,52 +113,6 @@ def _variants(done: Done, refs: list[FileRef]) -> dict[tuple[KernelId, str], lis
     return {
         key: sorted(found, key=lambda v: (v.priority, v.symbol)) for key, found in built.items()
     }
-
-
-def _check_rows(
-    project: Project, done: Done, built: dict[tuple[KernelId, str], list[Variant]]
-) -> tuple[list[SlowRow], dict[tuple[str, str], list[Call]]]:
-    """The slow rows; and by arch and symbol, the rows that each variant is the best for."""
-    faults, slow, rows = [], [], dict[tuple[str, str], list[Call]]()
-    for plan in done.kernels:
-        for part, arch in ((part, arch) for part in plan.parts for arch in plan.variants):
-            calls = [call for call, archs in part.calls.items() if arch in archs]
-            if (plan.name, arch) in done.thinned:  # a search does without a candidate that failed
-                calls = [call for call in calls if not call.candidate]
-            variants = [v for v in built.get((plan.name, arch), ()) if v.card == part.card]
-            refusals = [r for r in done.refusals.get(plan.name, ()) if r.arch == arch]
-            for wanted, call, valid in served(plan.listed.info, calls, variants, arch):
-                if (best := next(valid, None)) is None:
-                    is_refused = any(checks.is_valid(refusal, call) for refusal in refusals)
-                    why = "" if is_refused else "no variant would serve this row"
-                else:
-                    rows.setdefault((arch, best.symbol), []).append(call)
-                    is_slow = wanted.point.recorded and any(checks.shortfalls(best, call))
-                    why = (
-                        f"this row would be a slow launch, on the layout {best.layout!r}" * is_slow
-                    )
-                text = why and row_text(plan, wanted.point, [arch])
-                if why and best and project.settings.budget:
-                    slow.append(SlowRow(plan.name.definition, text))
-                elif why:
-                    faults.append((f"{plan.name.definition}: {why}\n{text}", plan, arch))
-    if faults:
-        lines = [text for text, *_ in faults[:_MOST_SHOWN]]
-        lines += [f"and {len(faults) - _MOST_SHOWN} more rows"] * (len(faults) > _MOST_SHOWN)
-        lines.append(
-            "With `generalize = false` in its table, each row of a kernel is built as it is."
-        )
-        raise with_cure(
-            "\n".join(lines), project.settings, ((plan, arch) for _, plan, arch in faults)
-        )
-    return slow, rows
-
-
-def _with_sizes(variant: Variant, calls: list[Call]) -> Variant:
-    columns = enumerate(zip(*(call.numbers() for call in calls), strict=True))
-    lifted = ((i, own) for i, own in columns if getattr(variant.params[i], "lifted", None))
-    integers = ((i, [n for n in own if isinstance(n, int)]) for i, own in lifted)
-    return variant._replace(sizes=tuple((i, min(own), max(own)) for i, own in integers if own))
 
 
 def _of_members(

@@ -187,18 +187,19 @@ class CFunction:
 
     def _listing_lines(self, word: str) -> Iterator[str]:
         first, counts = self.variants[0].number, {}
+        sized = () if word == "config" else self._sized
         for arch, variants in self._by_arch().items():
             configs: dict[str, dict[int, list[int]]] = {}
             for built in sorted(variants, key=lambda built: built.variant.order):
                 values = (parameter.values[built.number - first] for parameter in self._constants)
                 texts = (self._wording.literal(v) for v in values if isinstance(v, Constant))
-                sizes = configs.setdefault(", ".join(texts), {i: [] for i in self._sized})
+                sizes = configs.setdefault(", ".join(texts), {i: [] for i in sized})
                 for position, *ends in (x for x in _sizes_of(built.variant) if x[0] in sizes):
                     sizes[position] += ends
             rows = []
             for text, sizes in configs.items():
                 spans = (f"{min(own, default=0)}, {max(own, default=0)}" for own in sizes.values())
-                rows.append(f"{{{', '.join([text] if word == 'config' else [text, *spans])}}},")
+                rows.append(f"{{{', '.join([text, *spans])}}},")
             counts[arch] = len(rows)
             yield _block(f"static const {self.name}_{word} sm_{arch}[] =", rows, ";")
         yield "int arch;"

@@ -1,11 +1,11 @@
 """The slow path of a launch: choose the best valid variant for a key, and load it."""
 
-import os
 import struct
 import sys
 import time
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from enum import Enum
 from typing import Any
 
 from tilebuild.bundle import checks
@@ -19,7 +19,7 @@ from tilebuild.errors import JitRefuses, NoVariantError
 from tilebuild.runtime import _native, counts, driver, observer, programs
 from tilebuild.runtime.arguments.reading import Reading, decode
 from tilebuild.runtime.choice import Chooser, Shipped
-from tilebuild.runtime.log import DEBUG, INFO, is_logged, log
+from tilebuild.runtime.log import DEBUG, INFO, is_logged, log, misses_folder
 from tilebuild.runtime.remembering import remember
 
 # A CUfunction, or 0 for the JIT; whether it is slow; whether each launch must call `slow` or `jit`;
@@ -29,9 +29,15 @@ Choice = tuple[int, bool, bool, tuple[int, ...], bytes, bytes, bytes]
 # launch checks; and the guards that are checked before each new choice.
 Binding = tuple[_native.Table, "Dispatcher", list[Any], list[Any], list[Any]]
 
-MISSES = "TILEBUILD_MISSES"
-
 _warned: set[tuple[str, str]] = set()
+
+
+class Route(Enum):
+    """What becomes of a slow launch. Each value is how the C extension is told so."""
+
+    STAYS = False  # C launches the slow variant
+    WENT = None  # the JIT has made this launch
+    MOVED = True  # the same, and C sends the next ones to the table's twin without asking
 
 
 class Dispatcher(Chooser):
@@ -86,26 +92,25 @@ class Dispatcher(Chooser):
         return handle, is_slow, asks, grid_limit, *programs.recipe(variant, call, self.parameters)
 
     def follows_slow_calls(self) -> bool:
-        return MISSES in os.environ
+        return bool(misses_folder())
 
     def slow(
         self, stream: int, grid: Any, kernel: Any, args: Any, dependent: bool, key: int
     ) -> Any:
-        """The C extension calls this before a slow launch, and makes that launch if it gets False.
+        """The C extension calls this before a slow launch, and gets the value of a Route.
 
-        None says that the JIT has made it, and True that C may send the next to the table's twin.
         `key` is equal for the calls that the JIT would compile alike.
         """
-        if MISSES in os.environ:
+        if misses_folder():
             if not (count := self._lines.get(key)):
                 call = self.read(stream, kernel, args)
                 self.note_new(call, arch := driver.device(call.device).arch, "slow")
                 count = remember(self._lines, key, self.counter_for(call, arch))
             count()
-        return False
+        return Route.STAYS.value
 
     def counter_for(self, call: Call, arch: str) -> Callable[[], None]:
-        if MISSES not in os.environ:
+        if not misses_folder():
             return lambda: None
         from tilebuild.runtime.explain import miss_file
 
@@ -191,7 +196,7 @@ class Dispatcher(Chooser):
 
 def is_heard() -> bool:
     """Whether misses are noted anywhere."""
-    return bool(observer.current or MISSES in os.environ or is_logged(INFO))
+    return bool(observer.current or misses_folder() or is_logged(INFO))
 
 
 def _is_slow(layout: str) -> bool:

@@ -18,5 +18,11 @@ def is_logged(level: int) -> bool:
     return bool(get_logger and get_logger("tilebuild").isEnabledFor(level))
 
 
-def is_set(variable: str) -> bool:
-    return os.environ.get(variable, "").strip().lower() not in ("", "0", "false", "no", "off")
+def is_set(variable: str, by_default: bool = False) -> bool:
+    text = os.environ.get(variable, "").strip().lower()
+    return text not in ("0", "false", "no", "off") if text else by_default
+
+
+def misses_folder() -> str:
+    """Empty if no miss files are wanted."""
+    return os.environ.get("TILEBUILD_MISSES", "").strip()

@@ -16,10 +16,11 @@ from tilebuild.runtime import packages
 from tilebuild.runtime.choice import Chooser
 from tilebuild.runtime.explain import suggestions
 from tilebuild.runtime.explain.needed import needed_by
+from tilebuild.runtime.log import misses_folder
 from tilebuild.runtime.remembering import remember
 from tilebuild.spec.writer import header, row_lines
 
-VARIABLE, SUFFIX = "TILEBUILD_MISSES", ".misses.jsonl"
+SUFFIX = ".misses.jsonl"
 MOST_BYTES = 1 << 20
 _COUNT_WIDTH, _SECONDS = 12, 1.0
 
@@ -57,7 +58,7 @@ def note(kernel: Chooser, call: Call, arch: str, what: str) -> bool:
     key, line = needed_by(kernel, call, arch), None
     if key in _noted:
         return False
-    if folder := os.environ.get(VARIABLE, "").strip():
+    if folder := misses_folder():
         name = kernel.name
         factory = [] if name.arguments is None else [f"factory = {{ {name.arguments} }}"]
         row = row_lines(suggestions.recorded_row(kernel, call, arch)._replace(archs=(arch,)))

@@ -1,6 +1,5 @@
 """Matches `@ct.kernel` objects to bundles, and hands their misses to the JIT where that may be."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, cached_property
@@ -22,9 +21,9 @@ from tilebuild.errors import BundleError, JitRefuses, NoVariantError
 from tilebuild.runtime import _native, counts, dispatch, driver, observer, packages, programs
 from tilebuild.runtime.arguments.reading import Reading
 from tilebuild.runtime.choice import Chooser, Shipped
-from tilebuild.runtime.dispatch import Binding, Choice, Dispatcher, warn_once
+from tilebuild.runtime.dispatch import Binding, Choice, Dispatcher, Route, warn_once
 from tilebuild.runtime.live.identity import Verdicts, identity_of
-from tilebuild.runtime.log import INFO, is_set, log
+from tilebuild.runtime.log import INFO, is_set, log, misses_folder
 from tilebuild.runtime.remembering import remember
 
 if TYPE_CHECKING:
@@ -98,10 +97,7 @@ def no_jit() -> str | None:
 
 def may_move() -> bool:
     """Whether slow launches go on to the JIT's code. A command that watches must see them slow."""
-    is_off = os.environ.get("TILEBUILD_BACKGROUND", "").strip() and not is_set(
-        "TILEBUILD_BACKGROUND"
-    )
-    return not (is_off or observer.current or no_jit())
+    return is_set("TILEBUILD_BACKGROUND", by_default=True) and not (observer.current or no_jit())
 
 
 def _options(dependent: bool) -> dict[str, bool]:
@@ -189,20 +185,22 @@ class LiveDispatcher(Dispatcher):
         self, stream: int, grid: Any, kernel: Any, args: Any, dependent: bool, key: int
     ) -> Any:
         super().slow(stream, grid, kernel, args, dependent, key)
-        if not may_move():
-            return False
-        if self._mover is None:
-            try:
-                from tilebuild.runtime.live.moving import Mover
-            except (ImportError, AttributeError):  # this cuda-tile's compiler is laid out otherwise
-                return False
-            self._mover = Mover(kernel, self._fingerprint)
-            self.table.set_jit(hooks.jit().launch, self._mover.twin)
-        if (
-            moved := self._mover.launch(stream, grid, kernel, args, _options(dependent), key)
-        ) is not False:
+        if not (may_move() and (mover := self._mover or self._new_mover(kernel))):
+            return Route.STAYS.value
+        route = mover.launch(stream, grid, kernel, args, _options(dependent), key)
+        if route is not Route.STAYS:
             counts.count(self.name, "jit")
-        return None if moved and dispatch.MISSES in os.environ else moved
+        # A miss file counts each call, so C must go on asking.
+        return (Route.WENT if route is Route.MOVED and misses_folder() else route).value
+
+    def _new_mover(self, kernel: Any) -> "Mover | None":
+        try:
+            from tilebuild.runtime.live.moving import Mover
+        except (ImportError, AttributeError):  # this cuda-tile's compiler is laid out otherwise
+            return None
+        self._mover = Mover(kernel, self._fingerprint)
+        self.table.set_jit(hooks.jit().launch, self._mover.twin)
+        return self._mover
 
     def suits_card(self, variant: Variant, call: Call) -> bool:
         # A live kernel was imported on this card, so a variant that matches it suits the card.

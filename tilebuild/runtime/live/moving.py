@@ -8,6 +8,7 @@ from tilebuild.cutile import background, hooks
 from tilebuild.cutile.recognizing import fingerprint
 from tilebuild.cutile.recognizing.fingerprint import Fingerprint
 from tilebuild.runtime import driver
+from tilebuild.runtime.dispatch import Route
 from tilebuild.runtime.remembering import remember
 
 _REPEATS = 3
@@ -25,13 +26,13 @@ class Mover:
 
     def launch(
         self, stream: int, grid: Any, kernel: Any, args: Any, options: Mapping[str, bool], key: int
-    ) -> bool | None:
-        """As `Dispatcher.slow`. Whatever the JIT fails at, the slow variant still serves."""
+    ) -> Route:
+        """Whatever the JIT fails at, the slow variant still serves."""
         seen, jit = self._seen.get(key, 0), hooks.jit().launch
         if seen.is_ready if isinstance(seen, background.Compile) else seen + 1 >= _REPEATS:
             try:
                 jit(stream, grid, self.twin, args, **options)
-                return True
+                return Route.MOVED
             except background.Compile as started:
                 seen = started.with_traceback(None)  # which would keep the arguments alive
             except Exception:
@@ -40,9 +41,9 @@ class Mover:
         if not (isinstance(seen, background.Compile) and seen.has_failed) and _is_capturing(stream):
             with suppress(Exception):
                 jit(stream, grid, kernel, args, **options)
-                return None
+                return Route.WENT
         remember(self._seen, key, seen + 1 if isinstance(seen, int) else seen)
-        return False
+        return Route.STAYS
 
 
 def _is_capturing(stream: int) -> bool:
