@@ -23,6 +23,7 @@ ON_A_GPU = (
     "kinds",
     "export",
     "tilegym",
+    "whole_on_gpu",
 )
 SECTIONS = (*ON_A_GPU, *DEFAULT[3:], "build", "scale", "pretend", "ranges", "whole")
 

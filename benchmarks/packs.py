@@ -45,6 +45,7 @@ def write(
     (root / name / "__init__.py").touch()
     shutil.copy(kernels or Path(__file__).with_name("subjects.py"), root / name / "kernels.py")
     (root / "tile.toml").write_text(f'package = "{name}"\narchs = "{arch}"\n{tables}')
+    (root / "pyproject.toml").write_text(new_pack(name, [])["pyproject.toml"])
     sys.path.insert(0, str(root))
     return root
 
@@ -118,14 +119,11 @@ def export(root: Path, *arguments: str | Path) -> None:
     )
 
 
-def installed(scratch: Path, *roots: Path) -> Path:
-    """The Python of a new environment, with this one's packages and these projects' wheels."""
-    venv.create(place := scratch / "environment")
+def installed(scratch: Path, *wheels: Path) -> Path:
+    """The Python of a new environment, with this one's packages and these wheels or projects."""
+    venv.create(place := scratch / "environment", clear=True)
     [site] = place.glob("lib/*/site-packages")
     (site / "0.pth").write_text(f"import site; [*map(site.addsitedir, {getsitepackages()!r})]")
-    for root in roots:
-        name = root.name.removesuffix("-project")
-        (root / "pyproject.toml").write_text(new_pack(name, [])["pyproject.toml"])
-        install = "install", "--no-deps", "--no-build-isolation", "--no-index", root
-        output([str(place / "bin/python"), *module("pip", *install)[1:]], environment())
+    install = "install", "--no-deps", "--no-build-isolation", "--no-index", *wheels
+    output([str(place / "bin/python"), *module("pip", *install)[1:]], environment())
     return place / "bin/python"

@@ -14,7 +14,7 @@ from benchmarks import libraries, packs, ranges
 from benchmarks.library import compared
 from benchmarks.measure import Result, figure
 
-MINUTES = {"liger": 5, "rows": 2.5}
+MINUTES = {"liger": 4.5, "rows": 2}
 LIMITS = {"liger": (0.97, 1.05), "rows": (0.97, 1.10)}
 NEW_SIZES = {"liger": ("jobs", "1", "unseen"), "rows": ("new",)}
 

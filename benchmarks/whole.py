@@ -1,123 +1,93 @@
-"""A pack of all of Liger's cuTile operators, made with no GPU and kept in build/packs/whole.
+"""Makes wheels for all of Liger's cuTile operators with no GPU, in build/packs/whole.
 
-LIGER_SOURCE names Liger's unpacked source distribution, which has its tests. The operators of
-examples/liger_pack come from that example's sweep, and `widen` writes one for the rest. A stage
-whose result is there already is not run again.
+A stage that has run is not run again. `whole_commands` has the commands that the stages watch.
 """
 
-import importlib
 import json
 import os
-import re
-import runpy
-import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
-import tilebuild
-from benchmarks import operators, packs
+from benchmarks import packs, whole_commands
 from benchmarks.measure import Result, figure
 from benchmarks.ranges import HOME, cpu_minutes
 
-ROOT, EXAMPLE = HOME / "whole", packs.REPOSITORY / "examples/liger_pack"
-DTYPES = "bfloat16", "float16", "float32"
-IN_THE_EXAMPLE = "cross_entropy fused_linear_cross_entropy geglu layer_norm rms_norm swiglu"
-THE_REST = """dyt fused_add_rms_norm fused_linear_scaled_cross_entropy group_norm grpo_loss jsd
-kl_div llama4_rope multi_token_attention poly_norm qwen2vl_mrope rope softmax sparsemax"""
-SETTINGS = """budget = "20 MB"
+ROOT = HOME / "whole"
+SETTINGS = """budget = "12 MB"
 exclude = ["liger_kernel.ops.backends._cutile.*"]  # Liger takes these only on newer cards
 """
 
 
-# The edits to the script. The first pattern that matches STEP.SIZE gives what public models have.
-NARROWER: dict[str, Sequence[int]] = {
-    r"^_(cross_entropy|layer_norm|rms_norm|gelu_mul|si_lu_mul)\.": (),  # the example has these
-    r"_3\.|_4\.|softmax_2|sparsemax_2|_attention_2|rope_(for|back)|_text_|_dyt\.": (),  # duplicates
-    r"rope\.columns": (64, 128, 256),
-    r"rope\.group": range(1, 9),
-    r"4_rope\.(k_)?rows|[m_]rope\.depth": range(1, 17),
-    r"(grpo_loss|jsd|div_loss)(_2)?\.columns|weight_rows$": (32000, 50257, 128256, 151936, 262144),
-    r"\.columns": range(512, 16385, 128),
-    r"ids_columns|ratio_columns": (4, 128, 1024),
-}
-
-
-def tests_of(names: str) -> list[str]:
-    """A command. The tests of several ranks would wait for real GPUs."""
-    folders = (Path(os.environ["LIGER_SOURCE"], "test", x) for x in ("transformers", "cutile"))
-    files = (folder / f"test_{name}.py" for folder in folders for name in names.split())
-    # The installed Liger is tested, and not the source beside the tests.
-    options = (
-        "-q",
-        "-k",
-        "not dtensor",
-        "-oaddopts=",
-        "-opythonpath=.",
-        "-olog_cli=false",
-        "--tb=no",
-    )
-    return packs.module("pytest", *options, *filter(Path.exists, files))
-
-
 def measure(scratch: Path) -> Iterator[Result]:
     os.environ["LIGER_KERNEL_IMPL"] = "cutile"
-    for stage in _widened, _swept, _tested, _built:
-        if not (done := ROOT / f"{stage.__name__}.json").exists():
-            before = cpu_minutes()
-            stage()
-            done.write_text(json.dumps(cpu_minutes() - before))
-        limit = 60 if stage is _built else None
-        yield figure(f"{stage.__name__[1:]}, CPU time", json.loads(done.read_text()), "min", limit)
+    os.environ["TILEBUILD_CACHE_DIR"] = str(ROOT / "cache")  # so that the first build is cold
+    yield figure("widen, CPU time", packs.once(ROOT, widen), "min")
+    yield figure("recording for two cards, CPU time", packs.once(ROOT, record), "min")
+    built = packs.once(ROOT, build)
+    yield figure("sm_90: a cold build's CPU time", built["minutes"], "min", 60)
+    yield figure("sm_90: bundle", built["megabytes"], "MB", 20)
+    yield figure("sm_90: variants", built["variants"], "")
+    for name, megabytes in packs.once(ROOT, split).items():
+        yield figure(name, megabytes, "MB")
+    for what, count in packs.once(ROOT, gate).items():
+        yield figure(f"sm_80, installed alone, on the pretend A100: {what}", count, "")
 
 
-def _widened() -> None:
-    ROOT.mkdir(parents=True, exist_ok=True)
-    packs.command(ROOT, "init", "--new", "whole_pack", "--archs", "sm_90,sm_80")
-    with open(ROOT / "tile.toml", "a") as file:
+def command(name: str) -> list[str]:
+    return packs.module(whole_commands.__name__, name)
+
+
+def part(arch: str) -> Path:
+    return next(ROOT.glob(f"dist/whole_pack_{arch.replace('_', '')}-*.whl"))
+
+
+def widen(root: Path) -> float:
+    root.mkdir(parents=True, exist_ok=True)
+    before = cpu_minutes()
+    _run(root, "init", "--new", "whole_pack", "--archs=sm_80,sm_90")
+    with open(root / "tile.toml", "a") as file:
         file.write(SETTINGS)
-    report = packs.command(ROOT, "widen", "--pretend=H100", "--", *packs.module(__name__))
-    (ROOT / "widen.txt").write_text(report)
+    _run(root, "widen", "--pretend=H100", "--", *command("seen"))
+    return cpu_minutes() - before
 
 
-def _swept() -> None:
-    shutil.copy(EXAMPLE / "tile.recorded.toml", ROOT)
-    _record("--points=100", "--", *packs.module(__name__, "sweep"))
-
-
-def _tested() -> None:
+def record(root: Path) -> float:
     """The tests are recorded too, since their sizes are far from those of models."""
-    _record("--", *tests_of(f"{IN_THE_EXAMPLE} {THE_REST}"))
+    before = cpu_minutes()
+    for name in "sweep", "tests":
+        _run(root, "record", "--pretend=all", "--points=100", "--", *command(name))
+    return cpu_minutes() - before
 
 
-def _record(*words: str) -> None:
-    command = packs.module("tilebuild", "record", "--pretend=H100", *words)
-    subprocess.run(command, cwd=ROOT, env=packs.environment(), stdout=sys.stderr)
+def build(root: Path) -> dict[str, float]:
+    before = cpu_minutes()
+    _run(root, "build", "--archs=sm_90")
+    minutes, listing = cpu_minutes() - before, packs.command(root, "inspect", "--json", ".")
+    variants = json.loads(listing)["variants"]
+    return {"minutes": minutes, "megabytes": packs.megabytes(root), "variants": variants}
 
 
-def _built() -> None:
-    packs.build(ROOT, "--archs=sm_90")
+def split(root: Path) -> dict[str, float]:
+    """The size of each wheel."""
+    options = "--no-deps", "--no-build-isolation", "--no-index", "-w", "dist"
+    packs.output(packs.module("pip", "wheel", *options, "."), packs.environment(), root)
+    _run(root, "split", *map(str, root.glob("dist/*.whl")))
+    return {x.name.partition("-")[0]: x.stat().st_size / 1e6 for x in root.glob("dist/*.whl")}
 
 
-def _sweep(step: Any, sweep: Any = tilebuild.sweep, /, **domains: Any) -> None:
-    for name, domain in domains.items():
-        where = f"{step.__name__.replace('run_liger_', '_')}.{name}"
-        found = (values for pattern, values in NARROWER.items() if re.search(pattern, where))
-        if (values := next(found, None)) is not None:
-            domains[name] = [value for value in values if value in domain] or values and domain
-    if all(domains.values()):
-        sweep(step, **domains)
+def gate(root: Path) -> dict[str, Any]:
+    """The variants that were launched. A miss fails it, and so does a kernel that is left out."""
+    python = str(packs.installed(root, part("sm_80")))
+    options = "--package=whole_pack", "--pretend=A100", "--fail-on=left-out", "--json"
+    words = [python, "-m", "tilebuild", "coverage", *options, "--", python, *command("models")[1:]]
+    report = json.loads(packs.output(words, packs.environment(), root / "dist"))
+    return {key: len(report[key]) for key in ("hits", "slow", "misses")}
 
 
-if __name__ == "__main__":
-    if sys.argv[1:] == ["sweep"]:
-        with mock.patch("tilebuild.sweep", _sweep):
-            runpy.run_path("sweep.py", run_name="__main__")
-    else:
-        importlib.import_module("pytest").main(tests_of(THE_REST)[3:])
-        for dtype in DTYPES:
-            for one in operators.liger_steps("Qwen2.5 7B", 512, dtype):
-                one()
+def _run(root: Path, *words: str) -> None:
+    """These take long, so their progress is shown."""
+    arguments, env = packs.module("tilebuild", *words), packs.environment()
+    subprocess.run(arguments, cwd=root, env=env, stdout=sys.stderr, check=True)
