@@ -22,6 +22,7 @@ ON_A_GPU = (
     "spills",
     "kinds",
     "export",
+    "blocks",
     "tilegym",
     "whole_on_gpu",
 )

@@ -29,7 +29,7 @@ int main(int argc, char **argv) {
     tb_grid grid = {1, 1, 1};
 
     double start = now_us();
-    CHECK(ours(stream, grid, &a, &a, &a, 2) || sync());
+    CHECK(ours(stream, grid, &a, &a, &a, 2 + count / 3) || sync());
     printf("[%f", (now_us() - start) / 1e3);
     CHECK(demo_preload(0));
     void **functions = tb_last_context->functions;

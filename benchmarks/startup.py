@@ -46,7 +46,7 @@ from kernels import matmul
 ct.launch(0, {grid}, matmul{hints}, (a, b, c, *{sizes}))"""
 NUMBERED = """
 import tilebuild
-tilebuild.launch(0, (1,), tilebuild.load("{}").numbered, (x, y, z, 7))"""
+tilebuild.launch(0, (1,), tilebuild.load("{}").numbered, (x, y, z, {}))"""
 
 
 def measure(scratch: Path) -> Iterator[Result]:
@@ -63,11 +63,9 @@ def measure(scratch: Path) -> Iterator[Result]:
     for library, setup in SETUPS.items():
         jit = JIT.format(**fields)
         runs = {
-            "ours": _timer(setup, OURS.format(**fields), sample),
-            "cold": _timer(
-                setup, jit, sample / "sample_pkg", lambda: tempfile.mkdtemp(dir=scratch)
-            ),
-            "cached": _timer(setup, jit, sample / "sample_pkg", lambda: str(scratch / "jit")),
+            "ours": timer(setup, OURS.format(**fields), sample),
+            "cold": timer(setup, jit, sample / "sample_pkg", lambda: tempfile.mkdtemp(dir=scratch)),
+            "cached": timer(setup, jit, sample / "sample_pkg", lambda: str(scratch / "jit")),
         }
         ms, what = interleave(runs, ROUNDS), f"import to first matmul result, {library}"
         yield compare(what, "the JIT, cold", "ms", ms["ours"], ms["cold"], 1 / 20)
@@ -77,8 +75,8 @@ def measure(scratch: Path) -> Iterator[Result]:
     timers = {}
     for count in memory:
         root = packs.build_for_gpu(packs.write(scratch, f"of{count}", packs.numbered_table(count)))
-        timers[count] = _timer(
-            SETUPS["CuPy"], NUMBERED.format(f"of{count}"), root, str, memory[count]
+        timers[count] = timer(
+            SETUPS["CuPy"], NUMBERED.format(f"of{count}", 7), root, str, memory[count]
         )
     ms = interleave(timers, 2 * ROUNDS)
     yield compare("first launch from 10,000 variants", "from 10", "ms", ms[10_000], ms[10], 1.5)
@@ -86,7 +84,7 @@ def measure(scratch: Path) -> Iterator[Result]:
     yield compare("its extra memory", "the limit", "MB", more, [10] * len(more), 1)
 
 
-def _timer(
+def timer(
     setup: str,
     work: str,
     path: Path,

@@ -16,7 +16,7 @@ from benchmarks.measure import Result, figure
 from benchmarks.ranges import HOME, cpu_minutes
 
 ROOT = HOME / "whole"
-SETTINGS = """budget = "12 MB"
+SETTINGS = """budget = "16 MB"
 exclude = ["liger_kernel.ops.backends._cutile.*"]  # Liger takes these only on newer cards
 """
 
