@@ -5,6 +5,7 @@ A stage that has run is not run again. `whole_commands` has the commands that th
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -23,7 +24,7 @@ exclude = ["liger_kernel.ops.backends._cutile.*"]  # Liger takes these only on n
 
 def measure(scratch: Path) -> Iterator[Result]:
     os.environ["LIGER_KERNEL_IMPL"] = "cutile"
-    os.environ["TILEBUILD_CACHE_DIR"] = str(ROOT / "cache")  # so that the first build is cold
+    os.environ["TILEBUILD_CACHE_DIR"] = str(ROOT / "cache")
     yield figure("widen, CPU time", packs.once(ROOT, widen), "min")
     yield figure("recording for two cards, CPU time", packs.once(ROOT, record), "min")
     built = packs.once(ROOT, build)
@@ -63,6 +64,7 @@ def record(root: Path) -> float:
 
 
 def build(root: Path) -> dict[str, float]:
+    shutil.rmtree(root / "cache", ignore_errors=True)  # so that it is cold
     before = cpu_minutes()
     _run(root, "build", "--archs=sm_90")
     minutes, listing = cpu_minutes() - before, packs.command(root, "inspect", "--json", ".")
