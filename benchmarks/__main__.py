@@ -58,6 +58,8 @@ def main() -> int:
 
 
 def measure(section: str, out: Path) -> None:
+    [file] = Path(__file__).parent.glob(f"*/{section}.py")
+    module = importlib.import_module(f"benchmarks.{file.parent.name}.{section}")
     results: list[Result] = []
     machine = f"{len(os.sched_getaffinity(0))} {platform.machine()} cores"
     if section in ON_A_GPU:
@@ -65,7 +67,7 @@ def measure(section: str, out: Path) -> None:
         machine = f"{subprocess.check_output(query, text=True).splitlines()[0]}, {machine}"
     print(f"\n## {section}: {machine}, Python {platform.python_version()}", flush=True)
     with tempfile.TemporaryDirectory(prefix="tilebuild-benchmarks-") as scratch:
-        for result in importlib.import_module(f"benchmarks.{section}").measure(Path(scratch)):
+        for result in module.measure(Path(scratch)):
             print(result, flush=True)
             results.append(result)
             report = {"machine": machine, "results": list(map(asdict, results))}

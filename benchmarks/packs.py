@@ -15,6 +15,7 @@ from typing import Any
 from tilebuild.builder.config.new_pack import new_pack
 
 REPOSITORY = Path(__file__).parent.parent
+SUBJECTS = REPOSITORY / "benchmarks/subjects"
 SAMPLE_KERNELS = REPOSITORY / "sample_pkg/src/sample_pkg/kernels.py"
 
 LAUNCH_TABLES = """
@@ -43,7 +44,7 @@ def write(
     root = scratch / f"{name}-project"
     (root / name).mkdir(parents=True, exist_ok=True)
     (root / name / "__init__.py").touch()
-    shutil.copy(kernels or Path(__file__).with_name("subjects.py"), root / name / "kernels.py")
+    shutil.copy(kernels or SUBJECTS / "small.py", root / name / "kernels.py")
     (root / "tile.toml").write_text(f'package = "{name}"\narchs = "{arch}"\n{tables}')
     (root / "pyproject.toml").write_text(new_pack(name, [])["pyproject.toml"])
     sys.path.insert(0, str(root))

@@ -55,7 +55,11 @@ def test_what_tune_finds_is_built_and_is_faster_at_another_size(project, torch):
 
 def test_a_slow_call_ends_on_the_jits_code_with_the_same_bits(project, torch):
     args = ", ".join(f'{name} = "float16[:, :]"' for name in ("a", "b", "out"))
-    source = (REPOSITORY / "benchmarks/heavy.py").read_text().replace("128, 256, 64", "64, 64, 32")
+    source = (
+        (REPOSITORY / "benchmarks/subjects/heavy.py")
+        .read_text()
+        .replace("128, 256, 64", "64, 64, 32")
+    )
     arch, top = f'"{driver.device(0).arch}"', 'layouts = ["packed", "strided"]'
     project.configure(f"[kernel.gemm]\nargs = {{ {args} }}", source, arch, top).build()
     code = """

@@ -6,7 +6,7 @@ import pytest
 
 from projects import REPOSITORY, variants_of
 
-HEAVY = (REPOSITORY / "benchmarks/heavy.py").read_text()
+HEAVY = (REPOSITORY / "benchmarks/subjects/heavy.py").read_text()
 OTHERS = """
 chosen = ct.kernel(num_worker_warps=4)(_gemm)
 

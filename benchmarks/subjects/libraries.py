@@ -1,6 +1,7 @@
-"""The libraries that get a pack. `python -m benchmarks.libraries NAME` runs one's sweep, and
-`python -m benchmarks.libraries NAME new` times its first step at sizes that the sweep did not name.
-`python -m benchmarks.libraries liger jobs 1 8` runs every job for one rank, and for one of eight.
+"""The libraries that get a pack. `python -m benchmarks.subjects.libraries NAME` runs one's sweep.
+
+With `NAME new` it times the first step at sizes that the sweep did not name.
+With `liger jobs 1 8` it runs every job for one rank, and for one of eight.
 The word `unseen` leaves out the families in SHOWN, and `pack` activates the pack first.
 BENCHMARK_SHARE=2/8 takes one share of the steps.
 """
@@ -20,8 +21,8 @@ from itertools import islice, product
 from typing import Any, TypeVar
 
 import tilebuild
-from benchmarks.operators import Step, fixed, leaf, liger
 from benchmarks.packs import REPOSITORY
+from benchmarks.subjects.operators import Step, fixed, leaf, liger
 
 NAMES = os.environ.get("BENCHMARK_LIBRARIES", "liger,rows,gemma").split(",")
 EXAMPLES = {"liger": "liger_pack", "gemma": "model_pack"}
@@ -54,7 +55,7 @@ def heavy_steps(sizes: Iterable[tuple[int, int]]) -> Iterator[tuple[str, Step]]:
     """For each size of a square matrix, with a length of a sequence."""
     import torch
 
-    heavy, ops = map(importlib.import_module, ("benchmarks.heavy", "tilegym.ops"))
+    heavy, ops = map(importlib.import_module, ("benchmarks.subjects.heavy", "tilegym.ops"))
 
     def on_this_stream(function: Callable[..., None], *arrays: Any) -> Step:
         return lambda: function(torch.cuda.current_stream(), *arrays)

@@ -8,7 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import packs, startup
+from benchmarks import packs
+from benchmarks.costs import startup
 from benchmarks.measure import Result, compare
 
 COUNT, ROUNDS = 1000, 9

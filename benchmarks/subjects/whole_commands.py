@@ -1,4 +1,4 @@
-"""The commands that `whole` watches: `python -m benchmarks.whole_commands NAME`.
+"""The commands that `whole` watches: `python -m benchmarks.subjects.whole_commands NAME`.
 
 LIGER_SOURCE names Liger's unpacked source distribution, which has its tests.
 """
@@ -15,7 +15,7 @@ from typing import Any
 from unittest import mock
 
 import tilebuild
-from benchmarks.operators import MODELS, Step, fixed, leaf, liger, liger_steps
+from benchmarks.subjects.operators import MODELS, Step, fixed, leaf, liger, liger_steps
 
 DTYPES = "bfloat16", "float16", "float32"
 WITH_STEPS = """cross_entropy dyt fused_add_rms_norm geglu group_norm jsd kl_div layer_norm

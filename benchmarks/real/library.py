@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks import libraries, packs, ranges
+from benchmarks import packs
 from benchmarks.measure import Result, compare, figure
+from benchmarks.real import ranges
+from benchmarks.subjects import libraries
 
 
 def measure(scratch: Path) -> Iterator[Result]:
     os.environ["CUDA_TILE_CACHE_DIR"] = str(scratch)  # `compare` finds what the JIT's side compiled
 
     for name in libraries.NAMES:
-        root, script = ranges.pack_of(name), packs.module("benchmarks.libraries", name)
+        root, script = ranges.pack_of(name), packs.module("benchmarks.subjects.libraries", name)
 
         def last_line(*words: str, root: Path = root, script: list[str] = script) -> Any:
             environment = packs.environment(root, compiler="pack" not in words)

@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks import packs, whole_commands
+from benchmarks import packs
 from benchmarks.measure import Result, figure
-from benchmarks.ranges import HOME, cpu_minutes
+from benchmarks.real.ranges import HOME, cpu_minutes
+from benchmarks.subjects import whole_commands
 
 ROOT = HOME / "whole"
 SETTINGS = """budget = "16 MB"

@@ -15,9 +15,9 @@ from pathlib import Path
 import torch
 
 from benchmarks import packs
-from benchmarks.libraries import lift_compiler_timeouts
-from benchmarks.library import compared
 from benchmarks.measure import Result, compare
+from benchmarks.real.library import compared
+from benchmarks.subjects.libraries import lift_compiler_timeouts
 
 PACK = packs.REPOSITORY / "examples/tilegym_pack"
 # The JIT needs many minutes in all, so the operators are dealt out to processes on either side.

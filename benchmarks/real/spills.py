@@ -15,8 +15,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks import libraries, operators, packs
+from benchmarks import packs
 from benchmarks.measure import Result, figure
+from benchmarks.subjects import libraries, operators
 from tilebuild.builder.compile.cubin import resources_in
 from tilebuild.builder.improving.spills import HEAVY, is_mended, with_more_warps
 from tilebuild.cutile import hooks, kernels

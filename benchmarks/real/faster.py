@@ -9,10 +9,12 @@ from functools import partial
 from pathlib import Path
 
 import tilebuild
-from benchmarks import libraries, packs, ranges
-from benchmarks.library import compared
+from benchmarks import packs
 from benchmarks.measure import Result, compare, gpu_time, interleave
-from benchmarks.operators import fixed
+from benchmarks.real import ranges
+from benchmarks.real.library import compared
+from benchmarks.subjects import libraries
+from benchmarks.subjects.operators import fixed
 from tilebuild.cutile import hooks
 
 NAME, ROUNDS = "heavy", 7
@@ -44,7 +46,7 @@ def measure(scratch: Path) -> Iterator[Result]:
 def _moved(scratch: Path) -> Iterator[Result]:
     import torch
 
-    source = Path(__file__).with_name("heavy.py").read_text().replace("128, 256, 64", "128, 64, 64")
+    source = (packs.SUBJECTS / "heavy.py").read_text().replace("128, 256, 64", "128, 64, 64")
     (scratch / "light.py").write_text(source)
     packs.build_for_gpu(packs.write(scratch, "slow", SLOW_TABLE, scratch / "light.py"))
     tilebuild.activate("slow")

@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import libraries, packs
+from benchmarks import packs
 from benchmarks.measure import Result, figure
+from benchmarks.subjects import libraries
 
 EIGHT_BILLION = {
     "num_hidden_layers": 32,

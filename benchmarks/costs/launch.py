@@ -16,8 +16,9 @@ import cupy
 import torch
 
 import tilebuild
-from benchmarks import packs, triton_peer
+from benchmarks import packs
 from benchmarks.measure import Result, compare, host_time, interleave
+from benchmarks.subjects import triton_peer
 from tilebuild.cutile import hooks
 from tilebuild.runtime import driver, packages
 
@@ -88,7 +89,7 @@ def _in_the_program(scratch: Path) -> Iterator[Result]:
 def _to_the_jit(stream: Any, tensors: list[Any]) -> Iterator[Result]:
     modules = {
         "a miss": "few.kernels",
-        "another library's kernel": "benchmarks.subjects",
+        "another library's kernel": "benchmarks.subjects.small",
         "a card that the pack lacks": "elsewhere.kernels",
     }
     for what, module in modules.items():

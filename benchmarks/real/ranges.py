@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from benchmarks import libraries, packs
+from benchmarks import packs
 from benchmarks.measure import Result, figure
+from benchmarks.subjects import libraries
 
 HOME = packs.REPOSITORY / "build/packs"
 # Minutes to record, variants, CPU minutes to build, and megabytes.
@@ -17,7 +18,7 @@ POINTS = {"gemma": 1000}
 
 
 def run(root: Path, command: str, name: str, *options: str, words: Sequence[str] = ()) -> str:
-    script = packs.module("benchmarks.libraries", name, *words)
+    script = packs.module("benchmarks.subjects.libraries", name, *words)
     return packs.command(root, command, *options, "--", *script, may_fail=command != "record")
 
 

@@ -10,9 +10,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks import libraries, packs, ranges
-from benchmarks.library import compared
+from benchmarks import packs
 from benchmarks.measure import Result, figure
+from benchmarks.real import ranges
+from benchmarks.real.library import compared
+from benchmarks.subjects import libraries
 
 MINUTES = {"liger": 4.5, "rows": 2}
 LIMITS = {"liger": (0.97, 1.05), "rows": (0.97, 1.10)}
@@ -40,7 +42,7 @@ def measure(scratch: Path) -> Iterator[Result]:
 
 def tune(root: Path) -> dict[str, Any]:
     os.environ["LIGER_KERNEL_IMPL"] = "cutile"
-    commands = [packs.module("benchmarks.libraries", root.name)]
+    commands = [packs.module("benchmarks.subjects.libraries", root.name)]
     if root.name == "liger":
         jobs = packs.REPOSITORY / "examples/liger_pack/jobs.py"
         commands.insert(0, [sys.executable, str(jobs), *libraries.SHOWN])

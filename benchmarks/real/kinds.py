@@ -13,9 +13,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from benchmarks import ranges
 from benchmarks.measure import Result, figure
-from benchmarks.operators import leaf, liger
+from benchmarks.real import ranges
+from benchmarks.subjects.operators import leaf, liger
 from tilebuild.bundle.model import Kind, Variant
 from tilebuild.comparing import launches
 from tilebuild.cutile import hooks

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from benchmarks import packs, whole, whole_commands
-from benchmarks.library import compared
+from benchmarks import packs
 from benchmarks.measure import Result, figure
+from benchmarks.real import whole
+from benchmarks.real.library import compared
+from benchmarks.subjects import whole_commands
 
 
 def measure(scratch: Path) -> Iterator[Result]:

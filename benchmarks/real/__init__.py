@@ -1,0 +1,1 @@
+"""The sections that make packs for real libraries, and set their kernels beside the JIT's."""

@@ -1,0 +1,1 @@
+"""The kernels and the commands that the sections measure."""
