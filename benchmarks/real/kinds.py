@@ -75,8 +75,8 @@ def _time_each(gains: dict[str, list[float]], sizes: str, *given: Any) -> None:
             begin()
             driver.launch(function, grid, words)
 
-        with stopwatch(call.device, 0, True) as watch:
-            return min(watch(queue, None).mean_us for _ in range(2))
+        with stopwatch(call.device, 0) as watch:
+            return statistics.median(*watch.in_turns([queue], 15))
 
     valid = dispatcher.valid(call._replace(grid=0), driver.device(call.device).arch)
     timed = [(variant, microseconds(source, variant)) for source, variant in valid]

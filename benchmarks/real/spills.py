@@ -7,6 +7,7 @@ import fcntl
 import inspect
 import json
 import os
+import statistics
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ from benchmarks.measure import Result, figure
 from benchmarks.subjects import libraries, operators
 from tilebuild.builder.compile.cubin import resources_in
 from tilebuild.builder.improving.spills import HEAVY, is_mended, with_more_warps
+from tilebuild.bundle.model import Timing
 from tilebuild.cutile import hooks, kernels
 from tilebuild.runtime.searches.timing import stopwatch
 
@@ -107,18 +109,14 @@ class Study:
         return resources_in(made[0][0])[made[0][1]].stack, run
 
     def _in_turn(self, runs: list[Callable[[], None]]) -> list[Any]:
-        def timing(run: Callable[[], None]) -> Any:
-            def queue(begin: Callable[[], None]) -> None:
-                begin()
-                run()
+        def queue(run: Callable[[], None], begin: Callable[[], None]) -> None:
+            begin()
+            run()
 
-            with stopwatch(0, 0, True) as watch:
-                return watch(queue, None)
-
-        with open(self._turn, "w") as lock:
+        with open(self._turn, "w") as lock, stopwatch(0, 0) as watch:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            rounds = [[*map(timing, runs)] for _ in range(3)]
-        return [min(own, key=lambda x: x.mean_us) for own in zip(*rounds, strict=True)]
+            times = watch.in_turns([partial(queue, run) for run in runs], 15)
+        return [Timing(statistics.median(own), 0.0, len(own)) for own in times]
 
 
 def _constants(kernel: Any, args: Any) -> str:

@@ -2,11 +2,14 @@
 
 import json
 import sys
+import time
+from functools import partial
 
 import pytest
 
 from projects import REPOSITORY
 from tilebuild.runtime import driver
+from tilebuild.runtime.searches import timing
 
 pytestmark = pytest.mark.gpu
 
@@ -95,3 +98,18 @@ def test_a_worker_forked_after_available_can_use_the_gpu(project, torch):
         assert os.waitstatus_to_exitcode(os.wait()[1]) == 80
     """
     project.python(code, prelude="")
+
+
+def test_the_hosts_time_is_not_counted_as_the_kernels(torch):
+    x = torch.zeros(16, device="cuda")
+
+    def launch(seconds, begin):
+        begin()
+        end = time.perf_counter() + seconds
+        while time.perf_counter() < end:
+            pass
+        x.add_(1)
+
+    with timing.stopwatch(0, 0) as watch:
+        at_once, later = watch.in_turns([partial(launch, 0), partial(launch, 2e-4)], 15)
+    assert min(later) < min(at_once) + 20

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from random import Random
+from statistics import median
 from typing import Any
 
 from tilebuild.bundle.model import Variant
@@ -33,7 +34,7 @@ from tilebuild.watching.sweeps import watched_sweep
 
 _MOST_BYTES = 4 << 30  # of one launch's arrays, which are also held several times on the host
 _POINTS = 64
-_ROUNDS = 3
+_ROUNDS = 15
 _NEW = "a new variant"
 
 Launch = Callable[..., None]
@@ -120,14 +121,10 @@ def _compared(
             launch(copy.args)
         return copy.download()
 
-    def timed(launch: Launch) -> float:
-        def queue(begin: Callable[[], None]) -> None:
-            copy.refresh()  # a kernel may count on its flags being as they were
-            begin()
-            launch(copy.args)
-
-        with timing.stopwatch(device, arguments.stream, True) as stopwatch:
-            return stopwatch(queue, None).mean_us
+    def queue(launch: Launch, begin: Callable[[], None]) -> None:
+        copy.refresh()  # a kernel may count on its flags being as they were
+        begin()
+        launch(copy.args)
 
     with ExitStack() as stack:
         try:
@@ -150,8 +147,9 @@ def _compared(
         again = partial(run, None), partial(run, jits), may_round
         verdict, detail = judged(arguments.arrays, run(ours), expected, *again)
         # In turns, since the GPU has idled while the host compared, and may have slowed its clock.
-        mine, theirs = zip(*((timed(ours), timed(jits)) for _ in range(_ROUNDS)), strict=True)
-        return verdict, detail, min(mine) / min(theirs)
+        with timing.stopwatch(device, arguments.stream) as watch:
+            mine, theirs = watch.in_turns([partial(queue, ours), partial(queue, jits)], _ROUNDS)
+        return verdict, detail, median(mine) / median(theirs)
 
 
 def _jit(stream: int, grid: Any, kernel: Any, args: Any) -> None:

@@ -1,5 +1,6 @@
 """What `tune` does inside each process of its command."""
 
+import math
 import os
 import pickle
 import threading
@@ -47,7 +48,7 @@ from tilebuild.watching.sweeps import watched_sweep
 _KEPT_BYTES = 2**18 + 208
 _LARGE, _TOO_LARGE = 2**27, 2**32  # bytes; a larger launch teaches no more, and takes longer
 _SPREAD = 48
-_SWEEP_SHARE = 1 / 12  # of the time until the deadline, since more sweeps may follow
+_SWEEP_SHARE = 1 / 8  # of the time until the deadline, since more sweeps may follow
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,7 @@ class Sampling:
     def _sweep(self, space: Space, log: Log, count: int) -> None:
         """Round sizes come early, since they are the ones that most users bring."""
         with watched_sweep(space, log, must_launch=False) as sweep:
-            start, rng = time.monotonic(), Random(0)
-            end = start + (self.deadline - start) * _SWEEP_SHARE
+            end, rng = math.inf, Random(0)
 
             def later() -> Any:
                 liked = favourites(space, sweep.runs.literals, rng)
@@ -85,7 +85,10 @@ class Sampling:
             for point in chain(space.spread(_SPREAD), later()):
                 launched += point not in seen and bool(sweep.runs.run(point))
                 seen.add(point)
-                if launched >= count or launched and time.monotonic() > end:
+                now = time.monotonic()
+                if launched and end == math.inf:  # the first launch also pays for the imports
+                    end = now + (self.deadline - now) * _SWEEP_SHARE
+                if launched >= count or now > end:
                     break
             sweep.claim = f"{launched:,} points"
 

@@ -2,8 +2,9 @@
 
 import os
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from tilebuild.comparing.verdicts import DIFFERENT, EQUAL, Image, judged
 from tilebuild.runtime import driver
 from tilebuild.runtime.driver import call
+from tilebuild.runtime.searches.timing import Stopwatch, stopwatch
 from tilebuild.tuning.samples import Sample
 
 _ALIGNMENT, _FILLING = 256, 0x5A
@@ -26,31 +28,19 @@ class Prepared(NamedTuple):
 class Launcher:
     """It holds one sample twice: as it was saved, and as the kernels leave it."""
 
-    def __init__(self, device: int) -> None:
-        self._flush_size = driver.attribute(device, "L2_CACHE_SIZE")
-        self._flush = call("cuMemAlloc", self._flush_size)
-        self._file, self._capacity, self._memory = "", 0, ExitStack()
+    def __init__(self, watch: Stopwatch) -> None:
+        self._watch, self._file, self._capacity, self._memory = watch, "", 0, ExitStack()
 
     def time(self, sample: Sample, launches: Sequence[Prepared], rounds: int) -> list[list[float]]:
-        """Microseconds for each launch in each round, with a cold L2 cache. They take turns."""
+        def queue(ready: Any, begin: Callable[[], None]) -> None:
+            call("cuMemcpyAsync", self._used, self._saved, self._size, 0)
+            begin()
+            driver.launch(*ready)
+
         self._load(sample)
         with ExitStack() as stack:
-            ready = [self._prepared(launch, stack) for launch in launches]
-            times: list[list[tuple[Any, Any]]] = [[] for _ in launches]
-            for turn in range(rounds + 1):
-                for index in ((i + turn) % len(ready) for i in range(len(ready))):
-                    start, end = (call("cuEventCreate", 0) for _ in range(2))
-                    for event in start, end:
-                        stack.callback(call, "cuEventDestroy", event)
-                    call("cuMemcpyAsync", self._used, self._saved, self._size, 0)
-                    for _ in range(2):  # so that the GPU is still busy when the launch arrives
-                        call("cuMemsetD8Async", self._flush, 0, self._flush_size, 0)
-                    call("cuEventRecord", start, 0)
-                    driver.launch(*ready[index])
-                    call("cuEventRecord", end, 0)
-                    times[index].append((start, end))
-            call("cuStreamSynchronize", 0)
-            return [[1000 * call("cuEventElapsedTime", *x) for x in own[1:]] for own in times]
+            ready = [partial(queue, self._prepared(launch, stack)) for launch in launches]
+            return self._watch.in_turns(ready, rounds)
 
     def verdict(self, sample: Sample, ours: Prepared, jits: Prepared, may_round: bool) -> str:
         self._load(sample)
@@ -111,9 +101,11 @@ class Launcher:
 def main() -> None:
     """An error ends the process, since a fault leaves its context of no use."""
     questions, answers, workers = os.fdopen(0, "rb"), os.fdopen(1, "wb"), dict[int, Launcher]()
-    while questions.peek(1):
-        method, sample, *args = pickle.load(questions)
-        with driver.context(device := sample.call.device):
-            worker = workers[device] = workers.get(device) or Launcher(device)
-            pickle.dump(getattr(worker, method)(sample, *args), answers)
-        answers.flush()
+    with ExitStack() as stack:
+        while questions.peek(1):
+            method, sample, *args = pickle.load(questions)
+            if (device := sample.call.device) not in workers:
+                workers[device] = Launcher(stack.enter_context(stopwatch(device, 0)))
+            with driver.context(device):
+                pickle.dump(getattr(workers[device], method)(sample, *args), answers)
+            answers.flush()

@@ -118,7 +118,7 @@ def over_bundles(search: hooks.Search, times_anew: bool = False) -> Any:
         if shipped and not recorded:
             where = shipped[0].call.device, shipped[0].stream
             flush_l2 = search.options.get("flush_l2", True)
-            stopwatch = stack.enter_context(timing.stopwatch(*where, flush_l2))
+            stopwatch = stack.enter_context(timing.for_a_search(*where, flush_l2))
         timings = [found for c in shipped if (found := attempt(c.config, measure, c))]
     result = search.result(timings, failures)
     # Under `coverage`, thousands of searches would bury the report.
