@@ -17,6 +17,11 @@ from benchmarks.subjects import whole_commands
 def measure(scratch: Path) -> Iterator[Result]:
     os.environ["LIGER_KERNEL_IMPL"] = "cutile"
     python = str(packs.installed(scratch, whole.part("sm_90")))
+    yield from tests(python, scratch)
+    yield from kernels(python, scratch)
+
+
+def tests(python: str, scratch: Path) -> Iterator[Result]:
     ours = _outcomes([python, *packs.module("pytest")[1:]], scratch, strict=1)
     for outcome, count in sorted(Counter(ours.values()).items()):
         yield figure(f"tests in strict mode: {outcome}", count, "")
@@ -25,6 +30,9 @@ def measure(scratch: Path) -> Iterator[Result]:
     lost = [name for name in jits if (ours[name], jits[name]) == ("failed", "passed")]
     print(*lost, sep="\n")
     yield figure("of those that failed, the JIT passes", len(lost), "")
+
+
+def kernels(python: str, scratch: Path) -> Iterator[Result]:
     options = "compare", "--package=whole_pack", "--json", "--"
     words = [python, "-m", "tilebuild", *options, python, *whole.command("models")[1:]]
     report = packs.output(words, packs.environment(), scratch, may_fail=True)

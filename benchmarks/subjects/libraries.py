@@ -76,12 +76,12 @@ def jobs(ranks: Iterable[int] = (1,), without: Container[str] = ()) -> Iterator[
     os.environ["LIGER_KERNEL_IMPL"] = "cutile"
     own = example("liger", file="jobs.py")
     families = sorted((x for x in own["FAMILIES"] if x not in without), key=SHOWN.__contains__)
-    for number, (count, way, family) in _share(enumerate(product(ranks, own["WAYS"], families))):
+    for number, (count, way, family) in share(enumerate(product(ranks, own["WAYS"], families))):
         shape = ((2, 512), (3, 333), (1, 2048), (4, 200), (1, 777))[number % 5]
         yield partial(own["step"], own["model_for"](family, way, count), way, *shape)
 
 
-def _share(items: Iterable[T]) -> Iterator[T]:
+def share(items: Iterable[T]) -> Iterator[T]:
     index, count = map(int, os.environ.get("BENCHMARK_SHARE", "0/1").split("/"))
     return islice(items, index, None, count)
 
@@ -112,7 +112,7 @@ def new_steps(name: str, count: int = 6) -> Iterable[Step]:
     if name == "heavy":
         return (step for _, step in heavy_steps(UNSEEN))
     if name == "rows":
-        return _share([partial(rows, draw(2048), draw(32767), draw(40)) for _ in range(2 * count)])
+        return share([partial(rows, draw(2048), draw(32767), draw(40)) for _ in range(2 * count)])
     own = example(name)
     loaded = own["load"]("gemma")
     return [partial(own["request"], loaded, draw(8), draw(2048)) for _ in range(count)]
