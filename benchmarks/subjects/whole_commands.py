@@ -49,7 +49,8 @@ NARROWER: dict[str, Sequence[int]] = {
 
 
 def tests_of(names: str = f"{WITH_STEPS} {THE_REST}") -> list[str]:
-    """Arguments for pytest. The tests of several ranks would wait for more GPUs."""
+    """Arguments for pytest. The tests of several ranks would wait for more GPUs, and those of
+    experts spend minutes in Triton's autotuner."""
     root = Path(os.environ["LIGER_SOURCE"], "test")
     folders = root / "transformers", root / "cutile"
     files = sorted(
@@ -57,7 +58,7 @@ def tests_of(names: str = f"{WITH_STEPS} {THE_REST}") -> list[str]:
     )
     # The installed Liger is tested, and not the source beside the tests.
     options = "-oaddopts=", "-opythonpath=.", "-olog_cli=false"
-    return ["-q", "--tb=no", "-k", "not dtensor", *options, *map(str, files)]
+    return ["-q", "--tb=no", "-k", "not dtensor and not mixtralexperts", *options, *map(str, files)]
 
 
 def pytest_runtest_setup() -> None:
