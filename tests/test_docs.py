@@ -30,11 +30,13 @@ STORIES = [
     "runtime",
 ]
 MEASURED = r"(?<![\w.])[\d.]+ (m?s|[kM]B|at a time)\b|\b[01]\.\d\d\b|\d+ from the cache, \d+"
+VERSIONS = r"(?<=tileiras )[\d.]+|(?<=cuda-tile )[\d.]+|(?<=bytecode )[\d.]+"  # not pinned
 
 
 def check_output(shown, printed, directory):
     def plain(text):
-        return " ".join(re.sub(MEASURED, "N", text.replace(f"{directory}/", "")).split())
+        text = re.sub(f"{MEASURED}|{VERSIONS}", "N", text.replace(f"{directory}/", ""))
+        return " ".join(text.split())
 
     pattern = ".*".join(re.escape(part.strip()) for part in plain(shown).split("..."))
     assert re.fullmatch(pattern, plain(printed)), f"The page shows\n{shown}\nand it was\n{printed}"
