@@ -57,6 +57,7 @@ def test_a_winner_is_kept_only_for_the_grids_at_which_it_wins():
     contest, winners = run(Tools(time_of))
     assert winners == {EIGHT: (LARGE,)}
     assert contest.after == {"1": 10, "100": 4, "10000": 4}
+    assert contest.gain == pytest.approx(1 - 0.4 ** (2 / 3))
 
 
 def test_one_that_loses_at_any_size_of_a_class_does_not_win_it():

@@ -59,6 +59,7 @@ def run(args: argparse.Namespace) -> int:
     if not os.access(path.absolute().parent, os.W_OK):
         raise ConfigError(f"cannot write {path}; run `tune` in a copy of the project")
     from tilebuild.tuning import entry
+    from tilebuild.tuning.agenda import agenda_of
     from tilebuild.tuning.sampling import Sampling
 
     bundle, earlier = open_target(newest_build(settings)).bundle, tuned.read(path)
@@ -77,10 +78,10 @@ def run(args: argparse.Namespace) -> int:
                 directory, jobs = package_directory(Path(), settings.package), default_jobs()
                 device = next(iter(samples.values()))[0].call.device
                 with entry.open_workshop(settings, directory, bundle, device, jobs) as tools:
-                    order = entry.in_order(samples, tools[0], events, earlier)
+                    agenda = agenda_of(samples, tools[0], events, earlier)
                     deadline = start + seconds * _CONTESTS_END
                     tuner = entry.Tuner(*tools, Console(), args.allow_rounding, deadline)
-                    tuner.tune([samples[symbol] for symbol in order], jobs, findings)
+                    tuner.tune(agenda, jobs, findings)
         except KeyboardInterrupt:
             status = 130
         finally:

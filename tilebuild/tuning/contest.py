@@ -45,6 +45,11 @@ class Contest:
     dropped: list[str] = field(default_factory=list)  # why, for each candidate that failed
     _jits: dict[str, Code] = field(default_factory=dict)
 
+    @property
+    def gain(self) -> float:
+        """The share of the variant's time that its winners save."""
+        return 1 - statistics.geometric_mean(self.after[x] / self.before[x] for x in self.before)
+
     def run(self) -> None:
         """Raises LaunchFailed if the variant itself cannot be launched on its samples."""
         built = self.workshop.built(self.samples[0].symbol)

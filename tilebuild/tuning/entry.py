@@ -12,20 +12,18 @@ from tilebuild.builder.children.parallel import run_tasks
 from tilebuild.builder.children.processes import Children
 from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.frontend.messages import Gpu
-from tilebuild.builder.improving.spills import HEAVY
 from tilebuild.builder.project import open_frontend, sources_of
 from tilebuild.builder.reporter import Reporter
-from tilebuild.bundle.checks import operands_of
 from tilebuild.bundle.identity import KernelId
-from tilebuild.bundle.model import Variant
 from tilebuild.bundle.reader import Bundle
 from tilebuild.cutile.model import Rejected
 from tilebuild.errors import ConfigError
 from tilebuild.pretend.cards import real_card
 from tilebuild.spec.tuned import Result, TunedSearches, TunedVariant
+from tilebuild.tuning.agenda import Agenda
 from tilebuild.tuning.bench import Bench, LaunchFailed
 from tilebuild.tuning.contest import Contest
-from tilebuild.tuning.samples import Raced, Sample, Saved, Spent
+from tilebuild.tuning.samples import Raced, Sample, Saved
 from tilebuild.tuning.workshop import Workshop
 from tilebuild.watching.events import Event
 
@@ -79,29 +77,6 @@ def open_workshop(
         yield Workshop(bundle, frontend, Gpu(real_card(device)), Cache(), children), bench, children
 
 
-def in_order(
-    symbols: Iterable[str], workshop: Workshop, events: Sequence[Event], earlier: Sequence[Result]
-) -> list[str]:
-    """The largest likely gain first, and last what was tuned before."""
-    swept, other = Counter[str](), Counter[str]()
-    for spent in (event for event in events if isinstance(event, Spent)):
-        swept[spent.symbol] += round(spent.swept_us)
-        other[spent.symbol] += round(spent.other_us)
-    known = {(x.symbol, x.bytecode, x.compiler) for x in earlier if isinstance(x, TunedVariant)}
-
-    def key(symbol: str) -> tuple[float, ...]:
-        variant = workshop.variants[symbol]
-        weight = -4 if variant.resources.stack >= HEAVY else -1
-        is_known = (symbol, variant.bytecode, workshop.toolchain.version) in known
-        return is_known, weight * other[symbol], not _is_round(variant), weight * swept[symbol]
-
-    return sorted((symbol for symbol in symbols if symbol in workshop.variants), key=key)
-
-
-def _is_round(variant: Variant) -> bool:
-    return all(any(dim.divisor > 1 for dim in array.shape) for _, array in operands_of(variant))
-
-
 @dataclass(frozen=True)
 class Tuner:
     workshop: Workshop
@@ -111,16 +86,20 @@ class Tuner:
     may_round: bool
     deadline: float
 
-    def tune(self, work: Sequence[Sequence[Sample]], threads: int, findings: Harvest) -> None:
-        findings.reached.update(samples[0].kernel.definition for samples in work)
+    def tune(self, agenda: Agenda, threads: int, findings: Harvest) -> None:
+        def next_one(_: object) -> tuple[KernelId, str]:
+            item = agenda.take()
+            return item.kernel, self._one(item.samples, agenda, findings)
+
+        findings.reached.update(item.kernel for item in agenda.all)
         # Two more than the cores, since some wait for the GPU.
-        done = run_tasks(self.children, work, lambda own: self._one(own, findings), threads + 2)
-        with self.reporter.progress(len(work), "variants tuned") as advance, closing(done):
-            for samples, why in done:
-                findings.skipped.update([(samples[0].kernel.definition, why)] * bool(why))
+        done = run_tasks(self.children, range(len(agenda.all)), next_one, threads + 2)
+        with self.reporter.progress(len(agenda.all), "variants tuned") as advance, closing(done):
+            for _, (kernel, why) in done:
+                findings.skipped.update([(kernel, why)] * bool(why))
                 advance(1)
 
-    def _one(self, samples: Sequence[Sample], findings: Harvest) -> str:
+    def _one(self, samples: Sequence[Sample], agenda: Agenda, findings: Harvest) -> str:
         """Why not, if the variant was not tuned."""
         kernel, symbol, arch = samples[0].kernel.definition, samples[0].symbol, samples[0].arch
         if time.monotonic() > self.deadline:
@@ -140,4 +119,5 @@ class Tuner:
         code = self.workshop.toolchain.version, str(self.workshop.variants[symbol].bytecode)
         findings.results.append(TunedVariant(kernel, arch, symbol, *code, tuple(contest.winners)))
         findings.contests.append(contest)
+        agenda.report(kernel, contest.gain)
         return ""
