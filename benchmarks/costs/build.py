@@ -17,8 +17,6 @@ from tilebuild.builder.config.settings import load_settings
 from tilebuild.builder.project import open_project
 
 ROUNDS = 3
-PEER_TRIES = 6
-PEER_BATCH = 24  # signatures; tileiras 13.5 aborts on 48 of the small ones at once
 CORES = len(os.sched_getaffinity(0))
 SMALL = """
 [kernel.add]
@@ -53,15 +51,11 @@ def _beside_export(scratch: Path, name: str, tables: str, target: float) -> Iter
         signatures = [variant.signature for variant in kernel.variants["sm_90"].values()]
 
     def export() -> float:
-        """tileiras aborts now and then on the peer's batches. Only a whole run is timed."""
+        """With its disk cache on, cuda-tile asks for remarks, and tileiras then often aborts."""
         job = pickle.dumps((str(root), kernel.name, signatures))
-        for _ in range(PEER_TRIES):
-            env = packs.environment(CUDA_TILE_CACHE_DIR=tempfile.mkdtemp(dir=scratch))
-            start = time.perf_counter()
-            run = subprocess.run(packs.module(__name__), input=job, env=env, capture_output=True)
-            if not run.returncode:
-                return time.perf_counter() - start
-        raise SystemExit(run.stderr.decode())
+        env, start = packs.environment(CUDA_TILE_CACHE_DIR="off"), time.perf_counter()
+        subprocess.run(packs.module(__name__), input=job, env=env, check=True)
+        return time.perf_counter() - start
 
     timed_build(root, warm := str(scratch / "warm"))
     runs = {
@@ -86,9 +80,7 @@ def _export_all(root: str, name: str, signatures: list[Any]) -> None:
     sys.path.insert(0, root)
     options = {"gpu_code": "sm_90", "output_format": "cubin", "debug_info": "none"}
     everything = [signature_of(signature.symbol, signature.params) for signature in signatures]
-    for start in range(0, len(everything), PEER_BATCH):
-        part = everything[start : start + PEER_BATCH]
-        export_kernel(import_name(name), part, io.BytesIO(), **options)
+    export_kernel(import_name(name), everything, io.BytesIO(), **options)
 
 
 if __name__ == "__main__":
