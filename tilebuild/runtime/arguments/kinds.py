@@ -87,7 +87,7 @@ def kind_of(argument: Any) -> Kind | str:
         return native.KIND_EXCHANGE, api
     if _is_a(argument, "cupy", "ndarray"):
         return native.KIND_CUPY, _CupyCodes()
-    if hasattr(argument, "__dlpack__"):
+    if hasattr(argument, "__dlpack__") and not _is_a(argument, "numpy", "generic"):  # a scalar
         return native.KIND_DLPACK, _Exporter(argument)
     if hasattr(cls, "__cuda_array_interface__") or hasattr(argument, "__cuda_array_interface__"):
         return native.KIND_INTERFACE, None
