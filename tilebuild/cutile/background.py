@@ -35,7 +35,7 @@ class Compile(Exception):
 def twin_of(kernel: Any, is_unchanged: Callable[[], bool]) -> Any:
     """A copy of the kernel. Where a launch of the kernel would compile, one of the copy has the
     thread do that, and raises Compile."""
-    twin, compiles = kernel.replace_hints(), dict[str, Compile]()
+    twin, compiles = kernel.replace_hints(), list[tuple[Any, Compile]]()
 
     def compile(signature: Any, context: Any, *rest: Any) -> Any:
         def work() -> None:
@@ -47,10 +47,12 @@ def twin_of(kernel: Any, is_unchanged: Callable[[], bool]) -> Any:
                     job.result = result if is_unchanged() else None
             job.has_failed = job.result is None
 
-        if (job := compiles.get(key := repr((signature, rest)), Compile())).is_ready:
+        # A signature has no hash, and its text does not tell two enums of one name apart.
+        known = [job for key, job in compiles if key == (signature, rest)]
+        if (job := known[0] if known else Compile()).is_ready:
             return job.result
-        if key not in compiles and _start(work):
-            compiles[key] = job
+        if not known and _start(work):
+            compiles.append(((signature, rest), job))
         raise job
 
     twin._compile = compile

@@ -99,7 +99,7 @@ class Dispatcher(Chooser):
     ) -> Any:
         """The C extension calls this before a slow launch, and gets the value of a Route.
 
-        `key` is equal for the calls that the JIT would compile alike.
+        `key` is equal for the calls with the same facts and constants.
         """
         if misses_folder():
             if not (count := self._lines.get(key)):

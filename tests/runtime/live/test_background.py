@@ -2,7 +2,7 @@
 
 import pytest
 
-from projects import PRELUDE
+from projects import FILL, PRELUDE
 
 START = f"""{PRELUDE}
 import os, sys, threading, time, warnings, cuda.tile as ct
@@ -84,3 +84,62 @@ def test_a_kernel_whose_globals_change_meanwhile_is_not_compiled_from_the_new_on
         kernels.V = 5
         assert launch()["jit"] == 0
     """)
+
+
+def test_a_call_that_only_the_jit_tells_from_a_moved_one_is_launched(project):
+    table = '[kernel.fill]\nargs = { out = "float32[:, :]" }\nconstants = { TILE = 16 }'
+    kernels = FILL.replace("(ct.bid(0),)", "(0, 0)").replace("(TILE,)", "(1, TILE)")
+    project.configure(table, kernels, top='layouts = ["packed", "strided"]').build()
+    code = """
+        row, other = (Array((1, 64), strides=[stride, 2]) for stride in (128, 130))
+        launch(row), launch(row), launch(row), compiling()[0].join()
+        launch(row), launch(row)
+        assert launch(other) == {"hits": 0, "slow": 4, "jit": 2, "misses": 0}
+        assert driver.launches == 6
+        [thread.join() for thread in compiling()]
+        launch(other)
+        assert launch(row)["jit"] == 4
+    """
+    project.python(code, START, CUDA_TILE_CACHE_DIR=project.root)
+
+
+def test_a_kernel_that_reads_an_object_which_may_hide_a_change_stays(built):
+    source = (
+        FILL.replace(" 5,", " ct.static_eval(V.value),") + "class Box: pass\nV = Box()\nV.value = 5"
+    )
+    built.write("PKG/kernels.py", source)
+    built.build()
+    built.child("[launch() for _ in range(9)]\nassert not compiling() and launch()['slow'] == 10")
+
+
+ENUMS = """
+import enum, cuda.tile as ct
+
+class First:
+    class Mode(enum.Enum): A = 1
+
+class Second:
+    class Mode(enum.Enum): A = 1
+
+@ct.kernel
+def fill(out, MODE: ct.Constant):
+    ct.store(out, (0,), ct.full((16,), 5 if MODE == First.Mode.A else 6, out.dtype))
+"""
+
+
+def test_constants_that_print_alike_are_compiled_apart(project):
+    project.write("PKG/kernels.py", ENUMS)
+    code = """
+        from tilebuild.cutile import background
+        twin = background.twin_of(kernels.fill, lambda: True)
+        for mode in kernels.First.Mode.A, kernels.Second.Mode.A:
+            try:
+                jit(0, (1,), twin, (Array(64), mode))
+                sys.exit(f"it had code for {type(mode).__qualname__}")
+            except background.Compile:
+                [thread.join() for thread in compiling()]
+            jit(0, (1,), twin, (Array(64), mode))
+            assert type(mode).__qualname__.split(".")[0].encode() in driver.symbol
+    """
+    start = START.replace('tilebuild.activate("PKG")', "jit = ct.launch")
+    project.python(code, start, CUDA_TILE_CACHE_DIR=project.root)

@@ -18,7 +18,9 @@ class Mover:
     """For the kernel objects that share a dispatcher."""
 
     def __init__(self, kernel: Any, own: Fingerprint) -> None:
-        # The thread reads the kernel's globals later than the launch did.
+        # The thread reads the kernel's globals later than the launch did. Only a plain kernel's
+        # digest shows whether they have changed, so no other kernel is compiled there.
+        self._is_plain = own.plain
         self.twin = background.twin_of(
             kernel, lambda: fingerprint.of_kernel(kernel).digest == own.digest
         )
@@ -29,7 +31,8 @@ class Mover:
     ) -> Route:
         """Whatever the JIT fails at, the slow variant still serves."""
         seen, jit = self._seen.get(key, 0), hooks.jit().launch
-        if seen.is_ready if isinstance(seen, background.Compile) else seen + 1 >= _REPEATS:
+        is_due = seen.is_ready if isinstance(seen, background.Compile) else seen + 1 >= _REPEATS
+        if is_due and self._is_plain:
             try:
                 jit(stream, grid, self.twin, args, **options)
                 return Route.MOVED

@@ -105,16 +105,24 @@ static PyObject *try_the_jit(PyObject *binding, const Call *call, const Entry *e
     Table *table = call->table;
     uint64_t hash = mix(entry->hash, call->constants) | 1, *moved = &table->moved[hash >> 56];
     bool is_slow = entry->function, is_known = is_slow ? *moved == hash : !entry->asks;
-    PyObject *stream = PyLong_FromVoidPtr(handle), *result;
+    PyObject *stream = PyLong_FromVoidPtr(handle), *result = NULL;
     if (!stream) return NULL;
-    if (is_known && table->jit && !may_be_strict()) {
+    bool asks = !is_known || !table->jit || may_be_strict();
+    if (!asks) {
         PyObject *jit = Py_NewRef(table->jit), *kernel = Py_NewRef(is_slow ? table->twin : args[2]);
         PyObject *given[] = {stream, args[1], kernel, args[3], Py_True};
-        note(table, JIT);
         result = pass_on(jit, given, 4, dependent ? keywords : NULL);
+        /* The JIT tells more calls apart than the hash does, so the twin may lack this one. */
+        if ((asks = is_slow && !result && PyErr_ExceptionMatches(PyExc_Exception))) {
+            PyErr_Clear();
+            *moved = 0;
+        } else {
+            note(table, JIT);
+        }
         Py_DECREF(jit);
         Py_DECREF(kernel);
-    } else {
+    }
+    if (asks) {
         result = call_untraced(PyTuple_GetItem(binding, 1), is_slow ? "slow" : "jit",
                                Py_BuildValue("OOOOOK", stream, args[1], args[2], args[3],
                                              dependent ? Py_True : Py_False, (unsigned long long)hash));
