@@ -63,6 +63,15 @@ def test_a_miss_is_written_once_recorded_built_and_then_hits(pack):
     assert [*pack.folder.iterdir()] == [file]
 
 
+def test_a_folder_that_is_sent_away_leaves_the_next_file_whole(pack):
+    others = (64, "int8", 32), (64, "float64", 32)
+    code = SERVE.format([NEW]) + "import os\nos.rename('misses', 'sent')\n"
+    pack.serve(*others, *[NEW] * 6, code=code)
+    [file] = pack.folder.iterdir()
+    assert [json.loads(line)["count"] for line in file.read_text().splitlines()] == [1, 1, 6]
+    assert "3 new" in pack.cli("record", "--from", pack.folder)
+
+
 def test_each_forked_process_has_a_file_of_bounded_size(pack):
     code = (
         "import os\nfrom tilebuild.runtime.explain import miss_file\nmiss_file.MOST_BYTES = 900\n"

@@ -83,12 +83,12 @@ def run(args: argparse.Namespace) -> int:
             source = "those files have" if args.misses else "the command launched"
             say(f"{source} no kernel that can be recorded")
             options.hint_at_pretending(args)
-            if args.misses:
+            if args.misses and not status:
                 say(
                     "if they are from another pack, install that pack and its library here, or "
                     f"name the library under `modules` in {FILE_NAME}"
                 )
-                return status or 1
+                return 1
             return status or int(
                 result.has_failed or any(x.why != saving.LISTED for x in result.left_out)
             )

@@ -28,9 +28,12 @@ _names: dict[int, str] = {}  # by process, so that a fork gets a file of its own
 
 
 class _Line:
-    def __init__(self, path: str, place: int) -> None:
-        """`place` is where its count stands in the file."""
-        self._path, self._place, self._count, self._written, self._due = path, place, 0, 1, 0.0
+    def __init__(self, folder: str, start: bytes) -> None:
+        """`start` is its text up to the count."""
+        name = _names.setdefault(os.getpid(), _new_name())
+        self._path, self._start = os.path.abspath(os.path.join(folder, name)), start
+        self._count, self._written, self._due = 0, 1, 0.0
+        self._place = _append(self._path, self._text(1))
 
     def count(self) -> None:
         self._count += 1
@@ -41,13 +44,23 @@ class _Line:
     def write(self) -> None:
         self._due = time.monotonic() + _SECONDS
         if self._count > self._written:
+            if self._place is not None and not self._is_rewritten(self._place):
+                # The file was moved away or emptied, and the launches so far went with it.
+                self._count -= self._written
+                self._place = _append(self._path, self._text(self._count))
             self._written = self._count
-            with suppress(OSError), open(self._path, "r+b", buffering=0) as file:
-                if self._place < file.seek(0, os.SEEK_END):  # it may have been emptied
-                    os.pwrite(file.fileno(), b"%*d" % (_COUNT_WIDTH, self._count), self._place)
 
     def disown(self) -> None:
-        self._path = ""
+        self._place = None
+
+    def _is_rewritten(self, place: int) -> bool:
+        with suppress(OSError), open(self._path, "r+b", buffering=0) as file:
+            if os.pread(file.fileno(), len(self._start), place) == self._start:
+                return bool(os.pwrite(file.fileno(), self._text(self._count), place))
+        return False
+
+    def _text(self, count: int) -> bytes:
+        return b"%s%*d}\n" % (self._start, _COUNT_WIDTH, count)
 
 
 _noted: dict[object, _Line | None] = {}
@@ -69,7 +82,8 @@ def note(kernel: Chooser, call: Call, arch: str, what: str) -> bool:
         pack = next((bundle.package for bundle in own or bundles), None)
         version = pack and packages.version_of(pack)
         data = {"format": 1, "was": what, "pack": pack, "version": version, "row": text}
-        line = _append(folder, f'{json.dumps(data)[:-1]}, "count": {1:{_COUNT_WIDTH}}}}\n'.encode())
+        with suppress(OSError):  # the working directory may be gone
+            line = _Line(folder, f'{json.dumps(data)[:-1]}, "count": '.encode())
     remember(_noted, key, line)
     return True
 
@@ -80,16 +94,19 @@ def counter_for(kernel: Chooser, call: Call, arch: str) -> Callable[[], None]:
     return line.count if line else lambda: None
 
 
-def _append(folder: str, line: bytes) -> _Line | None:
-    """A disk that is full or read-only loses the line, and nothing else."""
-    process = os.getpid()  # which is the same in many containers
-    name = _names.setdefault(process, f"{process}-{os.urandom(8).hex()}{SUFFIX}")
+def _new_name() -> str:
+    """A process's id is the same in many containers."""
+    return f"{os.getpid()}-{os.urandom(8).hex()}{SUFFIX}"
+
+
+def _append(path: str, line: bytes) -> int | None:
+    """Where the line starts. A disk that is full or read-only loses it, and nothing else."""
     with suppress(OSError, ValueError):
-        os.makedirs(folder, exist_ok=True)
-        with open(path := os.path.abspath(os.path.join(folder, name)), "ab", buffering=0) as file:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "ab", buffering=0) as file:
             if (size := file.tell()) + len(line) <= MOST_BYTES:
                 if file.write(line) == len(line):
-                    return _Line(path, file.tell() - len("}\n") - _COUNT_WIDTH)
+                    return file.tell() - len(line)
                 file.truncate(size)
     return None
 
