@@ -54,6 +54,23 @@ def test_a_damaged_line_is_named(pack, capfd):
     assert "tile.tuned.jsonl:2" in pack.failure(capfd)
 
 
+def test_a_later_run_keeps_the_winners_of_the_grids_for_which_it_has_none(pack):
+    [first] = tuned.read(pack.tuned)
+    new = tuned.Winner((("occupancy", 2),), (), (1, 3), 0.7)
+    tuned.save(pack.tuned, [first._replace(winners=(new,))])
+    assert tuned.read(pack.tuned)[0].winners == (new, tuned.Winner(HINTS, (), (4,), 0.5))
+    tuned.save(pack.tuned, [first._replace(bytecode="other", winners=())])
+    assert tuned.read(pack.tuned)[0].winners == ()
+
+
+@pytest.mark.parametrize(
+    "old, new", [('"kept": {}', '"kept": {"1": ["int", "32"]}'), ("[3, 4]", "[3.0]")]
+)
+def test_a_damaged_winner_is_refused(pack, capfd, old, new):
+    pack.tuned.write_text(pack.tuned.read_text().replace(old, new))
+    assert "Remove that line" in pack.failure(capfd)
+
+
 def test_it_runs_to_its_end_where_all_times_are_alike(pack):
     pack.tuned.unlink()
     code = "import standin, tilebuild\nstandin.attach()\nfrom PKG.kernels import fill\n"

@@ -108,7 +108,7 @@ def open_project(
             [plan for plan in plans if plan.variants],
             [
                 *dict.fromkeys(
-                    [*notes, *_notes(settings, found, plans), *_stale(settings, results, plans)]
+                    [*notes, *_notes(settings, found, plans), *_searched(settings, results, plans)]
                 )
             ],
             {file: early.get(file, stamp) for s in surveys for file, stamp in s.stamps.items()},
@@ -187,8 +187,15 @@ def _check_not_empty(settings: Settings, plans: list[KernelPlan]) -> None:
         )
 
 
-def _stale(settings: Settings, results: list[Result], plans: list[KernelPlan]) -> Iterator[str]:
+def _searched(settings: Settings, results: list[Result], plans: list[KernelPlan]) -> Iterator[str]:
     used = {result for plan in plans for result in plan.listed.tuned}
+    if thinned := sorted({result.kernel for result in used if result.lost}):
+        yield (
+            f"the candidates that never won in `tune` are left out for {', '.join(thinned)}. A "
+            "search may have other candidates at other sizes, so run `coverage` again. If it "
+            f'misses, remove that kernel\'s line with "searches" from {settings.tuned_file.name}, '
+            "build, and let `tune` see those sizes too."
+        )
     for result in (x for x in results if isinstance(x, TunedSearches) and x not in used):
         if result.arch in settings.archs_for(result.kernel):
             yield (

@@ -1,6 +1,7 @@
 """The file in which `tune` keeps what it measured. Each line is JSON, so git can merge two."""
 
 import json
+import operator
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,6 +35,17 @@ class TunedVariant(NamedTuple):
     bytecode: str  # the digest of what was measured
     winners: tuple[Winner, ...]
 
+    def after(self, old: "Result | None") -> "TunedVariant":
+        """With the earlier winners for the same code, wherever this run found none."""
+        if not isinstance(old, TunedVariant) or old._replace(winners=self.winners) != self:
+            return self
+        taken = {(winner.kept, grid) for winner in self.winners for grid in winner.grids}
+        left = (
+            x._replace(grids=tuple(grid for grid in x.grids if (x.kept, grid) not in taken))
+            for x in old.winners
+        )
+        return self._replace(winners=(*self.winners, *(x for x in left if x.grids)))
+
 
 class Entrant(NamedTuple):
     """A candidate of a library's search, as a row would show it."""
@@ -41,6 +53,11 @@ class Entrant(NamedTuple):
     factory: str | None  # its arguments
     constants: tuple[tuple[str, Constant], ...]  # those that the search varies
     hints: Hints
+
+    def may_be(self, other: "Entrant") -> bool:
+        """Among fewer candidates, fewer of the constants vary."""
+        is_alike = (self.factory, self.hints) == (other.factory, other.hints)
+        return is_alike and {*self.constants} <= {*other.constants}
 
 
 class TunedSearches(NamedTuple):
@@ -51,6 +68,16 @@ class TunedSearches(NamedTuple):
     searches: tuple[TimedSearch, ...]
     won: frozenset[Entrant]
     lost: frozenset[Entrant]  # in every one
+
+    def after(self, old: "Result | None") -> "TunedSearches":
+        """With the earlier searches of the same code, whose losers this run did not meet."""
+        code = self.compiler, self.fingerprint
+        if not isinstance(old, TunedSearches) or (old.compiler, old.fingerprint) != code:
+            return self
+        searches = {(x.kind, x.sizes): x for x in (*old.searches, *self.searches)}
+        won = old.won | {x for x in self.won if not any(map(x.may_be, old.won))}
+        lost = old.lost | {x for x in self.lost if not any(map(x.may_be, old.won))}
+        return self._replace(searches=tuple(sorted(searches.values())), won=won, lost=lost - won)
 
 
 Result = TunedVariant | TunedSearches
@@ -76,7 +103,8 @@ def save(path: Path, new: Iterable[Result], stale: Iterable[Result] = ()) -> Non
     """Adds to what the file has."""
     with locked(path.absolute().parent):
         gone = {*stale}
-        whole = {key_of(x): x for x in (*(old for old in read(path) if old not in gone), *new)}
+        whole = {key_of(old): old for old in read(path) if old not in gone}
+        whole |= {key_of(x): x.after(whole.get(key_of(x))) for x in new}
         lines = (json.dumps(_encode(whole[key])) + "\n" for key in sorted(whole))
         write_whole(path.resolve(), "".join(lines).encode())
 
@@ -114,10 +142,11 @@ def _decode(data: Any) -> Result:
 
 
 def _winner(data: Any) -> Winner:
-    if not {*range(1, len(STARTS) + 1)} >= {*data["grids"]} > set():
+    grids = tuple(map(operator.index, data["grids"]))
+    if not {*range(1, len(STARTS) + 1)} >= {*grids} > set():
         raise ValueError
     kept = tuple((int(position), Constant(*value)) for position, value in data["kept"].items())
-    return Winner(_hints(data["hints"]), kept, tuple(data["grids"]), float(data["ratio"]))
+    return Winner(_hints(data["hints"]), kept, grids, float(data["ratio"]))
 
 
 def _entrant(data: Any) -> Entrant:

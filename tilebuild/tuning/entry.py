@@ -27,7 +27,7 @@ from tilebuild.tuning.samples import Raced, Sample, Saved
 from tilebuild.tuning.workshop import Workshop
 from tilebuild.watching.events import Event
 
-_MOST_SEARCHES = 64  # of one kernel and kind
+_MOST_SEARCHES = 64  # of one kernel and kind, whose timings a run adds to the wheel
 _ALIKE = 4  # samples of one class whose sizes differ by less than this factor
 
 
@@ -59,10 +59,11 @@ def searches_in(events: Iterable[Event], compiler: str) -> Iterator[TunedSearche
         kinds = by_kernel.setdefault((race.kernel, race.search.arch), {})
         kinds.setdefault(race.search.kind, {})[race.search.sizes] = race
     for (kernel, arch), kinds in by_kernel.items():
-        races = [race for own in kinds.values() for race in [*own.values()][:_MOST_SEARCHES]]
+        races = [race for own in kinds.values() for race in own.values()]
         won = frozenset(race.entrants[0] for race in races)
         lost = frozenset(entrant for race in races for entrant in race.entrants) - won
-        searches = tuple(sorted(race.search for race in races))
+        kept = (race for own in kinds.values() for race in [*own.values()][:_MOST_SEARCHES])
+        searches = tuple(sorted(race.search for race in kept))
         yield TunedSearches(kernel, arch, compiler, races[0].fingerprint, searches, won, lost)
 
 

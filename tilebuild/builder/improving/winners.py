@@ -8,7 +8,7 @@ from tilebuild.builder.plan.entry import KernelPlan
 from tilebuild.builder.plan.priority import Planned
 from tilebuild.builder.project import Project
 from tilebuild.bundle.model import Change
-from tilebuild.errors import counted
+from tilebuild.errors import ConfigError, counted
 from tilebuild.spec.tuned import TunedVariant
 
 
@@ -29,11 +29,22 @@ def tuned(
         if result and (result.bytecode, result.compiler) == now:
             del results[where[1:]]
             for hints, kept, grids, ratio in result.winners:
+                _check_kept(project, variant, {position for position, _ in kept})
                 why = f"`tune` measured {ratio:.2f} of its time" + " with nothing lifted" * bool(
                     kept
                 )
                 added.update([changes.beside(where, variant, Change(hints, why, grids), kept)])
     return changes.including(kernels, added), [*results.values()]
+
+
+def _check_kept(project: Project, variant: Planned, kept: set[int]) -> None:
+    """A variant that keeps constants has no conditions, so it must leave none lifted."""
+    symbol, params, *_ = variant.signature
+    if kept and kept != {i for i, param in enumerate(params) if getattr(param, "lifted", None)}:
+        raise ConfigError(
+            f"{project.settings.tuned_file}: the line for the variant {symbol} is damaged, since "
+            "its `kept` does not have the constants that are lifted. Remove that line."
+        )
 
 
 def stale_notes(project: Project, stale: Sequence[TunedVariant]) -> Iterator[str]:
