@@ -155,9 +155,11 @@ def _too_large(settings: Settings, limit: int, total: int, sizes: FileSizes) -> 
     for (kernel, _), size in sizes.kernels.items():
         by_kernel[kernel] += size
     largest = [f"  {size_text(size):>9}  {name}" for name, size in by_kernel.most_common(10)]
+    where = "at the top" if settings.budget is None else "in place of its `budget`"
     return ConfigError(
         f"{settings.path}: max-size: the bundle would take {size_text(total)}, and the limit is "
-        f"{size_text(limit)}. Build fewer archs or values, raise it, or drop the variants that "
-        f"only buy speed with this line at the top: budget = {limit // len(settings.archs)}\n"
+        f"{size_text(limit)}. Build fewer archs or values, or raise it. It may also be enough to "
+        f"drop the variants that only buy speed, with this line {where}: "
+        f"budget = {limit // len(settings.archs)}\n"
         "The largest kernels:\n" + "\n".join(largest)
     )

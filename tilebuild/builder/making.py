@@ -69,7 +69,11 @@ def make(project: Project, rounds: Rounds, sources: dict[str, str], reporter: Re
         result = made(project.kernels, {})
     else:
         result = made_at(steps := budget.within_budget(settings, project.kernels, sizes_at))
-        if min(steps.values()) < max(Tier):
+        # The steps take more batches, and each costs bytes in a bundle too small for blocks.
+        whole = None if result.writer.is_compressed else made(project.kernels, {})
+        if whole and max(map(whole.writer.sizes.of_arch, settings.archs)) <= settings.budget:
+            result = whole
+        elif min(steps.values()) < max(Tier):
             _tell_the_cost(project, result, reporter)
     rounds.tell_what_is_left_out()
     for note in result.notes:

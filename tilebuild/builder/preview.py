@@ -111,7 +111,7 @@ def preview(
         found.generalized |= {name: kernel.generalized for name in members if kernel.generalized}
     found.errors, found.left_out = sorted(errors), _left_out(project)
     found.notes = [*project.notes, *(f"a variant would be left out: {x}" for x in sorted(left_out))]
-    found.notes += winners.stale_notes(project, stale)
+    found.notes += *winners.stale_notes(project, stale), *_past_limits(settings, found.costs)
     found.notes += (
         f"{name} needs cuda-tile's front end to match live, since it reads an object that "
         "may hide a change. Each variant's first launch then waits for that, and another cuda-tile "
@@ -121,6 +121,18 @@ def preview(
         )
     )
     return found
+
+
+def _past_limits(settings: Settings, costs: Costs) -> Iterator[str]:
+    sizes = Counter[str]()
+    for (_, arch), cost in costs.items():
+        sizes[arch] += cost.size
+    for arch, size in [*sizes.items()]:
+        if settings.budget is not None and size > settings.budget:
+            sizes[arch] = settings.budget
+            yield f"the estimate for {arch} is over `budget`, so expect a build of fewer variants"
+    if settings.max_size is not None and sizes.total() > settings.max_size:
+        yield "warning: the estimate is over `max-size`, so expect the build to fail"
 
 
 def _left_out(project: Project) -> LeftOut:

@@ -56,7 +56,7 @@ def checked(settings: Settings, done: Done, rows: Sequence[ServedRow]) -> list[S
             if not any(checks.is_valid(refusal, row.call) for refusal in refusals):
                 faults.append((row, "no variant would serve this row"))
         elif row.point.recorded and any(checks.shortfalls(row.best, row.call)):
-            if settings.budget:
+            if settings.budget is not None:
                 slow.append(SlowRow(row.plan.name.definition, row.text))
             else:
                 why = f"this row would be a slow launch, on the layout {row.best.layout!r}"

@@ -62,7 +62,7 @@ def test_a_budget_is_met_by_slow_calls_and_round_sizes_go_last(pack, capfd):
     pack.gate()
     pack.gate("--fail-on", "slow", sizes=["512", "4096"])
 
-    pack.configure("", None, top=TOP + f"budget = {2 * size}")
+    pack.configure("", None, top=TOP + f"budget = {size}")
     assert "budget" not in pack.cli("build") and len([*variants_of(pack.build())]) == whole
 
 
@@ -80,3 +80,6 @@ def test_the_estimate_is_near_and_fewer_layouts_make_fewer_variants(pack):
     )
     pack.configure("", None, top=TOP + 'layouts = ["packed"]')
     assert plan()["variants"] < before["variants"]
+    for key in "budget", "max-size":
+        pack.configure("", None, top=TOP + f'{key} = "1 kB"')
+        assert f"is over `{key}`" in pack.cli("plan")
