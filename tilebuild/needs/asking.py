@@ -87,4 +87,6 @@ class Asker:
         if way.refusal:
             raise Rejected(f"the JIT would refuse the call: {way.refusal}")
         kept = tuple(n for i, n in enumerate([*parameters, *closure]) if way.trace.kept.get(i))
+        if not closure or closure.keys() & kept:  # any other argument may decide what is kept
+            kept += tuple(key for key, _ in call.factory or () if key not in closure)
         return Answer(Needed((name, code), arch, call.hints, need_of(specs, way)), kept, way.use)

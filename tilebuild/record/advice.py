@@ -18,8 +18,8 @@ def gaps(launches: Iterable[Launched]) -> Iterator[str]:
     values: dict[tuple[str, str], set[int]] = {}
     sizes: set[tuple[str, str]] = set()
     for launch in (x for x in launches if not (x.is_swept or x.call.candidate)):
-        kept = (pair for pair in launch.call.params if pair[0] in launch.kept)
-        for name, spec in *kept, *(launch.call.factory or ()):
+        given = *launch.call.params, *(launch.call.factory or ())
+        for name, spec in (pair for pair in given if pair[0] in launch.kept):
             if isinstance(spec, Constant) and spec.kind == "int" and spec.value() > 0:
                 values.setdefault((launch.kernel, name), set()).add(spec.value())
                 sizes.update([(launch.kernel, name)] * (name in launch.sizes))

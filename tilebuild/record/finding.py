@@ -26,7 +26,7 @@ def find(space: Space, listing: Listing, log: Log, points: int, only_times: bool
     listing.start_sweep()
     with watched_sweep(space, log, must_launch=False) as sweep:
         explorer = Explorer(sweep.runs)
-        space.status = lambda: f", {len(explorer.found):,} kinds of call"
+        space.status = lambda: f", {_kinds(explorer)}"
         if only_times and space.size > _TIMED:
             _visit(explorer, space.spread(_TIMED))
             claim = "they were for timing, so they claim nothing about the other points"
@@ -40,7 +40,7 @@ def find(space: Space, listing: Listing, log: Log, points: int, only_times: bool
             count = explorer.explore(points)
             claim = f"{counted(count, 'random point')} in a row needed no new variant"
         idle = f" ({sweep.runs.idle:,} launched nothing)" * bool(sweep.runs.idle)
-        sweep.claim = f"{space.runs:,} points{idle}, {len(explorer.found):,} kinds of call; {claim}"
+        sweep.claim = f"{space.runs:,} points{idle}, {_kinds(explorer)}; {claim}"
 
 
 def _visit(explorer: Explorer, points: Iterable[Point]) -> None:
@@ -84,3 +84,7 @@ def _refusal(kernel: KernelId, space: Space, launches: list[Launched]) -> str:
         f'values that users bring, or put `exclude = ["{kernel}"]` in tile.toml. If the kernel is '
         "not generalized, `generalize = true` may be enough."
     )
+
+
+def _kinds(explorer: Explorer) -> str:
+    return counted(len(explorer.found), "kind of call", "kinds of call")
