@@ -81,7 +81,7 @@ jobs:
       - name: Split and verify
         run: |
           tilebuild split dist/*.whl
-          for wheel in dist/*.whl; do tilebuild verify "$wheel"; done
+          tilebuild verify dist/*.whl
       - uses: actions/upload-artifact@v4
         with:
           name: wheels

@@ -66,9 +66,32 @@ def test_the_old_name_brings_them_all_and_the_commands_take_each(wheels, project
     assert "'hits': 1" in python(*WORK, TILEBUILD_STRICT=1)
 
 
-def test_a_part_of_another_build_is_refused(wheels, project, tmp_path):
+def test_a_part_that_is_missing_or_damaged_passes_no_check(wheels):
     python, site, small, sm80, sm90 = wheels
-    (site / "library.py").write_text(FILL.replace(", 5,", ", 66,"))
+    code = "import cupy, library as l\nl.ct.launch(0, (1,), l.fill, (cupy.zeros(64, 'f'), 16))"
+    gate = "-m", "tilebuild", "coverage", "--package", small, "--pretend", "all", "--"
+    export = "-m", "tilebuild", "export", small, "--prefix=demo", "-oc"
+    assert python("-m", "tilebuild", "verify", small, sm80, sm90).count(": ok") == 3
+    with zipfile.ZipFile(sm80) as archive:
+        info = next(x for x in archive.infolist() if x.filename.endswith(".fatbin"))
+    with open(sm80, "r+b") as file:
+        file.seek(info.header_offset + len(info.FileHeader()))
+        file.write(b"\xff" * 40)
+    assert f"{sm80} is damaged" in python("-m", "tilebuild", "verify", small, status=1)
+    sm80.unlink()
+    assert "-sm80==1" in python(*gate, site.parents[2] / "bin/python", "-c", code, status=1)
+    assert "sm_80 is not exported" in python(*export)
+    sm90.unlink()
+    assert "-sm90==1" in python(*export, status=1)
+
+
+@pytest.mark.parametrize("changed", ["kernel", pytest.param("host code", marks=pytest.mark.slow)])
+def test_a_part_of_another_build_is_refused(wheels, project, tmp_path, changed):
+    python, site, small, sm80, sm90 = wheels
+    if changed == "kernel":
+        (site / "library.py").write_text(FILL.replace(", 5,", ", 66,"))
+    else:
+        project.write("PKG/unimported.py", "")
     shutil.rmtree(project.root / "dist")
     run(site.parents[2] / "bin/python", "-Pm", "build", "-wnx", cwd=project.root)
     python("-m", "tilebuild", "split", "-w", "newer", *project.root.glob("dist/*.whl"))

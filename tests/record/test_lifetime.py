@@ -144,6 +144,37 @@ def test_verify_asks_for_a_pin_and_the_checks_notice_drift(pack):
     assert "library==1.0" in pack.python(ready)  # a warning, since the JIT can step in
     for command in "verify", "doctor":
         assert "library==1.0" in pack.cli(command, pack.name, status=1)
+    pack.install("1.0", FILL + "import not_there")
+    assert "not_there" in pack.cli("doctor", pack.name, status=1)
+
+
+FACTORY = """
+import cuda.tile as ct
+
+def bump(tile):
+    return tile + 1
+
+def make(n, tile):
+    @ct.kernel
+    def fill(out):
+        ct.store(out, (0,), bump(ct.full((tile,), n, out.dtype)))
+    return fill
+"""
+MADE = """import cupy, cuda.tile as ct, library
+for n, tile in (100, 16), (200, 64):
+    ct.launch(0, (1,), library.make(n, tile), (cupy.zeros(64, "f"),))
+"""
+
+
+def test_a_factorys_kernels_are_checked_with_their_helpers(pack):
+    pack.install("1.0", FACTORY)
+    said = pack.under("record", MADE, *H100)
+    assert "tile of library:make took 16, 64" in said and "n of library:make" not in said
+    pack.build()
+    pack.cli("doctor", pack.name)
+    pack.install("1.0", FACTORY.replace("+ 1", "+ 2"))
+    for command in "verify", "doctor":
+        assert "library:make changed" in pack.cli(command, pack.name, status=1)
 
 
 @pytest.mark.parametrize("version", ["1.0", "2.0"])

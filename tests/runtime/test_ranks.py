@@ -50,6 +50,8 @@ def test_the_report_is_plain_data_for_each_pack_and_kernel(project):
             "packs": {"PKG": {"version": None, "serves_gpu": True}},
             "kernels": {"PKG.kernels:fill": {"hits": 2, "slow": 0, "jit": 0, "misses": 1}},
         }, tilebuild.report()
+        tilebuild.runtime.packages.give_up("PKG")  # as when it is found damaged
+        assert not tilebuild.report()["packs"]["PKG"]["serves_gpu"]
     """)
 
 

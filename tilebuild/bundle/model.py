@@ -222,6 +222,7 @@ class Manifest(NamedTuple):
     generalizes: bool = False  # what tile.toml says for the kernels that it does not list
     parts: Mapping[str, str] = {}  # after `split`: by arch, the distribution that has its files
     release: str = ""  # and the version of those
+    split_from: str = ""  # a digest of the whole wheel, so that no two builds look alike
 
 
 def leaves(params: Iterable[Old | Group[Old]]) -> Iterator[Old]:

@@ -19,7 +19,7 @@ from tilebuild.builder.frontend.inventory import LeftOut, left_out
 from tilebuild.bundle.exclusion import excluded_everywhere
 from tilebuild.bundle.reader import Bundle
 from tilebuild.cli import options
-from tilebuild.cli.target import to_check
+from tilebuild.cli.target import promised_archs, to_check
 from tilebuild.console import say
 from tilebuild.errors import counted
 from tilebuild.gate.report import coverage
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     bundle, job = to_check(args.package)
     stdout = sys.__stderr__.fileno() if args.json and sys.__stderr__ else None
     status, events, silent = 0, list[Event](), list[str]()
-    cards = options.cards_of(args, bundle.archs)
+    cards = options.cards_of(args, promised_archs(bundle))
     runs = [Orders(job, card, args.points) for card in cards]
     watched = watch_each(args.command, runs, options.jobs_of(args), stdout)
     for card, (ended, seen) in zip(cards, watched, strict=False):

@@ -20,13 +20,13 @@ from tilebuild.bundle.reader import Bundle
 from tilebuild.bundle.storage.origin import why_rebuild, why_stale
 from tilebuild.cli import options
 from tilebuild.cli.checks import drift, requirements
-from tilebuild.cli.target import open_target
+from tilebuild.cli.target import open_target, require_an_arch
 from tilebuild.cutile import versions
 from tilebuild.errors import BundleError, DriverError, Error
 from tilebuild.runtime import cards, driver, packages
 from tilebuild.runtime.dispatch import code_note
 from tilebuild.runtime.explain import misses
-from tilebuild.runtime.live.drift import other_version, outside
+from tilebuild.runtime.live.drift import cure, other_version, outside
 from tilebuild.runtime.log import is_set
 
 
@@ -119,14 +119,22 @@ def _why_inactive(bundle: Bundle) -> str | None:
     )
 
 
+def _has_cutile() -> bool:
+    return bool(importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.tile"))
+
+
 def _package(name: str) -> str:
     target = open_target(name)
     bundle = target.bundle
     if stale := why_stale(bundle, target.read_source):
         raise BundleError(stale)
     packages.check_host(bundle)
-    if drifted := drift.check(bundle)[0]:
+    require_an_arch(bundle)
+    drifted, unchecked = drift.check(bundle)
+    if drifted:
         raise BundleError(drifted)
+    if unchecked and _has_cutile():  # without it, kernels can only be loaded, with no library
+        raise BundleError(f"could not check {unchecked}. {cure(bundle)}")
     built = f"{bundle.package} is built for {', '.join(bundle.archs)}"
     if name == bundle.package and target.contents and (why := _why_inactive(bundle)):
         raise BundleError(why)

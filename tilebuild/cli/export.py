@@ -10,7 +10,7 @@ Example:
 import argparse
 from pathlib import Path
 
-from tilebuild.cli.target import newest_build, open_target
+from tilebuild.cli.target import newest_build, open_target, promised_archs, require_an_arch
 from tilebuild.console import say
 from tilebuild.errors import ConfigError, counted
 from tilebuild.export.entry import MARK, export
@@ -27,6 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     bundle = open_target(args.target or newest_build()).bundle
+    require_an_arch(bundle)
+    for arch in filter(bundle.missing.__contains__, promised_archs(bundle)):
+        say(f"warning: {arch} is not exported. {bundle.missing[arch]}")
     files, functions, left_out = export(bundle, args.prefix)
     for kernel, why in sorted(left_out.items()):
         say(f"warning: {kernel} is not exported: {why}")

@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
 
     contents = f"{counted(count, 'variant')} of {counted(len(kernels), 'kernel')}"
     print(f"{bundle.package}: {contents}, {size_text(size)}")
-    where = f"for {', '.join(bundle.archs)} on {bundle.host} hosts"
+    where = f"for {', '.join(bundle.archs) or 'no arch'} on {bundle.host} hosts"
     print(f"{where}; bundle format {bundle.manifest.format}")
     print(*(f"{why}\n" for why in bundle.missing.values()), sep="", end="")
     print("built with " + ", ".join(map(" ".join, bundle.manifest.toolchain.items())), end="\n\n")

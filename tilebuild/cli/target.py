@@ -40,9 +40,9 @@ class OpenedBundle:
     read_source: Callable[[str], bytes] | None = None  # of a wheel, by path from the package
 
 
-def add_target(parser: argparse.ArgumentParser) -> None:
+def add_target(parser: argparse.ArgumentParser, nargs: str | None = None) -> None:
     text = "a wheel, the name of an installed package, or the directory of a package or a project"
-    parser.add_argument("target", metavar="WHEEL|PACKAGE", help=text)
+    parser.add_argument("target", nargs=nargs, metavar="WHEEL|PACKAGE", help=text)
 
 
 def open_target(name: str) -> OpenedBundle:
@@ -139,6 +139,20 @@ def _platforms(tags: list[str]) -> set[str]:
     return {platform for tag in tags for platform in tag.rpartition("-")[2].split(".")}
 
 
+def is_part(bundle: Bundle) -> bool:
+    return ".tilebuild/" in bundle.location
+
+
+def promised_archs(bundle: Bundle) -> tuple[str, ...]:
+    """The small wheel of a split one promises every part, and a part only those that are here."""
+    return bundle.archs if is_part(bundle) else bundle.manifest.archs
+
+
+def require_an_arch(bundle: Bundle) -> None:
+    if not bundle.archs:
+        raise BundleError(" ".join(bundle.missing.values()))
+
+
 def newest_build(settings: Settings | None = None) -> str:
     """The project's bundle in place, or its wheel there or in dist/, whichever was built last."""
     if not (settings or Path(FILE_NAME).is_file()):
@@ -155,7 +169,7 @@ def newest_build(settings: Settings | None = None) -> str:
         with suppress(BundleError):
             bundle = open_target(str(wheel)).bundle
             is_ours = (bundle.package, bundle.host) == (package, os.uname().machine)
-            built += [wheel] * (is_ours and ".tilebuild/" not in bundle.location)  # it is no part
+            built += [wheel] * (is_ours and not is_part(bundle))
     newest = max(built, key=os.path.getmtime, default=manifest)
     if newest == manifest:
         return str(root)

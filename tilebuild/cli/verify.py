@@ -21,34 +21,37 @@ from tilebuild.bundle.storage.origin import why_rebuild, why_stale
 from tilebuild.cli import options
 from tilebuild.cli.checks import drift, requirements
 from tilebuild.cli.checks.contents import problems_of
-from tilebuild.cli.target import OpenedBundle, add_target, open_target
+from tilebuild.cli.target import OpenedBundle, add_target, open_target, promised_archs
 from tilebuild.errors import BundleError, DriverError, counted
 from tilebuild.runtime import driver, packages
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_target(parser)
+    add_target(parser, nargs="+")
     parser.add_argument("--no-gpu", action="store_true", help="load nothing, even with a GPU")
     options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    return max([_verify(name, args) for name in args.target])
+
+
+def _verify(name: str, args: argparse.Namespace) -> int:
     problems: list[str] = []
     skipped: list[str] = []
     warnings: list[str] = []
     variants: dict[str, list[Variant]] = {}
     loaded = 0
     try:
-        target = open_target(args.target)
+        target = open_target(name)
         listed = [*problems_of(target.contents, target.bundle.manifest)] if target.contents else []
     except BundleError as error:
         problems.append(str(error))
     else:
         problems += _check_files(target, variants)
-        # The small wheel of a split one promises every part, and a part promises only itself.
-        is_part = ".tilebuild/" in target.bundle.location
-        for why in target.bundle.missing.values():
-            (skipped if is_part and "another build" not in why else problems).append(why)
+        for arch, why in target.bundle.missing.items():
+            is_fault = arch in promised_archs(target.bundle) or "another build" in why
+            (problems if is_fault else skipped).append(why)
         problems += filter(None, [why_stale(target.bundle, target.read_source)])
         if not problems:  # RECORD would only repeat those
             problems += listed
@@ -77,7 +80,7 @@ def run(args: argparse.Namespace) -> int:
                 print(f"{label}: {line}")
         passed = f"ok: {counted(count, 'variant')}, {loaded:,} loaded on a GPU"
         verdict = "FAILED" if problems else passed
-        print(f"{args.target}: {verdict}")
+        print(f"{name}: {verdict}")
     return 1 if problems else 0
 
 

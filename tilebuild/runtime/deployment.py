@@ -46,11 +46,10 @@ def available(package: str, device: int | None = None) -> bool:
 
 
 def report() -> dict[str, Any]:
-    """For a health check, as plain data: each pack that is in use, and each kernel's launches."""
+    """For a health check, as plain data: each pack, active or not, and each kernel's launches."""
     packs = {
         name: {"version": packages.version_of(name), "serves_gpu": available(name)}
-        for name in packages.registered
-        if name not in packages.declined
+        for name in (*packages.registered, *sorted(packages.declined))
     }
     return {"packs": packs, "kernels": counts.by_kernel()}
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from hashlib import sha256
 
 from tilebuild.builder.wheels import sbom, startup
 from tilebuild.builder.wheels.wheel import Wheel, installed
@@ -23,6 +24,7 @@ def split(wheel: Wheel, whole: Manifest) -> dict[str, bytes]:
         needs=codec.FIRST_READERS[number],
         parts={arch: f"{base}-{arch.replace('_', '')}" for arch in whole.archs},
         release=wheel.version,
+        split_from=sha256(wheel.files.get(f"{wheel.metadata}RECORD", b"")).hexdigest(),
     )
     [path] = (name for name in wheel.files if name.endswith(f"/{codec.DIRECTORY}/{codec.MANIFEST}"))
     files, location = wheel.files | {path: codec.encode_manifest(manifest)}, path.rpartition("/")[0]

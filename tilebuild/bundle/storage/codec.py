@@ -80,7 +80,7 @@ def encode_manifest(manifest: Manifest) -> bytes:
     data |= _given(libraries=manifest.libraries, helpers=manifest.helpers)
     data |= _given(factories=_encode_listings(manifest.factories), generalizes=manifest.generalizes)
     data |= _given(excluded=[[x.kernel, x.archs] for x in manifest.excluded])
-    data |= _given(parts=manifest.parts, release=manifest.release)
+    data |= _given(parts=manifest.parts, release=manifest.release, split_from=manifest.split_from)
     return json.dumps(data, indent=1).encode() + b"\n"
 
 
@@ -100,6 +100,7 @@ def decode_manifest(data: Any) -> Manifest:
         generalizes=data.get("generalizes", False),
         parts={arch: _text(name) for arch, name in data.get("parts", {}).items()},
         release=_text(data.get("release", "")),
+        split_from=_text(data.get("split_from", "")),
         factories=_decode_listings(data.get("factories", {})),
         excluded=tuple(
             Exclusion(_text(kernel), archs and tuple(map(_text, archs)))

@@ -6,6 +6,7 @@ can be installed alone, and no two wheels have a file in common.
 
 import os
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from glob import escape, glob
@@ -14,6 +15,7 @@ from zipimport import zipimporter
 
 from tilebuild.bundle.model import Manifest
 from tilebuild.bundle.storage.codec import DIRECTORY, MANIFEST
+from tilebuild.errors import BundleError
 
 Read = Callable[[str], bytes]  # gives a file of a bundle by its name, or raises OSError
 
@@ -35,12 +37,13 @@ def find(location: str, manifest: Manifest, text: bytes, arch: str) -> Read | st
             if (read := _reader(root, inside))(MANIFEST) == text:
                 return read
             is_other = True
-    pin = f"{name}=={manifest.release}"
     if is_other:
         return (
-            f"The installed {name}, which has the kernels for {arch}, is of another build of "
-            f"{manifest.package}. Install {pin} again, from the same build."
+            f"{name}, which has the kernels for {arch}, is of another build than {location}, which "
+            f"has version {manifest.release}. Upgrade or uninstall the older of the two, so that "
+            f"all wheels of {manifest.package} are of one build."
         )
+    pin = f"{name}=={manifest.release}"
     return (
         f"The kernels of {manifest.package} for {arch} are in a wheel of their own. Install {pin}."
     )
@@ -57,7 +60,16 @@ def _roots(location: str, name: str) -> Iterator[str]:
 
 
 def _reader(root: str, inside: str) -> Read:
-    if os.path.isfile(root):
-        archive = zipimporter(root)
-        return lambda name: archive.get_data(os.path.join(inside, name))
-    return lambda name: Path(root, inside, name).read_bytes()
+    if not os.path.isfile(root):
+        return lambda name: Path(root, inside, name).read_bytes()
+    archive = zipimporter(root)
+
+    def read(name: str) -> bytes:
+        try:
+            return archive.get_data(os.path.join(inside, name))
+        except (zlib.error, EOFError, ImportError) as error:
+            raise BundleError(
+                f"{root} is damaged at {name} ({error}); build or fetch it again"
+            ) from None
+
+    return read

@@ -1,7 +1,7 @@
 """Whether the installed library still has the kernels that a pack was built from."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 from tilebuild.bundle.facts import Call
@@ -13,10 +13,13 @@ from tilebuild.cutile.recognizing import fingerprint
 from tilebuild.runtime import packages
 from tilebuild.runtime.live import identity, judge
 
+Remake = Callable[[KernelId], Any]  # calls a factory for the kernel of that name
 
-def why_drifted(bundle: Bundle, arch: str) -> str | None:
-    """For the kernels outside the bundle's package whose modules have been imported."""
-    changed = [*dict.fromkeys(name.definition for name in _changed(bundle, arch))]
+
+def why_drifted(bundle: Bundle, arch: str, remake: Remake | None = None) -> str | None:
+    """For the kernels outside the bundle's package whose modules have been imported. Without
+    `remake`, only a factory's own text is checked, and not what its kernels read."""
+    changed = _changed(bundle, arch, remake)
     if not changed:
         return None
     if why := why_sourceless(bundle):
@@ -77,21 +80,24 @@ def outside(bundle: Bundle) -> list[KernelId]:
     ]
 
 
-def _changed(bundle: Bundle, arch: str) -> Iterator[KernelId]:
+def _changed(bundle: Bundle, arch: str, remake: Remake | None) -> list[KernelId]:
+    changed = list[KernelId]()
     for name in outside(bundle):
         listing, module = bundle.kernels[name], sys.modules.get(name.module)
-        if module is None or "." in name.name:
+        if module is None or "." in name.name or name.definition in changed:
             continue
         found = getattr(module, name.name, None)
         if found is None:
             is_same = getattr(getattr(module, "__spec__", None), "_initializing", False)
-        elif name.arguments is not None:
-            is_same = listing.maker in (None, fingerprint.text_of(found))
+        elif name.arguments is not None and listing.maker not in (None, fingerprint.text_of(found)):
+            is_same = False
         else:
-            kernel = cutile.kernel_in(found)
+            made = found if name.arguments is None else remake and remake(name)
+            kernel = cutile.kernel_in(made)
             is_same = kernel is None or _matches(bundle, name, kernel, arch)
         if not is_same:
-            yield name
+            changed.append(name.definition)
+    return changed
 
 
 def _matches(bundle: Bundle, name: KernelId, kernel: Any, arch: str) -> bool:
