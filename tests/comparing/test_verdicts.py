@@ -166,7 +166,7 @@ def test_without_a_sum_the_last_digit_counts():
     [
         ("float8_e4m3fn", 0x7F, 0x7E, "different"),
         ("float8_e5m2", 0x7C, 0x7B, "different"),
-        ("float8_e4m3fn", 0x7F, 0xFF, "equal"),
+        ("float8_e4m3fn", 0x7F, 0xFF, "not compared"),
         ("float8_e4m3fn", 0x41, 0x40, "within rounding"),
         ("uint8", 5, 4, "different"),
     ],
@@ -221,3 +221,26 @@ def test_a_nudge_is_the_same_both_ways(dtype):
     assert moved.mean() > 0.5 and np.isfinite(up[moved]).all()
     x, up, down = x[moved], up[moved], down[moved]
     assert (abs((up - x) + (down - x)) <= abs(up - x) / 256).all()
+
+
+def test_a_launch_that_shows_nothing_is_not_compared():
+    ones, nans = (bits_of(np.full(4, x), "float32") for x in (1, np.nan))
+    some = np.where([True, False, False, False], ones, nans)
+    assert verdict_of([("float32", ones)], lambda *_: None, writing(ones))[0] == "not compared"
+    assert verdict_of([("float32", ones)], writing(nans), writing(nans))[0] == "not compared"
+    assert (
+        verdict_of([("float32", 0 * ones)], writing(some), writing(some + (some == nans)))[0]
+        == "equal"
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("out_dtype", ["float32", "int32"])
+def test_a_nudge_that_crosses_a_branch_excuses_no_error(dtype, out_dtype):
+    mask = bits_of(np.random.default_rng(0).random((8, 256)) > 0.3, dtype)
+
+    def count(image, mask, out):
+        out[...] = bits_of((numbers_of(mask, dtype) == 1).sum(1), out_dtype)
+
+    arrays = [(dtype, mask), (out_dtype, np.zeros(8, "u4"))]
+    assert verdict_of(arrays, lambda *_: None, count)[0] in ("different", "not compared")

@@ -61,3 +61,10 @@ def test_the_advice_works_where_the_candidates_depend_on_the_size(pack):
     pack.build()
     assert pack.tiles_after_tune(512, 4096) == {256, 1024}
     pack.under("coverage", PRETENDED, *H100)
+
+
+def test_compare_tries_every_candidate(pack):
+    """No kernel runs on the stand-in, so it can compare none of them."""
+    code = "import standin, library\nstandin.attach()\nlibrary.search(standin.Array(4096), 4096)"
+    said = pack.under("compare", code, status=1)
+    assert "not compared: 3 of library:fill, since the JIT changed no element" in said

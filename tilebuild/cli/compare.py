@@ -14,7 +14,7 @@ import importlib.util
 import statistics
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tilebuild.builder.compile.toolchain import find_toolchain
@@ -27,6 +27,8 @@ from tilebuild.console import say
 from tilebuild.errors import ConfigError, counted
 from tilebuild.gate.report import coverage
 from tilebuild.runtime import driver
+from tilebuild.runtime.observer import Chosen
+from tilebuild.watching.events import Event
 from tilebuild.watching.orders import Orders
 from tilebuild.watching.watch import pretend_notes, watch
 
@@ -52,6 +54,7 @@ def run(args: argparse.Namespace) -> int:
     for note in pretend_notes(events, status):
         say(note)
     launches = [event for event in events if isinstance(event, Compared)]
+    launches += _unseen(bundle.package, events)
     report = _report(coverage(bundle, events), launches)
     if args.json:
         options.print_json({**report, "command_status": status})
@@ -61,6 +64,18 @@ def run(args: argparse.Namespace) -> int:
     has_failed = totals["different"] or report["misses"] or report["never_compared"]
     has_failed = has_failed or any(sweep["failure"] for sweep in report["sweeps"])
     return status or int(bool(has_failed or not (totals["equal"] or totals["within rounding"])))
+
+
+def _unseen(package: str, events: Sequence[Event]) -> list[Compared]:
+    """The variants that were chosen for a launch which never came to be compared."""
+    seen = {event.symbol for event in events if isinstance(event, Compared)}
+    chosen = (e for e in events if isinstance(e, Chosen) and e.package == package)
+    why = "it ran in a way that `compare` cannot repeat"
+    return [
+        Compared(kernel, symbol, _VERDICTS[3], "of the command", why, None, b"")
+        for kernel, symbol in dict.fromkeys((e.kernel, e.symbol) for e in chosen)
+        if symbol not in seen
+    ]
 
 
 def _report(covered: dict[str, Any], launches: list[Compared]) -> dict[str, Any]:
@@ -130,8 +145,9 @@ def _print(report: dict[str, Any], launches: list[Compared]) -> None:
         print(f"  in the call {item['call']}")
     if report["never_compared"]:
         print(
-            "Let the command also launch those on smaller arrays, outside a graph capture. If a "
-            "kernel's results differ from run to run, test it apart and leave it out here."
+            "Let the command also launch those on smaller arrays, outside a graph capture, with "
+            "fresh outputs and inputs that give finite results. If a kernel's results differ from "
+            "run to run, test it apart and leave it out here."
         )
     for line in (
         *miss_lines(report),

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from functools import partial
 from random import Random
@@ -70,6 +70,22 @@ class Comparer(Gate):
         with self._lock:
             self._compare_if_new(stream, grid, kernel, args)
         super().launch(stream, grid, kernel, args, **options)
+
+    def search(self, given: hooks.Search, run: Callable[..., Any]) -> Any:
+        """Another candidate may win elsewhere, so each is compared. That comes first, since a
+        search leaves the answer in its outputs, unless a time limit says that some may hang."""
+        if given.options.get("single_run_timeout_sec") is None:
+            self._compare_candidates(given, given.space)
+            return run(given)
+        result = run(given)
+        self._compare_candidates(given, [measured.config for measured in result.successes])
+        return result
+
+    def _compare_candidates(self, given: hooks.Search, configs: Sequence[Any]) -> None:
+        for config in configs:
+            with self._lock, suppress(Exception):  # the search drops a candidate that fails
+                launch = given.grid_fn(config), given.kernel_for(config), given.args_fn(config)
+                self._compare_if_new(given.stream, *launch)
 
     def _compare_if_new(self, stream: Any, grid: Any, kernel: Any, args: Any) -> None:
         if not (read := launches.read(stream, grid, kernel, args)):

@@ -14,6 +14,7 @@ import numpy as np
 from tilebuild.comparing.floats import FORMATS, nudged, numbers_of, unit_at
 
 EQUAL, ROUNDING, DIFFERENT, NOT_COMPARED = "equal", "within rounding", "different", "not compared"
+_NO_RESULTS = "the JIT changed no element, or wrote only NaN"
 
 _NARROW_UNITS, _WIDE_UNITS = 3, 64  # in the last place, which any sum may cost
 _NOISES = 6  # times the most noise that was measured
@@ -21,6 +22,10 @@ _HIDDEN = 2**-11  # of a nudge's effect. For bfloat16 that is 32 of float32's un
 _MOST_ROUNDS, _FEWEST_ROUNDS = 32, 4
 _HOPELESS = 1000  # times the tolerance, after the fewest rounds
 _REPEATS, _MOST_WOBBLE = 3, 1 / 4  # of an array's largest value, from one run to the next
+# A nudge that crosses a branch looks like noise. So noise explains only a difference within these
+# shares of the array's largest value, or, where a sum cancels to nothing, of the inputs' largest.
+_OF_RESULTS, _OF_INPUTS = 2**-5, 2**-12
+_CHUNK = 1 << 16
 _PATTERN = 1_000_003  # signs; a prime, so that no row repeats another's
 
 Image = Sequence[Any]  # the bytes of each region of memory
@@ -105,24 +110,52 @@ def judged(
     may_round: Callable[[], bool],
 ) -> tuple[str, str]:
     """The verdict on two launches' memory, and the first values that differ. It changes `ours`."""
-    if all(map(np.array_equal, ours, jits)):
-        return EQUAL, ""
+    start, suspects = before(), list[_Suspects]()
     with np.errstate(all="ignore"):
-        suspects = [*filter(None, (_Suspects(array, ours, jits) for array in arrays))]
-        if stray := _stray_write(arrays, ours, jits):
-            return DIFFERENT, stray
+        if not all(map(np.array_equal, ours, jits)):
+            suspects = [*filter(None, (_Suspects(array, ours, jits) for array in arrays))]
+            if stray := _stray_write(arrays, ours, jits):
+                return DIFFERENT, stray
         if not suspects:
-            return EQUAL, ""
-        start, rounds = before(), may_round()
+            return (EQUAL, "") if has_results(arrays, start, jits) else (NOT_COMPARED, _NO_RESULTS)
+        rounds = may_round()
         varying = _varying(suspects, start, jits, run_jit, rounds)
         suspects = [found for found in suspects if found.array not in varying]
+        far = [found.array for found in suspects if _is_far(found, arrays, start, jits)]
         if rounds:
             _explain(suspects, arrays, start, run_jit)
     if wrong := [*filter(None, suspects)]:
         return DIFFERENT, wrong[0].text()
     if varying:
         return NOT_COMPARED, f"the JIT's own '{varying[0].name}' differs from run to run"
+    if far:
+        return NOT_COMPARED, f"'{far[0].name}' differs by much, but so does the JIT's after a nudge"
     return ROUNDING, ""
+
+
+def has_results(arrays: Sequence[Placed], start: Image, jits: Image) -> bool:
+    """Whether the JIT changed an element to a number. If not, wrong code could look equal."""
+    for array in arrays:
+        changed = array.bits(jits)[array.bits(jits) != array.bits(start)]
+        chunks = (changed[first : first + _CHUNK] for first in range(0, changed.size, _CHUNK))
+        if any(not np.isnan(numbers_of(chunk, array.dtype)).all() for chunk in chunks):
+            return True
+    return False
+
+
+def _is_far(found: _Suspects, arrays: Sequence[Placed], start: Image, jits: Image) -> bool:
+    """Whether an element differs by more than any noise may explain."""
+    gaps = abs(found.ours.astype("f8") - found.jits)[found.excess() > 1]
+    if not gaps.size or gaps.max() <= _OF_RESULTS * _largest(found.array, jits):
+        return False
+    floats = (array for array in arrays if array.dtype in FORMATS)
+    inputs = (array for array in floats if np.array_equal(array.bits(start), array.bits(jits)))
+    return not any(gaps.max() <= _OF_INPUTS * _largest(array, start) for array in inputs)
+
+
+def _largest(array: Placed, image: Image) -> float:
+    sizes = abs(numbers_of(array.bits(image), array.dtype).astype("f8", copy=False))
+    return float(sizes.max(initial=0.0, where=np.isfinite(sizes)))
 
 
 def _stray_write(arrays: Sequence[Placed], ours: Image, jits: Image) -> str | None:
@@ -190,8 +223,7 @@ def _varying(
         for array in (found.array for found in suspects if found.array not in varying):
             own, most = _Suspects(array, again, jits), 0.0
             if own and may_round and array.dtype in FORMATS:
-                sizes = abs(numbers_of(array.bits(jits), array.dtype))
-                most = sizes.max(initial=0.0, where=np.isfinite(sizes)) * _MOST_WOBBLE
+                most = _largest(array, jits) * _MOST_WOBBLE
             if own and not (most and (abs(own.ours - own.jits) <= most).all()):
                 varying.append(array)
     return varying

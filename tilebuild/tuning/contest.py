@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tilebuild.bundle.model import Hints
-from tilebuild.comparing.verdicts import EQUAL, ROUNDING
+from tilebuild.comparing.verdicts import EQUAL, NOT_COMPARED, ROUNDING
 from tilebuild.cutile.model import Rejected
 from tilebuild.spec.tuned import Winner
 from tilebuild.tuning.bench import Bench, LaunchFailed
@@ -151,6 +151,8 @@ class Contest:
                 self._jits[sample.file] = self.workshop.as_the_jit(sample)
             both = (self.workshop.launch_of(x, sample) for x in (rival, self._jits[sample.file]))
             verdict = self.bench.verdict(sample, next(both), next(both), self.may_round)
+            if verdict == NOT_COMPARED:
+                raise Rejected("its results could not be checked on the launch that was copied")
             if verdict not in (EQUAL, ROUNDING):
                 raise Rejected("its results were not the JIT's")
         return ratios

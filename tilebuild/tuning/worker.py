@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilebuild.comparing.verdicts import DIFFERENT, EQUAL, Image, judged
+from tilebuild.comparing.verdicts import DIFFERENT, EQUAL, NOT_COMPARED, Image, has_results, judged
 from tilebuild.runtime import driver
 from tilebuild.runtime.driver import call
 from tilebuild.runtime.searches.timing import Stopwatch, stopwatch
@@ -47,11 +47,13 @@ class Launcher:
         with ExitStack() as stack:
             own, theirs = (self._prepared(launch, stack) for launch in (ours, jits))
             mine, expected = self._run(own, self._hosts[0]), self._run(theirs, self._hosts[1])
+            arrays = [array for array in self._contents.arrays if all(array.shape)]
             if not may_round:
                 pairs = zip(mine, expected, strict=True)
-                is_equal = all(np.array_equal(a.view("u8"), b.view("u8")) for a, b in pairs)
-                return EQUAL if is_equal else DIFFERENT
-            arrays = [array for array in self._contents.arrays if all(array.shape)]
+                if not all(np.array_equal(a.view("u8"), b.view("u8")) for a, b in pairs):
+                    return DIFFERENT
+                start = self._run(None, self._hosts[0])
+                return EQUAL if has_results(arrays, start, expected) else NOT_COMPARED
             again = (lambda: self._run(None)), (lambda start: self._run(theirs, start=start))
             return judged(arrays, mine, expected, *again, lambda: True)[0]
 
