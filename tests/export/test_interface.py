@@ -13,6 +13,8 @@ import functools, cuda.tile as ct
 @ct.kernel
 def norm(x, BLOCK_SIZE: ct.Constant[int], COLUMNS: ct.Constant[int]):
     ct.store(x, (0,), ct.load(x, (0,), (BLOCK_SIZE,)) / COLUMNS)
+    if COLUMNS == BLOCK_SIZE:  # so this variant keeps it
+        ct.store(x, (1,), ct.zeros((BLOCK_SIZE,), x.dtype))
 
 @functools.cache
 def adding(tile: int):
@@ -20,12 +22,20 @@ def adding(tile: int):
     def add(x):
         ct.store(x, (0,), ct.load(x, (0,), (tile,)) + 1)
     return add
+
+def scaling(by: float):
+    @ct.kernel
+    def scale(x):
+        ct.store(x, (0,), ct.load(x, (0,), (16,)) * by)
+    return scale
 """
 CALLS = """
 import cupy, library, cuda.tile as ct
 for block, columns in (64, 40), (64, 64), (256, 129), (256, 200):
     ct.launch(0, (1,), library.norm, (cupy.zeros(columns, "f"), block, columns))
     ct.launch(0, (1,), library.adding(block), (cupy.zeros(256, "f"),))
+for by in 1.0, -1.0, 0.0:
+    ct.launch(0, (1,), library.scaling(by), (cupy.zeros(256, "f"),))
 """
 PROGRAM = """
 #define BLOCK_SIZE 7
@@ -41,10 +51,12 @@ int main(void) {
     tb_array x = {(void *)((uintptr_t)1 << 44), TB_FLOAT32, 1, &length, NULL};
     tb_grid grid = {1, 1, 1};
     for (int tile = 64; tile <= 256; tile *= 2) printf("%d ", demo_adding(NULL, grid, tile, &x));
+    for (int i = -1; i <= 1; i++) printf("%d ", demo_scaling(NULL, grid, i, &x));
+    printf("%d", demo_scaling(NULL, grid, -0.0, &x));
     return BLOCK_SIZE - 7;
 }
 """
-PRINTED = "64 for 40 to 64\n256 for 129 to 200\n0 2 0 "
+PRINTED = "64 for 40 to 64\n256 for 129 to 200\n0 2 0 0 0 0 2"
 
 
 @pytest.fixture
@@ -61,6 +73,12 @@ def test_configs_have_their_sizes_and_a_factory_is_one_function(exported):
     sources = "user/main.c", "kernels/demo.c", "-lm", "-ldl", "-pthread"
     run("cc", *STRICT, "-Ikernels", *sources, cwd=exported)
     assert run(exported / "a.out") == PRINTED
+
+
+def test_the_cmake_file_of_a_longer_prefix_is_not_replaced(project):
+    project.configure().build()
+    project.cli("export", "--prefix=demo2", "-oc")
+    assert "nothing was written" in project.cli("export", "--prefix=demo", "-oc", status=1)
 
 
 @pytest.mark.slow

@@ -37,7 +37,8 @@ def run(args: argparse.Namespace) -> int:
         raise ConfigError(f"no kernel of {bundle.package} can be exported")
     for path in (args.output / name for name in files):
         old = path.read_bytes() if path.exists() else None
-        if old is not None and not (MARK.encode() in old[:80] and args.prefix.encode() in old):
+        own = f"project({args.prefix} " if path.name == "CMakeLists.txt" else args.prefix
+        if old is not None and not (MARK.encode() in old[:80] and own.encode() in old):
             raise ConfigError(
                 f"{path} is not from an export with this prefix, so nothing was written. Give -o "
                 "a directory of its own."

@@ -196,6 +196,11 @@ class CFunction:
                 sizes = configs.setdefault(", ".join(texts), {i: [] for i in sized})
                 for position, *ends in (x for x in _sizes_of(built.variant) if x[0] in sizes):
                     sizes[position] += ends
+                for position, own in sizes.items():  # a variant may keep what others lift
+                    kept = built.variant.params[position]
+                    own += (
+                        [kept.value()] if isinstance(kept, Constant) and kept.kind == "int" else []
+                    )
             rows = []
             for text, sizes in configs.items():
                 spans = (f"{min(own, default=0)}, {max(own, default=0)}" for own in sizes.values())

@@ -1,6 +1,7 @@
 """Makes the header, the source and the CMakeLists.txt of a bundle."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from string import Template
@@ -97,7 +98,12 @@ def _function_names(
 ) -> tuple[dict[KernelId, str], dict[KernelId, str]]:
     """Of two kernels that clash neither gets the name, since a caller might mean the other."""
     own, claims = {f"{prefix}_{name}" for name in _OWN}, dict[str, list[KernelId]]()
-    functions = {k: names.unreserved(f"{prefix}_{k.local_name}", {*own}) for k in kernels}
+    alike = Counter(names.identifier(kernel.local_name) for kernel in kernels)
+
+    def spelt(name: str) -> str:
+        return name.replace("-", " minus ") if alike[names.identifier(name)] > 1 else name
+
+    functions = {k: names.unreserved(f"{prefix}_{spelt(k.local_name)}", {*own}) for k in kernels}
     for kernel, function in functions.items():
         for name in _claimed(function):
             claims.setdefault(name, []).append(kernel)

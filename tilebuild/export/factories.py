@@ -46,6 +46,8 @@ def _factory(
 
     def test(parameter: Parameter, value: str) -> str:
         is_text, field = parameter.type == "const char *", parameter.field
+        if parameter.type == "double":  # 0.0 and -0.0 make two kernels
+            return f"tb_word({field}) == tb_word({value})"
         return f"{field} && !strcmp({field}, {value})" if is_text else f"{field} == {value}"
 
     passed = ", ".join(["stream", "grid", *(parameter.field for parameter in rest)])
