@@ -6,7 +6,10 @@ reached the same kernels through another function. Three cases were added: a lay
 float16, Llama's RMS norm of bfloat16 with a float32 weight, and a float32 loss with no gradient.
 """
 
+import functools
 import os
+import sys
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -138,6 +141,11 @@ def backward(outputs: Any) -> None:
     torch.autograd.backward(found, [torch.randn_like(output) for output in found])
 
 
+@functools.cache
+def say_once(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
 @contextmanager
 def unless_refused() -> Iterator[None]:
     """A library raises at a point that it does not take, and the sweep then goes on."""
@@ -146,6 +154,9 @@ def unless_refused() -> Iterator[None]:
     except Exception as error:
         if type(error) in (tilebuild.NoVariantError, tilebuild.DriverError):
             raise
+        [place] = traceback.extract_tb(error.__traceback__, -1)
+        where = f"{place.filename}:{place.lineno}: {place.line}"
+        say_once(f"passed over the points that raise {type(error).__name__} at {where}")
 
 
 LIGER_CROSS_ENTROPY_CASES = [

@@ -170,6 +170,8 @@ def test_a_factorys_kernels_are_checked_with_their_helpers(pack):
     pack.install("1.0", FACTORY)
     said = pack.under("record", MADE, *H100)
     assert "tile of library:make took 16, 64" in said and "n of library:make" not in said
+    pack.under("record", MADE.replace("64)", "32)"), *H100)
+    assert "and never" not in pack.under("record", MADE.replace('"f"', '"e"'), *H100)
     pack.build()
     pack.cli("doctor", pack.name)
     pack.install("1.0", FACTORY.replace("+ 1", "+ 2"))

@@ -85,6 +85,7 @@ def test_cupy_in_a_child_process_with_a_switch_of_the_library(rows_pack):
             ct.store(x, (0, 0), ct.zeros((1, TILE), x.dtype))
 
         def run(x):
+            assert x.shape[0] != 1, "a height that it does not take"
             if os.environ.get("LIB_TILES") == "on" and os.environ.get("LIB_TOKEN"):
                 ct.launch(0, (1,), clear, (x, 16 if x.shape[1] < 1000 else 64))
         """,
@@ -95,7 +96,10 @@ def test_cupy_in_a_child_process_with_a_switch_of_the_library(rows_pack):
     script = (rows_pack.root / "own.py").read_text()
     assert 'setdefault("LIB_TILES", "on")' in script and "hush" not in script
     assert "torch" not in script and "gaps=" in script
-    rows_pack.cli("record", H100, "--points=100", "--", sys.executable, "own.py", LIB_TOKEN=1)
+    said = rows_pack.cli(
+        "record", H100, "--points=100", "--", sys.executable, "own.py", LIB_TOKEN=1
+    )
+    assert said.count("passed over the points that raise AssertionError") == 1
     assert "64" in (rows_pack.root / "tile.recorded.toml").read_text()
 
 

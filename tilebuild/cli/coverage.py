@@ -110,6 +110,8 @@ def miss_lines(report: dict[str, Any]) -> Iterator[str]:
             "remembers a choice from an earlier call, such as the first tile size of each bucket. "
             "Then clear that memory at the start of the step."
         )
+    elif len(misses) > _MOST_WITH_ROWS:
+        yield "To serve them all, run the command under `tilebuild record`, and build."
 
 
 def _summary(report: dict[str, Any], idle: list[Any]) -> Iterator[str]:

@@ -99,7 +99,7 @@ def run(args: argparse.Namespace) -> int:
     kernels = counted(len(recorded.kernels), "kernel")
     say(f"{path}: {counted(recorded.count(), 'call')} of {kernels}, {new} new")
     after = _settings_beside(path)
-    for line in *gaps(result.launches), *advice(recorded, path, after, result.requires):
+    for line in *gaps(result.launches, recorded), *advice(recorded, path, after, result.requires):
         say(line)
     if lacking := _left_out(recorded, after, path):
         say(lacking)

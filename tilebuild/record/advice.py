@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TypeGuard
 
 from tilebuild.builder.config.settings import FILE_NAME, Settings
 from tilebuild.bundle.constants import Constant
@@ -13,18 +14,21 @@ from tilebuild.spec.toml import toml_value
 _MANY = 4
 
 
-def gaps(launches: Iterable[Launched]) -> Iterator[str]:
+def gaps(launches: Iterable[Launched], recorded: Recorded) -> Iterator[str]:
     """Where a recording without a sweep is likely to have missed values that will come."""
     values: dict[tuple[str, str], set[int]] = {}
     sizes: set[tuple[str, str]] = set()
     for launch in (x for x in launches if not (x.is_swept or x.call.candidate)):
         given = *launch.call.params, *(launch.call.factory or ())
         for name, spec in (pair for pair in given if pair[0] in launch.kept):
-            if isinstance(spec, Constant) and spec.kind == "int" and spec.value() > 0:
+            if _is_count(spec):
                 values.setdefault((launch.kernel, name), set()).add(spec.value())
                 sizes.update([(launch.kernel, name)] * (name in launch.sizes))
     cure = "Let `tilebuild.sweep` find the values, or record more sizes."
     for (kernel, name), seen in sorted(values.items()):
+        rows = ((*x.params, *(x.factory or ())) for x in recorded.kernels.get(kernel, ()))
+        earlier = (spec for row in rows for key, spec in row if key == name)
+        seen |= {spec.value() for spec in earlier if _is_count(spec)}
         shown = ", ".join(map(str, sorted(seen)[:8])) + ", ..." * (len(seen) > 8)
         powers = {2**k for k in range(min(seen).bit_length() - 1, max(seen).bit_length())}
         if seen - powers and (len(seen) > 1 or (kernel, name) in sizes):
@@ -35,6 +39,10 @@ def gaps(launches: Iterable[Launched]) -> Iterator[str]:
         elif seen < powers:
             holes = ", ".join(map(str, sorted(powers - seen)))
             yield f"warning: {name} of {kernel} took {shown}, and never {holes}. {cure}"
+
+
+def _is_count(spec: object) -> TypeGuard[Constant]:
+    return isinstance(spec, Constant) and spec.kind == "int" and spec.value() > 0
 
 
 def advice(

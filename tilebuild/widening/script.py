@@ -20,6 +20,7 @@ _IMPORTS = {
     **dict.fromkeys(("Iterator", "Mapping", "Sequence"), "collections.abc"),
     **{"contextmanager": "contextlib", "Any": "typing", "NamedTuple": "typing"},
 }
+_MODULES = "torch", "cupy", "functools", "sys", "traceback"
 _TOP = '''"""Sweeps for `tilebuild record`, which `tilebuild widen` wrote from the calls it saw.
 
 The ranges are guesses, so edit them. A wider range serves more users, and may make a
@@ -147,7 +148,7 @@ def _whole(ranges: str, steps: str, environment: Mapping[str, str]) -> str:
         for name, module in _IMPORTS.items()
         if re.search(rf"\b{name}\b", own + steps)
     }
-    imports |= {(module, ""): module for module in ("torch", "cupy") if f"{module}." in own}
+    imports |= {(module, ""): module for module in _MODULES if f"{module}." in own}
     imports |= {("os", ""): "os"} if environment else {}
     imports |= {("tilebuild", ""): "tilebuild"} if "tilebuild." in own + steps else {}
     for module, name in sorted({*_MENTION.findall(steps)} - imports.keys()):
