@@ -218,7 +218,8 @@ def _notes(
     known = {*found, *named, *listed}
     for exclusion in settings.exclude:
         is_imported = exclusion.kernel.partition(":")[0] in {name.module for name in known}
-        if is_imported and not any(map(exclusion.names, known)):
+        has_table = exclusion.kernel.partition(":")[2] in {table.key for table in settings.tables}
+        if is_imported and not (has_table or any(map(exclusion.names, known))):
             yield f"warning: `exclude` names {exclusion.kernel}, and no such kernel was found"
     built = [arch for arch in settings.archs if any(arch in plan.variants for plan in plans)]
     if unused := [arch for arch in settings.archs if arch not in built]:

@@ -13,7 +13,7 @@ class Exclusion(NamedTuple):
     def names(self, kernel: KernelId) -> bool:
         if self.kernel.endswith(".*"):
             return f"{kernel.module}.".startswith(self.kernel[:-1])
-        return kernel.definition == self.kernel
+        return self.kernel in (kernel.definition, kernel.definition.partition(".<locals>")[0])
 
 
 def is_excluded(exclusions: Iterable[Exclusion], kernel: KernelId, arch: str) -> bool:

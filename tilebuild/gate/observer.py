@@ -7,12 +7,13 @@ from collections.abc import Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
+from tilebuild.bundle.exclusion import is_excluded
 from tilebuild.bundle.identity import KernelId
 from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import BundleError
 from tilebuild.gate import hiding
 from tilebuild.gate.events import Tally
-from tilebuild.runtime import counts, entry, packages
+from tilebuild.runtime import cards, counts, driver, entry, packages
 from tilebuild.runtime.observer import Chosen, Missed, Observer
 from tilebuild.sweeping import runs
 from tilebuild.watching.events import Counts, Log, Notice
@@ -110,7 +111,8 @@ class Gate(Observer):
     def ignored(self, kernel: Any) -> None:
         name = cutile.origin_of(kernel) if cutile.is_kernel(kernel) else None
         bundle = packages.require(self._package)
-        if name is None or any(exclusion.names(name) for exclusion in bundle.manifest.excluded):
+        arch = driver.device(cards.own()).arch
+        if name is None or is_excluded(bundle.manifest.excluded, name, arch):
             return
         own = sorted({found.module.partition(".")[0] for found in bundle.kernels})
         why = (

@@ -7,6 +7,8 @@ import pytest
 import tilebuild
 from projects import FILL, FILL_TABLE, variants_of
 from standin import Array
+from tilebuild.bundle.exclusion import Exclusion
+from tilebuild.bundle.identity import KernelId
 
 BROKEN = FILL + FILL.replace("fill", "odd") + FILL.replace("fill", "eight")
 TABLES = FILL_TABLE + FILL_TABLE.replace("fill", "odd").replace("16", "48")
@@ -24,6 +26,31 @@ def test_the_line_that_a_failed_build_prints_makes_it_pass(project, capfd):
     built = {(name.name, arch) for name, arch, _ in variants_of(bundle)}
     assert built == {("fill", "sm_80"), ("fill", "sm_90"), ("eight", "sm_90")}
     assert "skipped" not in (said := capfd.readouterr().err) and "has no row" not in said
+
+
+def test_a_build_of_some_archs_advises_to_exclude_only_those(project, capfd):
+    project.configure(TABLES, BROKEN, "80, 90", 'layouts = "packed"\nexclude = []')
+    said = project.failure(capfd, "--archs=sm_80")
+    assert "in place of the old one" in said
+    assert '{ kernel = "PKG.kernels:eight", archs = ["sm_80"] }' in said
+
+
+def test_a_factory_is_excluded_by_its_name_even_if_its_arguments_have_none():
+    made = KernelId("library:make.<locals>.fill")
+    assert Exclusion("library:make").names(made) and not Exclusion("library:mak").names(made)
+
+
+def test_an_exclusion_for_another_arch_excuses_no_kernel_of_another_library(rows_pack):
+    rows_pack.write("library.py", FILL), rows_pack.write("other.py", FILL.replace("5", "6"))
+    code = "import cupy, library, other\nfor m in {}:\n"
+    code += "    m.ct.launch(0, (1,), m.fill, (cupy.zeros(16, 'f'), 16))"
+    rows_pack.under("record", code.format("[library]"), "--pretend=H100")
+    settings = (file := rows_pack.root / "tile.toml").read_text()
+    for arch, status in ("sm_80", 1), ("sm_90", 0):
+        line = f'exclude = [{{ kernel = "other:fill", archs = ["{arch}"] }}]'
+        file.write_text(f"activate = true\n{line}\n{settings}")
+        rows_pack.build()
+        rows_pack.under("coverage", code.format("library, other"), "--pretend=H100", status=status)
 
 
 def test_an_excluded_kernel_goes_to_the_jit_and_passes_the_gate(rows_pack, monkeypatch):

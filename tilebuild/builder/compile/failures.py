@@ -12,6 +12,7 @@ from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import arch_number
 from tilebuild.errors import CompileError, counted
 from tilebuild.spec.model import Row, single
+from tilebuild.spec.place import Place
 from tilebuild.spec.rungs import DEFAULT_LADDER, SEEN
 from tilebuild.spec.writer import row_lines
 
@@ -65,10 +66,11 @@ def with_cure(
     for kernel, arch in broken:
         failed.setdefault(kernel.name.definition, set()).add(arch)
         built.setdefault(kernel.name.definition, set()).update(kernel.variants)
-    line = exclude_line(
-        settings.exclude, {k: x if x < built[k] else None for k, x in failed.items()}
-    )
-    place = "in place of the old one in" if settings.exclude else "at the top of"
+    # With `--archs`, nothing is known of the file's other archs.
+    tried_all = settings.archs_place == Place(str(settings.path)) / "archs"
+    archs = {k: None if tried_all and x >= built[k] else x for k, x in failed.items()}
+    line = exclude_line(settings.exclude, archs)
+    place = "in place of the old one in" if settings.has_exclude else "at the top of"
     those = "this kernel" if len(failed) == 1 else f"these {len(failed)} kernels"
     return CompileError(
         f"{text}\n\nTo build without {those}, put this line {place} {settings.path.name}:\n{line}"

@@ -42,6 +42,7 @@ class Settings:
     generalize: bool
     activate: bool
     exclude: tuple[Exclusion, ...]
+    has_exclude: bool  # the key is there, even if its list is empty
     optimize: bool
     budget: int | None
     optional_rungs: bool = True
@@ -121,6 +122,7 @@ def load_settings(
         generalize=get("generalize", flag) or False,
         activate=get("activate", flag) or False,
         exclude=get("exclude", exclusions) or (),
+        has_exclude="exclude" in top,
         optimize=get("optimize", flag) or False,
         budget=get("budget", names.size),
     )
