@@ -168,7 +168,7 @@ def _listing(project: Project, packed: _Packed, writer: BundleWriter) -> Manifes
         refusals=packed.refusals,
     )
     return ManifestKernel(
-        writer.add_entry(entry), info.fingerprint, info.function, info.plain, info.maker
+        writer.add_entry(entry), info.fingerprint, info.function, info.plain, info.maker, info.enums
     )
 
 

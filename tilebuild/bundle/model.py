@@ -202,6 +202,10 @@ class ManifestKernel(NamedTuple):
     function: str | None = None  # module:qualified.name; with it, each variant has a `bytecode`
     plain: bool = False  # whether an equal fingerprint proves equal code
     maker: str | None = None  # the digest of its factory's text
+    enums: frozenset[str] = frozenset()  # with their bases; no release before 0.4 wrote them
+
+    def has_enums(self, enums: frozenset[str]) -> bool:
+        return not self.enums or enums <= self.enums
 
 
 class Manifest(NamedTuple):

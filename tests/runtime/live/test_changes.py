@@ -3,6 +3,7 @@
 import pytest
 
 import tilebuild
+from projects import variants_of
 from standin import Array
 
 HEAD = "import dataclasses, itertools, os\nimport cuda.tile as ct\nfrom PKG import settings\n"
@@ -81,3 +82,41 @@ def test_an_edit_of_a_fields_metadata_is_a_miss_and_a_new_build(project):
     assert project.python(code, PYTHONWARNINGS="ignore") == "None\n"
     project.build()
     assert "Variant" in project.python(code)
+
+
+MODES = "import enum\nclass Mode({}enum.Enum):\n    A = 'a'"
+WITH_A_MODE = """
+import cuda.tile as ct
+from library import Mode
+
+@ct.kernel
+def reads(out):
+    ct.store(out, (0,), ct.full((16,), ct.static_eval(5 if Mode.A == "a" else 6), out.dtype))
+
+@ct.kernel
+def takes(out, MODE: ct.Constant):
+    ct.store(out, (0,), ct.full((16,), ct.static_eval(5 if MODE == "a" else 6), out.dtype))
+"""
+MODE_TABLES = """
+[kernel.reads]
+args = { out = "float32[:]" }
+[kernel.takes]
+args = { out = "float32[:]" }
+constants = { MODE = { enum = "library:Mode.A" } }
+"""
+
+
+def test_another_base_of_an_enum_is_a_miss_and_a_new_build(project):
+    code = """
+        from PKG.kernels import *
+        calls = (reads, (Array(16),)), (takes, (Array(16), Mode.A))
+        print(*(bool(tilebuild.which(0, *call)) for call in calls))
+    """
+    project.write("library.py", MODES.format(""))
+    before = project.configure(MODE_TABLES, WITH_A_MODE).build()
+    before = {variant.bytecode for *_, variant in variants_of(before)}
+    assert project.python(code) == "True True\n"
+    project.write("library.py", MODES.format("str, "))
+    assert project.python(code) == "False False\n"
+    assert not before & {variant.bytecode for *_, variant in variants_of(project.build())}
+    assert project.python(code) == "True True\n"

@@ -46,7 +46,8 @@ def define(kind: str, name: str) -> Definition:
 
 def _of_class(canonical: Value, cls: type) -> Definition:
     found = fingerprint.of_class(cls)
-    return Definition(canonical, {name_of(cls): found.digest}, found.plain, found.reads_strides)
+    digests = {name_of(cls): found.digest}
+    return Definition(canonical, digests, found.plain, found.reads_strides, found.enums)
 
 
 def _flags(owner: str, members: str) -> Any:

@@ -108,6 +108,7 @@ class Catalog:
             multiplies_matrices=found.multiplies_matrices,
             reads_strides=found.reads_strides,
             packages=found.packages,
+            enums=found.enums,
             maker=None
             if recipe.arguments is None
             else fingerprint.text_of(definitions.lookup(recipe.definition)),

@@ -84,6 +84,7 @@ class KernelInfo:
     multiplies_matrices: bool
     reads_strides: bool
     packages: frozenset[str]  # the top-level ones whose source it reads
+    enums: frozenset[str]  # that it reads or takes, each with its bases
     maker: str | None  # the digest of its factory's text
     closure: dict[str, Constant]  # the numbers that a factory's kernel closes over, if it is plain
     open_fingerprint: str | None  # equal for the kernels that differ only in those
@@ -107,3 +108,4 @@ class Definition:
     classes: dict[str, str | None]  # fingerprints by name
     plain: bool = True  # those fingerprints tell all about the classes
     reads_strides: bool = False  # some method does
+    enums: frozenset[str] = frozenset()

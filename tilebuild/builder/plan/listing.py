@@ -99,6 +99,7 @@ def _standing_for(name: KernelId, members: list[Listed]) -> Listed:
         source=replace(info.source, code=(str(info.open_fingerprint), *codes) * is_plain),
         parameters=info.parameters | dict.fromkeys(info.closure, Annotation(constant=True)),
         fingerprint=info.open_fingerprint,
+        enums=info.enums.union(*(kernel.info.enums for kernel in members)),
     )
     classes = {key: digest for kernel in members for key, digest in kernel.classes.items()}
     rows = [row for kernel in members for row in kernel.rows]
@@ -141,10 +142,12 @@ class _Joiner:
         used = [x for x in self._definitions.values() if x.classes.keys() & kernel.classes]
         source = kernel.info.source
         is_plain = source.code and all(found.plain for found in used)
-        code = (*source.code, repr(sorted(kernel.classes.items()))) if is_plain else ()
+        enums = kernel.info.enums.union(*(found.enums for found in used))
+        classes = repr((sorted(kernel.classes.items()), sorted(enums)))
+        code = (*source.code, classes) if is_plain else ()
         reads_strides = kernel.info.reads_strides or any(found.reads_strides for found in used)
         info = replace(kernel.info, source=replace(source, code=code), reads_strides=reads_strides)
-        return replace(kernel, info=info)
+        return replace(kernel, info=replace(info, enums=enums))
 
     def _table_key(self, name: KernelId, tables: list[Table]) -> str | None:
         """The kernel's full or short name, if tile.toml has no table of that name with axes."""

@@ -113,6 +113,7 @@ def _encode_listings(kernels: Mapping[KernelId, ManifestKernel]) -> dict[str, An
     return {
         name: {"fingerprint": kernel.fingerprint, "file": _encode_ref(kernel.file)}
         | _given(function=kernel.function, plain=kernel.plain, maker=kernel.maker)
+        | _given(enums=sorted(kernel.enums))
         for name, kernel in kernels.items()
     }
 
@@ -125,6 +126,7 @@ def _decode_listings(data: Any) -> dict[KernelId, ManifestKernel]:
             function=kernel.get("function") and KernelId(kernel["function"]),
             plain=kernel.get("plain", False),
             maker=kernel.get("maker"),
+            enums=frozenset(map(_text, kernel.get("enums", ()))),
         )
         for name, kernel in data.items()
     }

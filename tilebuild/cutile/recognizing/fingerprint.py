@@ -64,6 +64,9 @@ class Fingerprint(NamedTuple):
     reads_strides: bool  # some of its code names an array's `strides`
     watched: bool  # the guards would notice a change of anything that it reads
     classes: tuple[type, ...]  # the author's own that it reads
+    # Each enum among those with its bases, as in `Mode(str, Enum)`, which decide what its members
+    # equal. Released digests leave them out.
+    enums: frozenset[str]
     packages: frozenset[str]  # the top-level ones whose source it reads
     files: frozenset[str]  # those that hold that source
     # The digest without the values of `closure_numbers`, if it is plain and has any. The kernels
@@ -120,6 +123,11 @@ def _take(thing: Any, extra: str) -> Fingerprint:
         reads_strides=walk.reads_strides,
         watched=walk.watched,
         classes=classes,
+        enums=frozenset(
+            f"{cls.__name__}({', '.join(base.__name__ for base in cls.__bases__)})"
+            for cls in classes
+            if issubclass(cls, Enum)
+        ),
         packages=packages,
         files=frozenset(f.__code__.co_filename for f in walk.met if isinstance(f, FunctionType)),
         open_digest=_sha256(_CUT.join(parts[::2])) if plain and parts[1:] else None,

@@ -102,7 +102,7 @@ def _changed(bundle: Bundle, arch: str, remake: Remake | None) -> list[KernelId]
 
 def _matches(bundle: Bundle, name: KernelId, kernel: Any, arch: str) -> bool:
     (own, verdicts), listing = identity.identity_of(kernel), bundle.kernels[name]
-    if own.digest == listing.fingerprint is not None:
+    if own.digest == listing.fingerprint is not None and listing.has_enums(own.enums):
         return True
     # One variant for each card. Those that release 0.2 lifted cannot be judged without a call.
     variants = {

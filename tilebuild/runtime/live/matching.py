@@ -303,6 +303,8 @@ class LiveDispatcher(Dispatcher):
             return True
         if not (listing.plain and own.plain and listing.fingerprint == own.digest):
             return False
+        if not listing.has_enums(own.enums.union(*(self.class_of(c).enums for c in call.classes))):
+            return False
         # Digests do not show whether an argument's class is the very one that the kernel reads.
         return not self.changed_class(source, call) and all(
             self.class_of(cls).plain
