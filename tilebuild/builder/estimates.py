@@ -15,9 +15,9 @@ from tilebuild.bundle.model import Array, is_constant, leaves
 from tilebuild.bundle.storage import blocks
 from tilebuild.cutile.model import Lowered
 
-_WORK_TO_START = 4000  # starting the compiler costs as much as so many instructions
-_SHARED = 0.8  # a fatbin's size in a block, over its size when it is compressed alone
-_JSON, _COMPRESSED_JSON = 450, 110  # bytes for each variant
+_OVERHEAD = 1000  # starting the compiler, and each variant, cost as much as so many instructions
+_SHARED = 0.87  # a fatbin's size in a block, over its size when it is compressed alone
+_JSON, _COMPRESSED_JSON = 450, 250  # bytes for each variant
 
 
 class Cost(NamedTuple):
@@ -31,40 +31,45 @@ Costs = dict[tuple[KernelId, str], Cost]  # by definition and arch
 def estimated(
     lowered: Sequence[tuple[Task, Lowered]], compile: Callable[[list[Task]], list[Outcome]]
 ) -> Costs:
-    """A batch's cost is taken to be in proportion to its instructions. The sample gives the rate,
-    and a batch's chance to be in it is in that proportion too."""
-    by_arch: dict[str, list[tuple[Task, Lowered]]] = {}
+    """A batch's cost is taken to be in proportion to its instructions, at a rate that differs
+    several times between kernels. So each has a sample of its own, and the larger have more."""
+    groups: dict[tuple[KernelId, str], list[tuple[Task, Lowered]]] = {}
     for task, own in lowered:
-        by_arch.setdefault(task.arch, []).append((task, own))
-    picks = [pair for own in by_arch.values() for pair in _sample(own)]
+        groups.setdefault(_key(task), []).append((task, own))
+    picks = [pair for own in groups.values() for pair in _sample(own)]
     tasks = {id(task): task for task, _ in picks}
     outcomes = dict(zip(tasks, compile([*tasks.values()]), strict=True))
 
-    rates: dict[str, list[tuple[float, ...]]] = {}
+    rates: dict[tuple[KernelId, str], list[tuple[float, ...]]] = {}
     for task, own in picks:
         if code := outcomes[id(task)].compiled:
             found = len(code.fatbin), _SHARED * len(blocks.compress(code.plain)), code.seconds
-            rates.setdefault(task.arch, []).append(tuple(x / _weight(own) for x in found))
-    means = {arch: [sum(x) / len(x) for x in zip(*own, strict=True)] for arch, own in rates.items()}
-    known = [(task, own, means[task.arch]) for task, own in lowered if task.arch in means]
+            rates.setdefault(_key(task), []).append(tuple(x / _weight(own) for x in found))
+    means = {key: [sum(x) / len(x) for x in zip(*own, strict=True)] for key, own in rates.items()}
+    known = [(task, own, means[_key(task)]) for task, own in lowered if _key(task) in means]
     has_blocks = sum(_weight(own) * rate[0] for _, own, rate in known) >= LEAST_FOR_BLOCKS
 
     costs = Costs()
     for task, own, rate in known:
         json = len(task.batch.signatures) * (_COMPRESSED_JSON if has_blocks else _JSON)
-        size, seconds = costs.get(key := (task.kernel.name.definition, task.arch), (0, 0.0))
+        size, seconds = costs.get(key := _key(task), (0, 0.0))
         size += round(_weight(own) * rate[has_blocks]) + json
         costs[key] = Cost(size, seconds + _weight(own) * rate[2] + own.seconds)
     return costs
 
 
+def _key(task: Task) -> tuple[KernelId, str]:
+    return task.kernel.name.definition, task.arch
+
+
 def _weight(lowered: Lowered) -> int:
-    return _WORK_TO_START + lowered.work
+    return _OVERHEAD * (1 + len(lowered.digests)) + lowered.work
 
 
 def _sample(batches: list[tuple[Task, Lowered]]) -> Iterator[tuple[Task, Lowered]]:
-    ordered = sorted(batches, key=lambda pair: (pair[0].kernel.name.definition, pair[1].work))
-    ends, count = [*accumulate(_weight(own) for _, own in ordered)], math.isqrt(2 * len(batches))
+    """A batch's chance to be in it is in proportion to its instructions."""
+    ordered = sorted(batches, key=lambda pair: pair[1].work)
+    ends, count = [*accumulate(_weight(own) for _, own in ordered)], math.isqrt(len(batches))
     return (ordered[bisect(ends, ends[-1] * (index + 0.5) / count)] for index in range(count))
 
 

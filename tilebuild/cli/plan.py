@@ -1,6 +1,6 @@
 """Show what a build would make, about what it would cost, and how much of it is cached.
 
-It runs cuda-tile's front end, and compiles only a small sample for the estimates. Exits with 1 if
+It runs cuda-tile's front end, and compiles only a sample for the estimates. Exits with 1 if
 the front end refuses a variant.
 
 Example:
