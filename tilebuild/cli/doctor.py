@@ -133,12 +133,14 @@ def _package(name: str) -> str:
     drifted, unchecked = drift.check(bundle)
     if drifted:
         raise BundleError(drifted)
-    if unchecked and _has_cutile():  # without it, kernels can only be loaded, with no library
+    # Without cuda-tile, a program can only load the kernels, which needs no library.
+    if unchecked and name == bundle.package and _has_cutile():
         raise BundleError(f"could not check {unchecked}. {cure(bundle)}")
     built = f"{bundle.package} is built for {', '.join(bundle.archs)}"
     if name == bundle.package and target.contents and (why := _why_inactive(bundle)):
         raise BundleError(why)
     advice = [*filter(None, [why_rebuild(bundle), other_version(bundle)])]
+    advice += [f"could not check {unchecked}"] * bool(unchecked)
     try:
         devices = driver.devices()
     except DriverError:

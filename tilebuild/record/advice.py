@@ -28,7 +28,7 @@ def gaps(launches: Iterable[Launched], recorded: Recorded) -> Iterator[str]:
     for (kernel, name), seen in sorted(values.items()):
         rows = ((*x.params, *(x.factory or ())) for x in recorded.kernels.get(kernel, ()))
         earlier = (spec for row in rows for key, spec in row if key == name)
-        seen |= {spec.value() for spec in earlier if _is_count(spec)}
+        known = {spec.value() for spec in earlier if _is_count(spec)}
         shown = ", ".join(map(str, sorted(seen)[:8])) + ", ..." * (len(seen) > 8)
         powers = {2**k for k in range(min(seen).bit_length() - 1, max(seen).bit_length())}
         if seen - powers and (len(seen) > 1 or (kernel, name) in sizes):
@@ -36,8 +36,7 @@ def gaps(launches: Iterable[Launched], recorded: Recorded) -> Iterator[str]:
                 f"warning: {name} of {kernel} looks like a size ({shown}) and cannot be lifted, so "
                 f"each other value will miss. {cure}"
             )
-        elif seen < powers:
-            holes = ", ".join(map(str, sorted(powers - seen)))
+        elif seen < powers and (holes := ", ".join(map(str, sorted(powers - seen - known)))):
             yield f"warning: {name} of {kernel} took {shown}, and never {holes}. {cure}"
 
 
