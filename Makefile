@@ -12,7 +12,7 @@ test: .venv/ready
 	$(BIN)/pytest --gpu -q
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m "not slow"
 
-# Long builds, sanitizers, a Dask cluster, other installers and other releases of cuda-tile.
+# Long builds, the manual's examples, sanitizers, a Dask cluster, other installers and other releases of cuda-tile.
 test-slow: .venv/ready
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m slow
 

@@ -78,6 +78,7 @@ def tell(story, directory, path, has_gpu):
 
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="the pages show an x86-64 host")
 @pytest.mark.parametrize("story", STORIES)
+@pytest.mark.slow
 def test_on_the_stand_in(story, tmp_path):
     tell(story, tmp_path, [TESTS, TESTS / "fixtures/cupy_on_the_stand_in"], has_gpu=False)
 

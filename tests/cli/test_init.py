@@ -98,6 +98,7 @@ def test_a_package_in_a_folder_of_python_sources(project):
     assert "inner:fill" in project.cli("plan")
 
 
+@pytest.mark.slow
 def test_a_new_pack_in_four_commands(project):
     project.write(
         "outside.py", FILL.replace("TILE: ct", "N: ct.Constant[int], TILE: ct").replace("5", "N")

@@ -49,6 +49,7 @@ def test_one_that_behaves_builds_and_is_called_untested(project, newer):
         (r"\bRawComparisonOperation\b", "Comparison", "RawComparisonOperation"),
     ],
 )
+@pytest.mark.slow
 def test_if_only_lifting_has_moved_it_builds_without(project, newer, old, new, named):
     environment = newer(old, new)
     output = project.cli("build", status=1, **environment)

@@ -66,6 +66,7 @@ def test_the_old_name_brings_them_all_and_the_commands_take_each(wheels, project
     assert "'hits': 1" in python(*WORK, TILEBUILD_STRICT=1)
 
 
+@pytest.mark.slow
 def test_a_part_that_is_missing_or_damaged_passes_no_check(wheels):
     python, site, small, sm80, sm90 = wheels
     code = "import cupy, library as l\nl.ct.launch(0, (1,), l.fill, (cupy.zeros(64, 'f'), 16))"

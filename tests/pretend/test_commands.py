@@ -114,6 +114,7 @@ def test_the_advice_on_a_packs_miss_builds_only_its_archs(rows_pack):
     rows_pack.under("coverage", code.format("float"), *H100)
 
 
+@pytest.mark.slow
 def test_loaded_kernels_are_recorded_until_the_bundle_serves_them(project):
     table = FILL_TABLE + "hints = { occupancy = 2 }"
     project.configure(table, top='layouts = ["packed", "strided"]\ninclude = "tile.recorded.toml"')

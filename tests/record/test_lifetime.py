@@ -166,6 +166,7 @@ for n, tile in (100, 16), (200, 64):
 """
 
 
+@pytest.mark.slow
 def test_a_factorys_kernels_are_checked_with_their_helpers(pack):
     pack.install("1.0", FACTORY)
     said = pack.under("record", MADE, *H100)

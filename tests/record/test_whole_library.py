@@ -39,6 +39,7 @@ def test_each_command_names_what_is_left_out_until_it_is_excluded(rows_pack):
     assert "forgotten" not in rows_pack.under("coverage", SWEEPS, *options, gate)
 
 
+@pytest.mark.slow
 def test_the_file_does_not_depend_on_the_number_of_jobs(rows_pack):
     write_library(rows_pack)
     texts = set()

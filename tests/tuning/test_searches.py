@@ -51,6 +51,7 @@ def test_losers_stay_out_after_a_second_run(pack):
     assert pack.tiles_after_tune(4096) == {1024}
 
 
+@pytest.mark.slow
 def test_the_advice_works_where_the_candidates_depend_on_the_size(pack):
     pack.tiles_after_tune(4096)
     assert "run `coverage` again" in pack.cli("build")

@@ -53,8 +53,8 @@ def no_driver(monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", "")
 
 
-@pytest.mark.parametrize("builds", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_tests_are_enough_for_a_pack_that_serves_other_sizes(rows_pack, builds):
+@pytest.mark.slow
+def test_tests_are_enough_for_a_pack_that_serves_other_sizes(rows_pack):
     shutil.copy(TESTS / "fixtures/library/shop.py", rows_pack.root)
     tests = sys.executable, "-m", "pytest", "-n2", rows_pack.write("test_shop.py", ITS_TESTS)
     said = rows_pack.cli("widen", H100, "--", *tests)
@@ -67,11 +67,10 @@ def test_tests_are_enough_for_a_pack_that_serves_other_sizes(rows_pack, builds):
 
     assert "exists already" in rows_pack.cli("widen", H100, "--", *tests, status=1)
     assert (rows_pack.root / "sweep.py").read_text() == script
-    if builds:
-        sweep = H100, "--points=100", "--", sys.executable, "sweep.py"
-        assert "shop:hidden" in rows_pack.cli("record", "-j2", *sweep)
-        rows_pack.build()
-        assert "0 slow, 0 missed" in rows_pack.under("coverage", A_JOB, H100, "--fail-on=slow")
+    sweep = H100, "--points=100", "--", sys.executable, "sweep.py"
+    assert "shop:hidden" in rows_pack.cli("record", "-j2", *sweep)
+    rows_pack.build()
+    assert "0 slow, 0 missed" in rows_pack.under("coverage", A_JOB, H100, "--fail-on=slow")
 
 
 def test_cupy_in_a_child_process_with_a_switch_of_the_library(rows_pack):

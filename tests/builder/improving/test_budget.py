@@ -66,6 +66,7 @@ def test_a_budget_is_met_by_slow_calls_and_round_sizes_go_last(pack, capfd):
     assert "budget" not in pack.cli("build") and len([*variants_of(pack.build())]) == whole
 
 
+@pytest.mark.slow
 def test_the_estimate_is_near_and_fewer_layouts_make_fewer_variants(pack):
     def plan():
         text = pack.cli("plan", "--json", "--cache-dir", "empty")
