@@ -89,7 +89,9 @@ def test_runs_merge_and_a_failed_command_with_children_is_kept(pack):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP])
-def test_a_stop_reaches_the_command_and_its_launches_are_kept(pack, stop):
+def test_a_stop_reaches_the_command_and_its_launches_are_kept(pack, stop, request):
+    before = signal.signal(stop, signal.SIG_DFL)  # under nohup, children would ignore it
+    request.addfinalizer(lambda: signal.signal(stop, before))
     code = f"""
 import os, signal, time
 signal.signal({stop}, signal.SIG_DFL)
