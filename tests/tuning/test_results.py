@@ -118,3 +118,13 @@ def test_a_factory_is_tuned_though_its_kernel_does_not_close_over_its_argument(p
         tilebuild.launch(0, (4,), project.module().make(length), (Array(length),))
         [change] = (v.change for _, v in variants if v.symbol == driver.symbol.decode())
         assert bool(change and "with nothing lifted" in change.why) == keeps
+
+
+def test_a_faster_candidate_is_dropped_if_its_launch_shows_no_results(pack):
+    """No kernel runs on the stand-in, so no output changes."""
+    pack.tuned.unlink()
+    code = "import standin, tilebuild\nstandin.attach()\nfrom PKG.kernels import fill\n"
+    script = pack.write("run.py", code + "tilebuild.launch(0, (4,), fill, (standin.Array(64), 16))")
+    real_verdict = WITH_MADE_UP_TIMES.replace('Bench.verdict = lambda *_: "equal"', "")
+    said = pack.run(sys.executable, "-c", real_verdict, "tune", "--", sys.executable, script)
+    assert "could not be checked" in said and tuned.read(pack.tuned)[0].winners == ()

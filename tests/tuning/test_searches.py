@@ -69,3 +69,14 @@ def test_compare_tries_every_candidate(pack):
     code = "import standin, library\nstandin.attach()\nlibrary.search(standin.Array(4096), 4096)"
     said = pack.under("compare", code, status=1)
     assert "not compared: 3 of library:fill, since the JIT changed no element" in said
+
+
+def test_compare_names_a_variant_that_ran_past_it(pack):
+    code = """
+        import standin, library
+        from tilebuild.runtime import _native
+        standin.attach()
+        _native.launch_unobserved(0, (1,), library.fill, (standin.Array(4096), 64))
+    """
+    said = pack.under("compare", code, status=1)
+    assert "`compare` cannot repeat" in said and "ran and was never compared" in said
