@@ -32,7 +32,7 @@ def estimated(
     lowered: Sequence[tuple[Task, Lowered]], compile: Callable[[list[Task]], list[Outcome]]
 ) -> Costs:
     """A batch's cost is taken to be in proportion to its instructions, at a rate that differs
-    several times between kernels. So each has a sample of its own, and the larger have more."""
+    several times between kernels. So each kernel is sampled apart."""
     groups: dict[tuple[KernelId, str], list[tuple[Task, Lowered]]] = {}
     for task, own in lowered:
         groups.setdefault(_key(task), []).append((task, own))

@@ -69,7 +69,8 @@ def make(project: Project, rounds: Rounds, sources: dict[str, str], reporter: Re
         result = made(project.kernels, {})
     else:
         result = made_at(steps := budget.within_budget(settings, project.kernels, sizes_at))
-        # The steps take more batches, and each costs bytes in a bundle too small for blocks.
+        # Building in steps makes more batches, which costs many bytes in an uncompressed bundle.
+        # Such a bundle is small, so the ordinary build is tried too, and kept if it fits.
         whole = None if result.writer.is_compressed else made(project.kernels, {})
         if whole and max(map(whole.writer.sizes.of_arch, settings.archs)) <= settings.budget:
             result = whole

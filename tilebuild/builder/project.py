@@ -108,7 +108,11 @@ def open_project(
             [plan for plan in plans if plan.variants],
             [
                 *dict.fromkeys(
-                    [*notes, *_notes(settings, found, plans), *_searched(settings, results, plans)]
+                    [
+                        *notes,
+                        *_notes(settings, found, plans),
+                        *_search_notes(settings, results, plans),
+                    ]
                 )
             ],
             {file: early.get(file, stamp) for s in surveys for file, stamp in s.stamps.items()},
@@ -187,7 +191,9 @@ def _check_not_empty(settings: Settings, plans: list[KernelPlan]) -> None:
         )
 
 
-def _searched(settings: Settings, results: list[Result], plans: list[KernelPlan]) -> Iterator[str]:
+def _search_notes(
+    settings: Settings, results: list[Result], plans: list[KernelPlan]
+) -> Iterator[str]:
     used = {result for plan in plans for result in plan.listed.tuned}
     if thinned := sorted({result.kernel for result in used if result.lost}):
         yield (

@@ -205,6 +205,7 @@ class ManifestKernel(NamedTuple):
     enums: frozenset[str] = frozenset()  # with their bases; no release before 0.4 wrote them
 
     def has_enums(self, enums: frozenset[str]) -> bool:
+        """Whether these live enums have the bases that they had in the build, if that is known."""
         return not self.enums or enums <= self.enums
 
 

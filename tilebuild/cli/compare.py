@@ -72,7 +72,7 @@ def _unseen(package: str, events: Sequence[Event]) -> list[Compared]:
     chosen = (e for e in events if isinstance(e, Chosen) and e.package == package)
     why = "it ran in a way that `compare` cannot repeat"
     return [
-        Compared(kernel, symbol, _VERDICTS[3], "of the command", why, None, b"")
+        Compared(kernel, symbol, _VERDICTS[3], "that the command made", why)
         for kernel, symbol in dict.fromkeys((e.kernel, e.symbol) for e in chosen)
         if symbol not in seen
     ]

@@ -29,7 +29,7 @@ from tilebuild.sweeping import runs
 from tilebuild.sweeping.favourites import favourites
 from tilebuild.sweeping.space import Space
 from tilebuild.watching.events import Log
-from tilebuild.watching.installed import factory_arguments, installed_kernel
+from tilebuild.watching.installed import installed_by_name
 from tilebuild.watching.sweeps import watched_sweep
 
 _MOST_BYTES = 4 << 30  # of one launch's arrays, which are also held several times on the host
@@ -72,8 +72,11 @@ class Comparer(Gate):
         super().launch(stream, grid, kernel, args, **options)
 
     def search(self, given: hooks.Search, run: Callable[..., Any]) -> Any:
-        """Another candidate may win elsewhere, so each is compared. That comes first, since a
-        search leaves the answer in its outputs, unless a time limit says that some may hang."""
+        """Compares each candidate, since any of them may win on a user's machine.
+
+        That is done before the search, which leaves the answer in its outputs. With a time limit
+        some candidates may hang, so the search runs first, and only its successes are compared.
+        """
         if given.options.get("single_run_timeout_sec") is None:
             self._compare_candidates(given, given.space)
             return run(given)
@@ -174,9 +177,8 @@ def _jit(stream: int, grid: Any, kernel: Any, args: Any) -> None:
 
 
 def _live_kernel(source: Shipped, variant: Variant) -> Any:
-    name = source.entry.name
     try:
-        found = installed_kernel(name.definition, factory_arguments(name))
+        found = installed_by_name(source.entry.name)
     except (Error, ImportError):
         return None
     return found.replace_hints(

@@ -22,8 +22,9 @@ _HIDDEN = 2**-11  # of a nudge's effect. For bfloat16 that is 32 of float32's un
 _MOST_ROUNDS, _FEWEST_ROUNDS = 32, 4
 _HOPELESS = 1000  # times the tolerance, after the fewest rounds
 _REPEATS, _MOST_WOBBLE = 3, 1 / 4  # of an array's largest value, from one run to the next
-# A nudge that crosses a branch looks like noise. So noise explains only a difference within these
-# shares of the array's largest value, or, where a sum cancels to nothing, of the inputs' largest.
+# A nudge can flip a comparison in the kernel, and the jump then looks like noise. So noise may
+# explain at most this share of the array's largest value. A sum can cancel to nearly zero, so the
+# second share, of an input's largest value, is allowed too.
 _OF_RESULTS, _OF_INPUTS = 2**-5, 2**-12
 _CHUNK = 1 << 16
 _PATTERN = 1_000_003  # signs; a prime, so that no row repeats another's
@@ -121,15 +122,17 @@ def judged(
         rounds = may_round()
         varying = _varying(suspects, start, jits, run_jit, rounds)
         suspects = [found for found in suspects if found.array not in varying]
-        far = [found.array for found in suspects if _is_far(found, arrays, start, jits)]
+        far = list[Placed]()
         if rounds:
+            far = [found.array for found in suspects if _is_far(found, arrays, start, jits)]
             _explain(suspects, arrays, start, run_jit)
     if wrong := [*filter(None, suspects)]:
         return DIFFERENT, wrong[0].text()
     if varying:
         return NOT_COMPARED, f"the JIT's own '{varying[0].name}' differs from run to run"
     if far:
-        return NOT_COMPARED, f"'{far[0].name}' differs by much, but so does the JIT's after a nudge"
+        why = "differs too much for rounding, but a tiny change of the inputs moves the JIT's too"
+        return NOT_COMPARED, f"'{far[0].name}' {why}"
     return ROUNDING, ""
 
 

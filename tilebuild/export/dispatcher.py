@@ -198,9 +198,8 @@ class CFunction:
                     sizes[position] += ends
                 for position, own in sizes.items():  # a variant may keep what others lift
                     kept = built.variant.params[position]
-                    own += (
-                        [kept.value()] if isinstance(kept, Constant) and kept.kind == "int" else []
-                    )
+                    if isinstance(kept, Constant) and kept.kind == "int":
+                        own.append(kept.value())
             rows = []
             for text, sizes in configs.items():
                 spans = (f"{min(own, default=0)}, {max(own, default=0)}" for own in sizes.values())

@@ -101,6 +101,7 @@ def _function_names(
     alike = Counter(names.identifier(kernel.local_name) for kernel in kernels)
 
     def spelt(name: str) -> str:
+        """A minus is spelt only where names would clash, so that released names stay the same."""
         return name.replace("-", " minus ") if alike[names.identifier(name)] > 1 else name
 
     functions = {k: names.unreserved(f"{prefix}_{spelt(k.local_name)}", {*own}) for k in kernels}

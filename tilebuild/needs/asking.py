@@ -87,6 +87,7 @@ class Asker:
         if way.refusal:
             raise Rejected(f"the JIT would refuse the call: {way.refusal}")
         kept = tuple(n for i, n in enumerate([*parameters, *closure]) if way.trace.kept.get(i))
-        if not closure or closure.keys() & kept:  # any other argument may decide what is kept
+        # A kept number may be computed from any argument of the factory, so those count as kept.
+        if not closure or closure.keys() & kept:
             kept += tuple(key for key, _ in call.factory or () if key not in closure)
         return Answer(Needed((name, code), arch, call.hints, need_of(specs, way)), kept, way.use)

@@ -13,7 +13,7 @@ class Launched(NamedTuple):
     call: ObservedCall
     file: str | None  # of the kernel's module
     sizes: tuple[str, ...] = ()  # its constants that equal an extent of one of its arrays
-    kept: tuple[str, ...] = ()  # those, and its factory's arguments, that cannot be lifted
+    kept: tuple[str, ...] = ()  # the constants and factory arguments that cannot be lifted
     is_swept: bool = False
     is_known: bool = False  # the file has a row, tried or not, that needs the same variant
     need: bytes = b""  # equal for the launches that one variant serves

@@ -55,7 +55,8 @@ class Entrant(NamedTuple):
     hints: Hints
 
     def may_be(self, other: "Entrant") -> bool:
-        """Among fewer candidates, fewer of the constants vary."""
+        """Whether this could be the same candidate. An entrant names only the constants that
+        differed in its search, so a later search among fewer candidates names fewer."""
         is_alike = (self.factory, self.hints) == (other.factory, other.hints)
         return is_alike and {*self.constants} <= {*other.constants}
 

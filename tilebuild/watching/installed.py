@@ -18,6 +18,11 @@ def installed_kernel(name: KernelId, factory: Any) -> Any:
     return _catalog(name.module).kernel(Recipe(name, factory))
 
 
+def installed_by_name(name: KernelId) -> Any:
+    """For a kernel of a bundle, whose name spells its factory's arguments. Raises ConfigError."""
+    return installed_kernel(name.definition, factory_arguments(name))
+
+
 def why_gone(name: KernelId) -> str | None:
     """None if the library has that name, or if its module cannot be imported here."""
     from tilebuild.builder.frontend import definitions

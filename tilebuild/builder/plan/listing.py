@@ -146,8 +146,9 @@ class _Joiner:
         classes = repr((sorted(kernel.classes.items()), sorted(enums)))
         code = (*source.code, classes) if is_plain else ()
         reads_strides = kernel.info.reads_strides or any(found.reads_strides for found in used)
-        info = replace(kernel.info, source=replace(source, code=code), reads_strides=reads_strides)
-        return replace(kernel, info=replace(info, enums=enums))
+        source = replace(source, code=code)
+        info = replace(kernel.info, source=source, reads_strides=reads_strides, enums=enums)
+        return replace(kernel, info=info)
 
     def _table_key(self, name: KernelId, tables: list[Table]) -> str | None:
         """The kernel's full or short name, if tile.toml has no table of that name with axes."""

@@ -52,9 +52,12 @@ def joined(one: Listed, other: Listed) -> Listed:
         raise ConfigError(
             f"the parameters of {one.info.name} depend on the GPU; give each form a name of its own"
         )
-    info = replace(one.info, plain=one.info.plain and other.info.plain)
-    info = replace(info, enums=info.enums | other.info.enums)
-    info = replace(info, reads_strides=info.reads_strides or other.info.reads_strides)
+    info = replace(
+        one.info,
+        plain=one.info.plain and other.info.plain,
+        reads_strides=one.info.reads_strides or other.info.reads_strides,
+        enums=one.info.enums | other.info.enums,
+    )
     if info.fingerprint != other.info.fingerprint:
         info = replace(info, fingerprint=None, plain=False)
     both = {**one.classes, **other.classes}

@@ -4,16 +4,14 @@ import importlib
 import os
 import subprocess
 import sys
-from typing import Any
 
-from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.reader import Bundle
 from tilebuild.bundle.storage.codec import OFF_VARIABLE
 from tilebuild.errors import DriverError
 from tilebuild.pretend.cards import usual_card
 from tilebuild.runtime import driver, packages
 from tilebuild.runtime.live import drift
-from tilebuild.watching.installed import factory_arguments, installed_kernel
+from tilebuild.watching.installed import installed_by_name
 
 _DRIFTED, _SECONDS = 3, 600
 
@@ -39,10 +37,6 @@ def check(bundle: Bundle) -> tuple[str | None, str | None]:
     return None, f"the installed library: {last}" if done.returncode else None
 
 
-def _remade(name: KernelId) -> Any:
-    return installed_kernel(name.definition, factory_arguments(name))
-
-
 def _main(location: str) -> None:
     packages.check_host = lambda bundle: None  # nothing is launched
     bundle = packages.open_at(os.path.abspath(location))
@@ -63,7 +57,7 @@ def _main(location: str) -> None:
             if "." not in (error.name or "") or not f"{module}.".startswith(f"{error.name}."):
                 raise
             why = f"the installed library has no module {module}. {drift.cure(bundle)}"
-    if why := why or drift.why_drifted(bundle, arch, _remade):
+    if why := why or drift.why_drifted(bundle, arch, installed_by_name):
         print(f"\n{why}", file=sys.stderr, flush=True)
         os._exit(_DRIFTED)
 
