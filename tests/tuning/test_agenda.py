@@ -3,16 +3,16 @@
 from tilebuild.tuning.agenda import Agenda, Waiting
 
 
-def variant(kernel, is_known=False, is_round=True, swept_us=1, other_us=0):
-    return Waiting(kernel, (), is_known, is_round, False, swept_us, other_us)
+def variant(kernel, is_known=False, swept_us=1, other_us=0):
+    return Waiting(kernel, (), is_known, False, swept_us, other_us)
 
 
-def test_real_traffic_comes_first_then_round_sizes_and_last_what_was_tuned():
+def test_real_traffic_comes_first_then_a_sweeps_and_last_what_was_tuned():
     order = [
-        variant("a", is_round=False, other_us=900),
+        variant("a", other_us=900),
         variant("b", other_us=5),
-        variant("c"),
-        variant("d", is_round=False, swept_us=10**6),
+        variant("c", swept_us=10**6),
+        variant("d"),
         variant("e", is_known=True, other_us=10**6),
     ]
     agenda = Agenda(order[::-1])

@@ -1,13 +1,19 @@
 """What wins in `tune`, given times that the test makes up."""
 
+import math
+import pickle
 from types import SimpleNamespace as Bag
 
 import pytest
 
+from tilebuild.bundle.facts import call_like
+from tilebuild.bundle.grids import class_of
 from tilebuild.comparing.verdicts import DIFFERENT, EQUAL
 from tilebuild.cutile.model import Rejected
 from tilebuild.tuning.bench import LaunchFailed
 from tilebuild.tuning.contest import Contest
+from tilebuild.tuning.entry import samples_in
+from tilebuild.tuning.samples import Sample, Saved
 from tilebuild.tuning.workshop import Code
 
 FOUR, EIGHT, WARPS = (("occupancy", 4),), (("occupancy", 8),), (("num_worker_warps", 8),)
@@ -41,11 +47,20 @@ class Tools:
         return DIFFERENT if ours in self.wrong else EQUAL
 
 
-def run(tools, sizes=((SMALL, 1), (LARGE, 100), (LARGE, 10_000))):
-    samples = [
-        Bag(symbol="s", file=str(size), size=size, call=Bag(grid=grid), is_swept=True)
-        for grid, size in sizes
-    ]
+def sample_of(blocks, size):
+    grid = blocks if isinstance(blocks, tuple) else (blocks,)
+    call = call_like([])._replace(grid=class_of(math.prod(grid)))
+    return Sample("k", "s", "sm_90", call, (), grid, size, True, str(size))
+
+
+def with_cut_ones(folder, *samples):
+    for sample in samples:
+        (folder / f"{sample.file}.sample").write_bytes(pickle.dumps(sample))
+    return samples_in(Saved(str(folder / sample.file)) for sample in samples)["s"]
+
+
+def run(tools, samples=None):
+    samples = samples or [sample_of(10, 1), sample_of(5000, 100), sample_of(5000, 10_000)]
     (contest := Contest(tools, tools, samples, False)).run()
     return contest, {winner.hints: winner.grids for winner in contest.winners}
 
@@ -56,8 +71,24 @@ def test_a_winner_is_kept_only_for_the_grids_at_which_it_wins():
 
     contest, winners = run(Tools(time_of))
     assert winners == {EIGHT: (LARGE,)}
-    assert contest.after == {"1": 10, "100": 4, "10000": 4}
+    assert contest.after == {("1", SMALL): 10, ("100", LARGE): 4, ("10000", LARGE): 4}
     assert contest.gain == pytest.approx(1 - 0.4 ** (2 / 3))
+
+
+def test_a_smaller_class_that_no_launch_had_is_timed_on_part_of_a_larger_launch(tmp_path):
+    samples = with_cut_ones(tmp_path, sample_of(10, 1), sample_of(3000, 100))
+    assert sorted(sample.timed_grid for sample in samples) == [(10,), (512,), (3000,)]
+    tools = Tools(lambda hints, x, _: 5 if hints == FOUR and x.timed_grid[0] > 500 else 10)
+    assert run(tools, samples)[1] == {FOUR: (2, 3)}
+
+
+@pytest.mark.parametrize("grid", [(4096,), (3, 1366), (17, 17, 17), (1, 2, 65535), (2**20, 1025)])
+def test_a_cut_grid_is_of_its_class_and_within_the_real_one(tmp_path, grid):
+    samples = with_cut_ones(tmp_path, sample_of(grid, 1))
+    assert sorted(sample.call.grid for sample in samples) == [1, 2, 3, 4]
+    for sample in samples:
+        assert class_of(math.prod(sample.timed_grid)) == sample.call.grid and sample.grid == grid
+        assert all(0 < a <= b for a, b in zip(sample.timed_grid, grid, strict=True))
 
 
 def test_one_that_loses_at_any_size_of_a_class_does_not_win_it():

@@ -10,6 +10,11 @@ def class_of(blocks: int) -> int:
     return sum(blocks >= start for start in STARTS)
 
 
+def typical(number: int) -> int:
+    """A count of blocks in the class."""
+    return STARTS[number] // 2 if number < len(STARTS) else 2 * STARTS[-1]
+
+
 def spans_of(classes: Iterable[int]) -> list[tuple[int, int | None]]:
     """The least and the most blocks of each run of classes."""
     spans: list[tuple[int, int | None]] = []

@@ -118,7 +118,7 @@ def _report(findings: "Harvest") -> dict[str, Any]:
     kernels = {}
     for name, reached in sorted(findings.reached.items()):
         own = [x for x in findings.contests if x.samples[0].kernel.definition == name]
-        pairs = [(x.before[file], x.after[file]) for x in own for file in x.before]
+        pairs = [(x.before[key], x.after[key]) for x in own for key in x.before]
         before, after = [*map(statistics.geometric_mean, zip(*pairs, strict=True))] or (None, None)
         counts = {
             "reached": reached,

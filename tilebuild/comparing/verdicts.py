@@ -138,12 +138,12 @@ def judged(
 
 def has_results(arrays: Sequence[Placed], start: Image, jits: Image) -> bool:
     """Whether the JIT changed an element to a number. If not, wrong code could look equal."""
-    for array in arrays:
-        changed = array.bits(jits)[array.bits(jits) != array.bits(start)]
-        chunks = (changed[first : first + _CHUNK] for first in range(0, changed.size, _CHUNK))
-        if any(not np.isnan(numbers_of(chunk, array.dtype)).all() for chunk in chunks):
-            return True
-    return False
+    flags: Any = "external_loop", "buffered", "zerosize_ok"
+    return any(
+        not np.isnan(numbers_of(new[new != old], array.dtype)).all()
+        for array in arrays
+        for new, old in np.nditer([array.bits(jits), array.bits(start)], flags, buffersize=_CHUNK)
+    )
 
 
 def _is_far(found: _Suspects, arrays: Sequence[Placed], start: Image, jits: Image) -> bool:

@@ -56,6 +56,10 @@ class Runs:
             self._kernels.add(kernel)
             self._modules |= _host_modules(module)
 
+    def on_any_rank(self, holds: bool) -> bool:
+        """The ranks must stop at the same point, though each has its own clock."""
+        return any(self._ranks.gathered(holds))
+
     def sample(self, points: Iterator[Point], count: int) -> Iterator[Point]:
         """Gives points to run, until it seems that hardly any of them launches something."""
         idle, runs = self.idle, self.space.runs

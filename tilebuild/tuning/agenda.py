@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from tilebuild.builder.improving.spills import HEAVY
-from tilebuild.bundle.checks import operands_of
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Variant
 from tilebuild.spec.tuned import Result, TunedVariant
@@ -21,7 +20,6 @@ class Waiting(NamedTuple):
     kernel: KernelId  # its definition
     samples: Sequence[Sample]
     is_known: bool  # an earlier run tuned it
-    is_round: bool
     spills: bool
     swept_us: float
     other_us: float
@@ -49,7 +47,7 @@ class Agenda:
         """A sweep's sizes are not real traffic, so the time that they took only breaks ties."""
         gain = (_HOPED + self._gained[item.kernel]) / (1 + self._taken[item.kernel])
         gain *= 4 if item.spills else 1
-        return not item.is_known, gain * item.other_us, item.is_round, gain, item.swept_us
+        return not item.is_known, gain * item.other_us, gain, item.swept_us
 
 
 def agenda_of(
@@ -69,7 +67,6 @@ def agenda_of(
             samples[symbol][0].kernel.definition,
             samples[symbol],
             (symbol, variant.bytecode, workshop.toolchain.version) in known,
-            all(any(dim.divisor > 1 for dim in array.shape) for _, array in operands_of(variant)),
             variant.resources.stack >= HEAVY,
             swept[symbol],
             other[symbol],

@@ -40,10 +40,11 @@ class Contest:
     samples: Sequence[Sample]  # of one variant
     may_round: bool
     winners: list[Winner] = field(default_factory=list)
-    before: dict[str, float] = field(default_factory=dict)  # microseconds, by a sample's file
-    after: dict[str, float] = field(default_factory=dict)
+    before: dict[object, float] = field(default_factory=dict)  # microseconds, by a sample's name
+    after: dict[object, float] = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)  # why, for each candidate that failed
     _jits: dict[str, Code] = field(default_factory=dict)
+    _checked: set[tuple[str, bytes]] = field(default_factory=set)  # files, with a rival's image
 
     @property
     def gain(self) -> float:
@@ -54,12 +55,13 @@ class Contest:
         """Raises LaunchFailed if the variant itself cannot be launched on its samples."""
         built = self.workshop.built(self.samples[0].symbol)
         for sample in self.samples:
-            self.before[sample.file] = self.after[sample.file] = min(
+            self.before[sample.name] = self.after[sample.name] = min(
                 self._times(sample, [built])[0]
             )
         holders = self._among(built, [*self._with_other_hints(built)], self.samples)
         # A sweep's sizes are no likelier than any others, so their constants are not worth keeping.
-        for sample in (s for s in self.samples if built.variant.lifting and not s.is_swept):
+        real = (sample for sample in self.samples if not (sample.is_swept or sample.is_cut))
+        for sample in real if built.variant.lifting else ():
             holder = holders.get(sample.call.grid, built)
             with suppress(Rejected):
                 rival = self.workshop.with_nothing_lifted(sample, holder.hints)
@@ -100,7 +102,7 @@ class Contest:
             for grid, ratios in won.items():
                 holders[grid] = rivals[best]
                 for sample, ratio in zip(by_class[grid], ratios, strict=True):
-                    self.after[sample.file] *= ratio
+                    self.after[sample.name] *= ratio
             if won:
                 mean = round(statistics.geometric_mean(x for own in won.values() for x in own), 3)
                 code = rivals[best]
@@ -146,7 +148,7 @@ class Contest:
         ratios = [statistics.median(own) / statistics.median(held) for held, own in pairs]
         if not wins(ratios):
             return []
-        for sample in samples:
+        for sample in (x for x in samples if (x.file, rival.image) not in self._checked):
             if sample.file not in self._jits:
                 self._jits[sample.file] = self.workshop.as_the_jit(sample)
             both = (self.workshop.launch_of(x, sample) for x in (rival, self._jits[sample.file]))
@@ -155,6 +157,7 @@ class Contest:
                 raise Rejected("its results could not be checked on the launch that was copied")
             if verdict not in (EQUAL, ROUNDING):
                 raise Rejected("its results were not the JIT's")
+            self._checked.add((sample.file, rival.image))
         return ratios
 
     def _times(

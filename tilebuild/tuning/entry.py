@@ -50,7 +50,16 @@ def samples_in(events: Iterable[Event]) -> dict[str, list[Sample]]:
         sizes = (old.size for old in own if old.call.grid == new.call.grid)
         if not any(1 / _ALIKE < size / new.size < _ALIKE for size in sizes):
             own.append(new)
-    return by_symbol
+    return {symbol: [*own, *_cut(own)] for symbol, own in by_symbol.items()}
+
+
+def _cut(samples: Sequence[Sample]) -> Iterator[Sample]:
+    """A class of grids that no launch had gets those of the next larger class, in part."""
+    classes = {sample.call.grid for sample in samples}
+    for sample in samples:
+        below = max((number for number in classes if number < sample.call.grid), default=0)
+        for number in range(below + 1, sample.call.grid):
+            yield sample._replace(call=sample.call._replace(grid=number), is_cut=True)
 
 
 def searches_in(events: Iterable[Event], compiler: str) -> Iterator[TunedSearches]:

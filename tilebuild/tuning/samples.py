@@ -1,10 +1,12 @@
 """A launch, saved so that another process can make it again."""
 
+import math
 import pickle
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from tilebuild.bundle import grids
 from tilebuild.bundle.facts import Call
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import TimedSearch
@@ -24,7 +26,6 @@ class Memory(NamedTuple):
 class Snapshot(NamedTuple):
     regions: Sequence[Memory]
     arrays: Sequence[Placed]  # in the order of the parameters, the empty ones too
-    grid: tuple[int, ...]
 
 
 class Sample(NamedTuple):
@@ -33,9 +34,23 @@ class Sample(NamedTuple):
     arch: str
     call: Call
     values: tuple[int, ...]
+    grid: tuple[int, ...]
     size: int  # in bytes
     is_swept: bool
     file: str  # with its contents
+    is_cut: bool = False  # it stands for a smaller class of grids, which `call` has
+
+    @property
+    def name(self) -> tuple[str, int]:
+        return self.file, self.call.grid
+
+    @property
+    def timed_grid(self) -> tuple[int, ...]:
+        """Blocks are independent in a kernel with no atomics, so the first ones can run alone."""
+        grid, blocks = [*self.grid], grids.typical(self.call.grid)
+        while self.is_cut and (total := math.prod(grid)) > blocks:
+            grid[grid.index(max(grid))] = max(1, max(grid) * blocks // total)
+        return tuple(grid)
 
     def contents(self) -> Snapshot:
         found: Snapshot = pickle.loads(Path(self.file).read_bytes())

@@ -1,17 +1,13 @@
 """What `tune` does inside each process of its command."""
 
-import math
 import os
 import pickle
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import chain, islice
 from pathlib import Path
-from random import Random
 from typing import Any
 
 import numpy as np
@@ -36,19 +32,15 @@ from tilebuild.spec.observed import observe
 from tilebuild.spec.tuned import Entrant
 from tilebuild.sweeping import entry as sweeping
 from tilebuild.sweeping import runs
-from tilebuild.sweeping.favourites import favourites
-from tilebuild.sweeping.space import Space
+from tilebuild.tuning.roaming import roam
 from tilebuild.tuning.samples import Memory, Raced, Sample, Saved, Snapshot, Spent
 from tilebuild.watching.events import Log, Notice
 from tilebuild.watching.orders import Orders
 from tilebuild.watching.sharing import at_end
-from tilebuild.watching.sweeps import watched_sweep
 
 # Of larger floating-point arrays only the start is kept. The odd part keeps rows from repeating.
 _KEPT_BYTES = 2**18 + 208
 _LARGE, _TOO_LARGE = 2**27, 2**32  # bytes; a larger launch teaches no more, and takes longer
-_SPREAD = 48
-_SWEEP_SHARE = 1 / 8  # of the time until the deadline, since more sweeps may follow
 
 
 @dataclass(frozen=True)
@@ -65,32 +57,11 @@ class Sampling:
         packages.locations[self.package] = self.location
         observer.attach(Sampler(log, self.folder))
         after_import("cuda.tile", self._activate)
-        sweeping.guide = lambda space: self._sweep(space, log, orders.points)
+        sweeping.guide = lambda space: roam(space, log, orders.points, self.deadline)
 
     def _activate(self) -> None:
         entry.activate(self.package, scoped=True)
         jit.on_each_new_kernel(naming.note_origin)  # a factory's kernel is made again by its name
-
-    def _sweep(self, space: Space, log: Log, count: int) -> None:
-        """Round sizes come early, since they are the ones that most users bring."""
-        with watched_sweep(space, log, must_launch=False) as sweep:
-            end, rng = math.inf, Random(0)
-
-            def later() -> Any:
-                liked = favourites(space, sweep.runs.literals, rng)
-                others = space.whole() if space.is_small(count // 5) else space.drawn(0)
-                yield from sweep.runs.sample(chain(islice(liked, count // 2), others), count)
-
-            seen, launched = set[object](), 0
-            for point in chain(space.spread(_SPREAD), later()):
-                launched += point not in seen and bool(sweep.runs.run(point))
-                seen.add(point)
-                now = time.monotonic()
-                if launched and end == math.inf:  # the first launch also pays for the imports
-                    end = now + (self.deadline - now) * _SWEEP_SHARE
-                if launched >= count or now > end:
-                    break
-            sweep.claim = f"{launched:,} points"
 
 
 class Sampler(observer.Observer):
@@ -124,7 +95,7 @@ class Sampler(observer.Observer):
         self._keep(*best, call, values, Arguments(dispatcher.names, call.args, args, handle), grid)
         driver.load_function(best[0].bundle, best[1])
         self._time((best[1].symbol, runs.is_running()), handle, stack)
-        runs.note(dispatcher.name, dispatcher.name.module, "")
+        runs.note(dispatcher.name, dispatcher.name.module, (best[1].symbol, call.grid))
 
     def _keep(
         self,
@@ -145,9 +116,9 @@ class Sampler(observer.Observer):
             bare = call._replace(kernel=None, classes=frozenset(), consulted={})
             arch = driver.device(call.device).arch
             sample = Sample(
-                source.entry.name, variant.symbol, arch, bare, values, size, is_swept, new
+                source.entry.name, variant.symbol, arch, bare, values, grid, size, is_swept, new
             )
-            Path(new).write_bytes(pickle.dumps(_contents(arguments, grid)))
+            Path(new).write_bytes(pickle.dumps(_contents(arguments)))
             Path(f"{new}.sample").write_bytes(pickle.dumps(sample))
             self._slots[slot] = merit, new
             self._log(Saved(new))
@@ -205,7 +176,7 @@ def _entrants(found: Sequence[tuple[Any, Call, Dispatcher]], arch: str) -> tuple
     )
 
 
-def _contents(arguments: Arguments, grid: tuple[int, ...]) -> Snapshot:
+def _contents(arguments: Arguments) -> Snapshot:
     driver.call("cuStreamSynchronize", arguments.stream)
     regions = []
     for index, region in enumerate(arguments.regions):
@@ -215,4 +186,4 @@ def _contents(arguments: Arguments, grid: tuple[int, ...]) -> Snapshot:
         data = np.empty(min(length, _KEPT_BYTES) if are_floats else length, "u1")
         driver.call("cuMemcpyDtoH", data, region.start, data.size)
         regions.append(Memory(region.size, region.lead, length, data.tobytes()))
-    return Snapshot(regions, [array for _, array in arguments.originals], grid)
+    return Snapshot(regions, [array for _, array in arguments.originals])

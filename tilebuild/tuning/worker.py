@@ -39,13 +39,13 @@ class Launcher:
 
         self._load(sample)
         with ExitStack() as stack:
-            ready = [partial(queue, self._prepared(launch, stack)) for launch in launches]
+            ready = [partial(queue, self._prepared(x, sample.timed_grid, stack)) for x in launches]
             return self._watch.in_turns(ready, rounds)
 
     def verdict(self, sample: Sample, ours: Prepared, jits: Prepared, may_round: bool) -> str:
         self._load(sample)
         with ExitStack() as stack:
-            own, theirs = (self._prepared(launch, stack) for launch in (ours, jits))
+            own, theirs = (self._prepared(launch, sample.grid, stack) for launch in (ours, jits))
             mine, expected = self._run(own, self._hosts[0]), self._run(theirs, self._hosts[1])
             arrays = [array for array in self._contents.arrays if all(array.shape)]
             if not may_round:
@@ -68,7 +68,7 @@ class Launcher:
         return [host[a:b] for a, b in zip(self._offsets, self._offsets[1:], strict=False)]
 
     def _prepared(
-        self, launch: Prepared, stack: ExitStack
+        self, launch: Prepared, grid: tuple[int, ...], stack: ExitStack
     ) -> tuple[Any, tuple[int, ...], list[int]]:
         library = call("cuLibraryLoadData", launch.image, None, None, 0, None, None, 0)
         stack.callback(call, "cuLibraryUnload", library)
@@ -76,7 +76,7 @@ class Launcher:
         for index, array in zip(launch.addresses, self._contents.arrays, strict=True):
             inside = self._offsets[array.region] + array.offset if all(array.shape) else 0
             words[index] = self._used + inside
-        return call("cuKernelGetFunction", kernel), self._contents.grid, words
+        return call("cuKernelGetFunction", kernel), grid, words
 
     def _load(self, sample: Sample) -> None:
         if sample.file == self._file:
