@@ -12,6 +12,8 @@ from tilebuild.bundle.model import Array, Param
 from tilebuild.cutile.model import Access, Use
 from tilebuild.cutile.signatures import indices_in_ir
 
+_LOADS = "tile_load", "load_pointer"
+
 
 def use_in(body: Any, dataflow: Any, params: Sequence[Param]) -> Use:
     def aliases(value: Any) -> int:
@@ -28,16 +30,19 @@ def use_in(body: Any, dataflow: Any, params: Sequence[Param]) -> Use:
         for op in operations:
             if op.op == "get_array_list_item" and aliases(op.partition_view) & own:
                 own |= aliases(op.result_vars[0])
-        tile, gather = [0] * len(array.shape), 0
+        tile, gather, reads, writes = [0] * len(array.shape), 0, set[int](), set[int]()
         for op in operations:
+            sizes = reads if op.op in _LOADS else writes
             if hasattr(op, "view") and op.op != "num_tiles" and aliases(op.view) & own:
                 view = op.view.get_type()
                 axes = getattr(view, "order", range(len(view.tile_shape)))
                 moved = dict(zip(axes, view.tile_shape, strict=True))
                 tile = [max(extent, moved.get(axis, 0)) for axis, extent in enumerate(tile)]
+                sizes.add(math.prod(view.tile_shape))
             elif hasattr(op, "mask") and hasattr(op, "pointer") and aliases(op.pointer) & own:
-                gather = max(gather, math.prod(op.pointer.get_type().shape))
-        accesses.append(Access(tuple(tile), gather))
+                gather = max(gather, count := math.prod(op.pointer.get_type().shape))
+                sizes.add(count)
+        accesses.append(Access(tuple(tile), gather, frozenset(reads), frozenset(writes)))
     found = (any(map(test, operations)) for test in (_is_undetermined, _is_atomic, _sums_floats))
     return Use(tuple(accesses), *found)
 
@@ -84,7 +89,7 @@ def _sums_floats(op: Any) -> bool:
 
 
 def _is_undetermined(op: Any) -> bool:
-    if op.op not in ("tile_load", "load_pointer"):
+    if op.op not in _LOADS:
         return False
     if op.result_vars[0].get_type().dtype.name == "float8_e8m0fnu":  # it has no zero
         return False

@@ -24,10 +24,12 @@ class Signature(NamedTuple):
 
 
 class Access(NamedTuple):
-    """The most that a kernel moves of one array at a time."""
+    """How much a kernel moves of one array at a time. `tile` and `gather` have the most."""
 
     tile: tuple[int, ...]  # extents, along each axis of the array; all 0 if it moves no tile
     gather: int  # elements, through pointers: gathers, scatters and atomics
+    reads: frozenset[int] = frozenset()  # the elements of each load
+    writes: frozenset[int] = frozenset()  # and of each other access
 
 
 class Use(NamedTuple):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import TimedSearch
+from tilebuild.record.overlaps import Pair
 from tilebuild.spec.observed import ObservedCall
 
 
@@ -18,6 +19,7 @@ class Launched(NamedTuple):
     is_known: bool = False  # the file has a row, tried or not, that needs the same variant
     need: bytes = b""  # equal for the launches that one variant serves
     turn: int = 0  # it grows as each sweep starts and ends
+    overlaps: tuple[Pair, ...] = ()
 
 
 class Served(NamedTuple):
@@ -25,6 +27,13 @@ class Served(NamedTuple):
 
     kernel: KernelId
     is_swept: bool
+
+
+class InPlace(NamedTuple):
+    """A launch gave these parameters the same memory, and needs code that allows for it."""
+
+    kernel: KernelId
+    group: tuple[str, ...]
 
 
 class Unfit(NamedTuple):

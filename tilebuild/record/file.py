@@ -47,6 +47,7 @@ class Recorded:
         self.cards: set[str] = set()
         self.versions: dict[str, str] = {}
         self.swept: set[str] = set()  # kernels
+        self.aliases: set[tuple[str, tuple[str, ...]]] = set()  # a kernel, and a `may-alias` group
 
     def add(self, kernel: str, call: ObservedCall, archs: Iterable[str]) -> None:
         names = (name for name, _ in call.params)
@@ -76,6 +77,7 @@ class Recorded:
         self.cards |= other.cards
         self.versions |= other.versions
         self.swept |= other.swept
+        self.aliases |= other.aliases
         for kernel, calls in other.kernels.items():
             for call, archs in calls.items():
                 self.add(kernel, call, archs)
@@ -99,6 +101,7 @@ class Recorded:
     def add_table(self, table: Table) -> None:
         _refuse_other_keys(table)
         self.swept.update([table.key] * table.swept)
+        self.aliases.update((table.key, group) for group in table.may_alias)
         for search in table.searches:
             self.add_search(table.key, search)
         for row in table.rows() or [table.base]:
@@ -115,18 +118,23 @@ class Recorded:
         ]
         for kernel, calls in sorted(self.kernels.items()):
             rows = _compact([_axes_of(call, archs) for call, archs in calls.items()])
-            bodies, swept = (
-                sorted(map(_lines, rows), key=_natural),
-                ["swept = true"] * (kernel in self.swept),
-            )
-            lines += [header(kernel), *swept, ""] * (len(rows) > 1)
+            bodies, keys = sorted(map(_lines, rows), key=_natural), [*self._keys_of(kernel)]
+            lines += [header(kernel), *keys, ""] * (len(rows) > 1)
             for body in bodies:
-                head = [header(kernel, "config")] if len(rows) > 1 else [header(kernel), *swept]
+                head = [header(kernel, "config")] if len(rows) > 1 else [header(kernel), *keys]
                 head[0] += f"  # {zlib.crc32(repr(body).encode()):08x}"
                 lines += [*head, *body, ""]
             for search in sorted(self.searches.get(kernel, {}).values()):
                 lines += [header(kernel, "search"), *search_lines(search), ""]
         return "\n".join(lines)
+
+    def _keys_of(self, kernel: str) -> Iterator[str]:
+        """A group goes when the library no longer has one of its parameters."""
+        names = {name for call in self.kernels[kernel] for name, _ in call.params}
+        groups = sorted([*group] for own, group in self.aliases if own == kernel)
+        yield from ["swept = true"] * (kernel in self.swept)
+        if groups := [group for group in groups if names >= {*group}]:
+            yield f"may-alias = {toml_value(groups)}"
 
 
 def _refuse_other_keys(table: Table) -> None:
@@ -134,7 +142,6 @@ def _refuse_other_keys(table: Table) -> None:
         others = {
             "runtime": row.runtime,
             "layouts": row.layouts,
-            "may-alias": table.may_alias,
             "generalize": table.generalize is not None,
             "optimize": table.optimize is not None,
         }

@@ -11,9 +11,9 @@ from tilebuild.bundle.identity import KernelId
 from tilebuild.cutile import versions
 from tilebuild.cutile.model import Rejected
 from tilebuild.errors import ConfigError
-from tilebuild.needs.asking import Asker, Needed, as_it_is
-from tilebuild.record import importable
-from tilebuild.record.events import Launched, NotRecorded, Served, Unfit
+from tilebuild.needs.asking import Answer, Asker, Needed, as_it_is
+from tilebuild.record import importable, overlaps
+from tilebuild.record.events import InPlace, Launched, NotRecorded, Served, Unfit
 from tilebuild.record.file import ALL_ARCHS
 from tilebuild.record.terms import Terms
 from tilebuild.runtime.live.identity import identity_of
@@ -61,10 +61,12 @@ class Listing:
             self._log(Notice(f"warning: every distinct call is recorded. {problem}"))
         self._read_earlier(kernel, launch)
         try:
-            needed, kept = self._needed(kernel, name, call, launch.arch)
+            needed, kept, use = self._needed(kernel, name, call, launch.arch)
         except Rejected as error:
             refused = NotRecorded(name, str(error).partition("\n")[0])
             return None if call.candidate else self._log(refused if self._validates else launch)
+        for group in overlaps.racing(launch.overlaps, use) if use else ():
+            self._log(InPlace(name, group))
         if is_swept:
             runs.note(name, name.module, needed)
         same = {(needed, False), (needed, call.candidate)}
@@ -77,12 +79,11 @@ class Listing:
             self._found.add((needed, call.candidate))
             self.swept.setdefault(name, []).append(row)
 
-    def _needed(
-        self, kernel: Any, name: KernelId, call: ObservedCall, arch: str
-    ) -> tuple[Needed, tuple[str, ...]]:
+    def _needed(self, kernel: Any, name: KernelId, call: ObservedCall, arch: str) -> Answer:
         shared = None if call.factory is None else identity_of(kernel)[0].open_digest
-        needed, kept, _ = self._asker.about(kernel, name, call, arch, shared)
-        return needed if self._generalizes(name) else as_it_is(name, call, arch), kept
+        answer = self._asker.about(kernel, name, call, arch, shared)
+        is_general = self._generalizes(name)
+        return answer if is_general else answer._replace(needed=as_it_is(name, call, arch))
 
     def _generalizes(self, name: KernelId) -> bool:
         return self._terms.settings is None or self._terms.settings.generalizes(name)
@@ -126,7 +127,7 @@ class Listing:
         for call, archs in self._terms.earlier.kernels.get(name, {}).items():
             own = arch if {arch, ALL_ARCHS} & archs else min(archs)
             try:
-                needed, _ = self._needed(
+                needed, *_ = self._needed(
                     kernel or installed_kernel(name, call.factory), name, call, own
                 )
             except (Rejected, ConfigError) as error:

@@ -10,7 +10,7 @@ from tilebuild.bundle.identity import KernelId
 from tilebuild.cutile import kernels as cutile
 from tilebuild.errors import Error
 from tilebuild.pretend.cards import real_card
-from tilebuild.record import importable
+from tilebuild.record import importable, overlaps
 from tilebuild.record.events import Launched, NotRecorded, RanOn
 from tilebuild.runtime import _native, driver
 from tilebuild.runtime.arguments.reading import decode
@@ -31,9 +31,12 @@ class Reader:
         stream: Any,
         kernel: Any,
         args: tuple[Any, ...],
-        adjust: Callable[[Call], Call] = lambda call: call,
+        adjust: Callable[[Call], Call] | None = None,
     ) -> tuple[Launched, Call] | None:
-        """None, and a note, for a call that cannot be recorded. The command goes on."""
+        """None, and a note, for a call that cannot be recorded. The command goes on.
+
+        `adjust` is for arrays that only stand in for the real ones, and have no addresses.
+        """
         (name, _, factory, problem), declared = self._name_of(kernel)
         parameters = cutile.parameters_of(kernel)
         names = tuple(parameters)
@@ -41,7 +44,8 @@ class Reader:
             reads_strides = identity_of(kernel)[0].reads_strides
             table = _native.Table(name, names, (b"",) * len(names), reads_strides)
             reading, _ = _native.read(table, stream, args)
-            call = adjust(decode(reading, name, names, kernel))
+            call = decode(reading, name, names, kernel)
+            call = adjust(call) if adjust else call
             for cls in map(name_of, call.classes):
                 if "<" in cls or importable.why_not_importable(cls.partition(":")[0]):
                     problem = f"a build cannot import its argument's class {cls}"
@@ -58,7 +62,9 @@ class Reader:
             self._log(RanOn(card.key))
         extents = {n for facts in call.args for n in getattr(facts, "actual_shape", ())}
         sizes = tuple(p for p, n in zip(names, call.numbers(), strict=True) if n in extents)
-        return Launched(name, arch, observed, importable.source_file(name.module), sizes), call
+        pairs = () if adjust else overlaps.pairs_in(call, names, memoryview(reading[1]).cast("q"))
+        file = importable.source_file(name.module)
+        return Launched(name, arch, observed, file, sizes, overlaps=pairs), call
 
     def _name_of(self, kernel: Any) -> tuple[naming.Name, dict[str, Any]]:
         """Returns the kernel's name, and the hints of the kernel that a build gets by that name."""

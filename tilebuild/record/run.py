@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from tilebuild.pretend.cards import Card
 from tilebuild.record import saving
 from tilebuild.record.events import (
+    InPlace,
     Launched,
     NotRecorded,
     RanOn,
@@ -47,6 +48,8 @@ class Run:
                     self.launches.append(event)
                 case Served():
                     self.is_served = True
+                case InPlace():
+                    self.calls.aliases.add(event)
                 case Searched():
                     self.calls.add_search(event.kernel, event.search)
                 case RanOn():
@@ -63,6 +66,11 @@ class Run:
         yield from (f"not recorded: {kernel}: {why}" for kernel, why in sorted(self.left_out))
         for (kernel, why), count in sorted(Counter((x.kernel, x.why) for x in self.unfit).items()):
             yield f"dropped {count} of the recorded calls of {kernel}, which no longer fit: {why}"
+        for name, group in sorted(self.calls.aliases):
+            yield (
+                f"{name} got the same memory as {' and '.join(group)}, and its threads could "
+                "race. The recording asks for code that is safe, with `may-alias`."
+            )
         yield from (sweep.summary for sweep in self.sweeps)
         yield from (f"error: {sweep.failure}" for sweep in self.sweeps if sweep.failure)
 

@@ -138,7 +138,7 @@ class CheckedRow:
     def _check_aliases(self, specs: tuple[Spec, ...]) -> None:
         for number, (place, group) in enumerate(self._kernel.may_alias):
             arrays = [array for array in arrays_in(specs) if number in array.alias_groups]
-            if len(arrays) < 2:
+            if len(arrays) < 2 and not self.row.recorded:
                 raise place.error(f"{list(group)} must cover at least two arrays")
 
 
