@@ -18,12 +18,12 @@ from tilebuild.spec.rungs import rung_named
 
 
 class Tier(IntEnum):
-    """What each adds, the most useful first."""
+    """What each adds, the most useful first. docs/performance.md has what they buy."""
 
     COVERAGE = 0  # the weakest variant that serves each row
     ROUND_SIZES = 1
-    SHORT_LOOPS = 2  # for round sizes
-    ODD_SIZES = 3
+    ODD_SIZES = 2
+    SHORT_LOOPS = 3  # for round sizes
     TUNED = 4
     THE_REST = 5  # short loops for odd sizes, kept integers, and layouts that no row has
 

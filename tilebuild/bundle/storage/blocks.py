@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 SUFFIX = ".block"
 # A launch unpacks a block as far as its fatbin. So a larger one saves space, and costs time.
-_MOST_BYTES = 1 << 18
+_MOST_BYTES = 3 << 16
 # export/unpack.c has the same numbers. GPU instructions take 16 bytes, so positions count.
 _SETTINGS = {"dict_size": 1 << 20, "lc": 0, "lp": 4, "pb": 4}
 
