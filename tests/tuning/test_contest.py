@@ -32,7 +32,10 @@ class Tools:
     def with_hints(self, sample, hints):
         if hints in self.broken:
             raise Rejected("no")
-        return Code(Bag(hints=(), lifting=None), hints, repr(hints).encode())
+        return Code(Bag(hints=()), hints, repr(hints).encode())
+
+    def lifted_in(self, sample):
+        return ()
 
     def as_the_jit(self, sample):
         return self.built("")

@@ -8,6 +8,7 @@ import tilebuild
 from exported import OK, Exported
 from projects import FILL, launched, variants_of
 from standin import Array
+from tilebuild.bundle.constants import Constant
 from tilebuild.spec import tuned
 
 HINTS = (("occupancy", 8),)
@@ -117,7 +118,36 @@ def test_a_factory_is_tuned_though_its_kernel_does_not_close_over_its_argument(p
     for length, keeps in (480, True), (640, False):
         tilebuild.launch(0, (4,), project.module().make(length), (Array(length),))
         [change] = (v.change for _, v in variants if v.symbol == driver.symbol.decode())
-        assert bool(change and "with nothing lifted" in change.why) == keeps
+        assert bool(change and "1 constant kept" in change.why) == keeps
+
+
+STEADY = """
+import cuda.tile as ct
+
+@ct.kernel
+def total(x, PARTS: ct.Constant[int], N: ct.Constant[int]):
+    for i in range(PARTS):
+        ct.store(x, (i,), ct.full((16,), 1 / N + PARTS if N > 9 else 0, x.dtype))
+"""
+
+
+def test_a_constant_that_all_launches_shared_is_kept_for_other_sizes_too(project, driver):
+    table = (
+        '[kernel.total]\nargs = { x = "float32[:]" }\nconstants = { PARTS = [5, 7], N = [20, 30] }'
+    )
+    project.configure(table, STEADY, top='generalize = true\nlayouts = "packed"').build()
+    code = "import standin, tilebuild\nstandin.attach()\nfrom PKG.kernels import total\n"
+    code += "for n in 100, 900: tilebuild.launch(0, (4,), total, (standin.Array(16 * n), 132, n))"
+    command = "tune", "--", sys.executable, project.write("run.py", code)
+    assert "not tuned" not in project.run(sys.executable, "-c", WITH_MADE_UP_TIMES, *command)
+    project.build()
+    for parts, n, kept in (132, 100, 2), (132, 77, 1), (131, 77, 0):
+        tilebuild.launch(0, (4,), project.module().total, (Array(1600), parts, n))
+        params = launched(driver, project.name).params
+        assert sum(isinstance(param, Constant) for param in params) == kept
+    # The other branch was never built, and keeping a constant must not lose that condition.
+    with pytest.raises(tilebuild.NoVariantError):
+        tilebuild.launch(0, (4,), project.load().total, (Array(1600), 132, 3))
 
 
 def test_a_faster_candidate_is_dropped_if_its_launch_shows_no_results(pack):

@@ -19,10 +19,12 @@ from tilebuild.spec.place import Place
 
 _FORMAT = 1
 
+Kept = tuple[tuple[int, Constant], ...]  # values for lifted constants, by position
+
 
 class Winner(NamedTuple):
     hints: Hints
-    kept: tuple[tuple[int, Constant], ...]  # each lifted constant by position, or none
+    kept: Kept
     grids: tuple[int, ...]  # the classes in which it won
     ratio: float  # of its time to the variant's
 

@@ -2,14 +2,15 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.model import Hints
 from tilebuild.comparing.verdicts import EQUAL, NOT_COMPARED, ROUNDING
 from tilebuild.cutile.model import Rejected
-from tilebuild.spec.tuned import Winner
+from tilebuild.spec.tuned import Kept, Winner
 from tilebuild.tuning.bench import Bench, LaunchFailed
 from tilebuild.tuning.samples import Sample
 from tilebuild.tuning.workshop import Code, Workshop
@@ -18,7 +19,7 @@ from tilebuild.tuning.workshop import Code, Workshop
 _SETTINGS = (None, None), (None, 2), (None, 4), (None, 8), (8, None), (8, 2), (16, None), (2, 16)
 _NAMES = "num_worker_warps", "occupancy"
 # Two runs of one kernel can differ by several percent, and the best of many flatters.
-_GAIN, _LOSS = 0.96, 1.015
+_GAIN, _LOSS = 0.97, 1.015
 _FIRST_ROUNDS, _SECOND_ROUNDS = 3, 9
 
 
@@ -39,6 +40,7 @@ class Contest:
     bench: Bench
     samples: Sequence[Sample]  # of one variant
     may_round: bool
+    steady: Set[tuple[int, Constant]] = frozenset()  # what all real launches of its kernel had
     winners: list[Winner] = field(default_factory=list)
     before: dict[object, float] = field(default_factory=dict)  # microseconds, by a sample's name
     after: dict[object, float] = field(default_factory=dict)
@@ -61,14 +63,29 @@ class Contest:
         holders = self._among(built, [*self._with_other_hints(built)], self.samples)
         # A sweep's sizes are no likelier than any others, so their constants are not worth keeping.
         real = (sample for sample in self.samples if not (sample.is_swept or sample.is_cut))
-        for sample in real if built.variant.lifting else ():
-            holder = holders.get(sample.call.grid, built)
+        own = (self.workshop.lifted_in(sample) for sample in real)
+        usual = (
+            tuple(pair for pair in self.workshop.lifted_in(sample) if pair in self.steady)
+            for sample in self.samples
+        )
+        # The more are kept, the earlier a launch takes the code, so it must beat all before it.
+        for kept in sorted(filter(None, dict.fromkeys([*usual, *own])), key=len):
+            won = self._keeping(kept, holders, built)
+            holders |= won if self.steady >= {*kept} else {}
+
+    def _keeping(self, kept: Kept, holders: Mapping[int, Code], built: Code) -> dict[int, Code]:
+        """Sets each class's holder against the same with these constants."""
+        won: dict[int, Code] = {}
+        having = [x for x in self.samples if {*kept} <= {*self.workshop.lifted_in(x)}]
+        for holder in dict.fromkeys(holders.get(sample.call.grid, built) for sample in having):
+            samples = [x for x in having if holders.get(x.call.grid, built) == holder]
             with suppress(Rejected):
-                rival = self.workshop.with_nothing_lifted(sample, holder.hints)
-                if not any(
-                    x.kept == rival.kept and sample.call.grid in x.grids for x in self.winners
-                ):
-                    self._among(holder, [rival], [sample])
+                rival = self.workshop.keeping(samples[0], holder.hints, kept)
+                served = (
+                    x for x in samples if all(self.workshop.serves(c, x) for c in (holder, rival))
+                )
+                won |= self._among(holder, [rival], [*served])
+        return won
 
     def _with_other_hints(self, built: Code) -> Iterator[Code]:
         images = {built.image}

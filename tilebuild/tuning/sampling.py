@@ -39,7 +39,7 @@ from tilebuild.watching.orders import Orders
 from tilebuild.watching.sharing import at_end
 
 # Of larger floating-point arrays only the start is kept. The odd part keeps rows from repeating.
-_KEPT_BYTES = 2**18 + 208
+_KEPT_BYTES = 2**16 + 208
 _LARGE, _TOO_LARGE = 2**27, 2**32  # bytes; a larger launch teaches no more, and takes longer
 
 

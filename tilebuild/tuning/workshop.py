@@ -10,6 +10,7 @@ from tilebuild.builder.compile.toolchain import CompileJob, compile_job, find_to
 from tilebuild.builder.frontend.messages import Gpu, KernelInfo, Recipe
 from tilebuild.builder.frontend.pool import Frontend
 from tilebuild.builder.improving.changes import with_constants
+from tilebuild.bundle import checks
 from tilebuild.bundle.closures import bound
 from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.facts import ArrayFacts, ValueFacts, assumed_by_jit
@@ -19,6 +20,7 @@ from tilebuild.bundle.model import Array, Hints, Scalar, Variant, leaves, map_le
 from tilebuild.bundle.reader import Bundle
 from tilebuild.cutile.model import Lowered, Signature, Target, Use
 from tilebuild.runtime.programs import words_of
+from tilebuild.spec.tuned import Kept
 from tilebuild.tuning.samples import Sample
 from tilebuild.tuning.worker import Prepared
 from tilebuild.watching.installed import factory_arguments
@@ -32,7 +34,7 @@ class Code(NamedTuple):
     variant: Variant
     hints: Hints  # that it was compiled with
     image: bytes
-    kept: tuple[tuple[int, Constant], ...] = ()
+    kept: Kept = ()
 
 
 class Workshop:
@@ -63,17 +65,27 @@ class Workshop:
     def with_hints(self, sample: Sample, hints: Hints) -> Code:
         return self._compiled(sample, self.variants[sample.symbol], hints)
 
-    def with_nothing_lifted(self, sample: Sample, hints: Hints) -> Code:
-        variant, own = self.variants[sample.symbol], sample.call.args
-        numbers = [
-            *(x.actual if isinstance(x, ValueFacts) else None for x in own),
-            *self._closure(sample),
-        ]
-        lifted = (i for i, param in enumerate(variant.params) if getattr(param, "lifted", None))
-        kept = tuple((i, value) for i in lifted if (value := numbers[i]))
-        params = with_constants(Signature("", variant.params), kept).params
-        plain = variant._replace(params=params, lifting=None)
-        return self._compiled(sample, plain, hints)._replace(kept=kept)
+    def lifted_in(self, sample: Sample) -> Kept:
+        """The values that it has for its variant's lifted constants."""
+        own = (x.actual if isinstance(x, ValueFacts) else None for x in sample.call.args)
+        numbers, lifting = [*own, *self._closure(sample)], self.variants[sample.symbol].lifting
+        lifted = (position for position, _ in lifting.example) if lifting else ()
+        return tuple((position, value) for position in lifted if (value := numbers[position]))
+
+    def keeping(self, sample: Sample, hints: Hints, kept: Kept) -> Code:
+        variant = self.variants[sample.symbol]
+        _, params, _, lifting = with_constants(_signature_of(variant), kept)
+        changed = variant._replace(params=params, lifting=lifting)
+        return self._compiled(sample, changed, hints)._replace(kept=kept)
+
+    def serves(self, code: Code, sample: Sample) -> bool:
+        """The call was read for variants that left its numbers open, so those are filled in."""
+        variant, given = self._bound(code, sample), sample.call.args
+        args = tuple(
+            x._replace(constant=x.actual) if isinstance(x, ValueFacts) else x for x in given
+        )
+        call = sample.call._replace(args=args, consulted={})
+        return bool(variant and checks.is_valid(variant, call))
 
     def as_the_jit(self, sample: Sample) -> Code:
         variant, notes = self.variants[sample.symbol], self._info(sample.kernel).parameters.values()
@@ -83,11 +95,13 @@ class Workshop:
         return self._compiled(sample, jits, variant.hints)
 
     def launch_of(self, code: Code, sample: Sample) -> Prepared:
-        variant: Variant | None = code.variant
-        if len(code.variant.params) > len(sample.call.args):
-            variant = bound(code.variant, self._closure(sample))
+        variant = self._bound(code, sample)
         assert variant, "a variant is launched only on the samples that it serves"
         return Prepared(code.image, variant.symbol, *words_of(variant, sample.call, sample.values))
+
+    def _bound(self, code: Code, sample: Sample) -> Variant | None:
+        is_open = len(code.variant.params) > len(sample.call.args)
+        return bound(code.variant, self._closure(sample)) if is_open else code.variant
 
     def _closure(self, sample: Sample) -> Sequence[Constant]:
         return [*self._info(sample.kernel).closure.values()]
@@ -98,7 +112,7 @@ class Workshop:
         return info
 
     def _lowered(self, sample: Sample, variant: Variant, instead: Hints | None) -> Lowered:
-        signature = Signature(variant.symbol, variant.params, variant.jit_padding, variant.lifting)
+        signature = _signature_of(variant)
         target = Target(sample.arch, self.bundle.manifest.toolchain["bytecode"])
         question = self._info(sample.kernel).source, (signature,), variant.hints, instead, target
         lowered: Lowered = self._frontend.call(self._gpu, "lower", *question)
@@ -106,13 +120,17 @@ class Workshop:
 
     def _compiled(self, sample: Sample, variant: Variant, hints: Hints) -> Code:
         level = dict(hints).get("opt_level", DEFAULT_OPT_LEVEL)
-        bytecode = self._lowered(sample, variant, hints).bytecode
+        bytecode, _, _, liftings, *_ = self._lowered(sample, variant, hints)
         job, store = CompileJob(bytecode, sample.arch, level, self.bundle.host, False), self._store
         if not (compiled := store.get(key := job.key(self.toolchain))):
             compiled = compile_job(self.toolchain, job, _MOST_SECONDS, self._children)
             store.put(key, compiled)
-        resources = compiled.resources[variant.symbol]
-        return Code(variant._replace(resources=resources), hints, compiled.fatbin)
+        resources, lifting = compiled.resources[variant.symbol], liftings.get(variant.symbol)
+        return Code(variant._replace(resources=resources, lifting=lifting), hints, compiled.fatbin)
+
+
+def _signature_of(variant: Variant) -> Signature:
+    return Signature(variant.symbol, variant.params, variant.jit_padding, variant.lifting)
 
 
 def _as_called(param: Any, facts: Any, is_constant: bool) -> Any:

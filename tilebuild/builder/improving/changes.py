@@ -9,6 +9,7 @@ from tilebuild.builder.compile.tasks import Outcome, Task, tasks_of
 from tilebuild.builder.plan.entry import KernelPlan
 from tilebuild.builder.plan.priority import Planned, prioritized
 from tilebuild.bundle.constants import Constant
+from tilebuild.bundle.expressions import Lifting, positions_in
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Change
 from tilebuild.cutile.model import Signature, Use
@@ -65,10 +66,15 @@ def including(kernels: Sequence[KernelPlan], variants: Mapping[Where, Planned]) 
 
 
 def with_constants(signature: Signature, kept: Iterable[tuple[int, Constant]]) -> Signature:
-    """`kept` has a value for every lifted constant, or is empty."""
-    values = dict(kept)
+    """With these values in place of lifted constants. Lowering finds its conditions anew."""
+    values, lifting = dict(kept), signature.lifting
+    if not (values and lifting):
+        return signature
     params = tuple(values.get(i, param) for i, param in enumerate(signature.params))
-    return signature._replace(params=params, lifting=None) if values else signature
+    example = tuple(pair for pair in lifting.example if pair[0] not in values)
+    loops = tuple(x for x in lifting.loops if values.keys().isdisjoint(positions_in(x.expression)))
+    rest = Lifting(example, (), (), loops) if example else None
+    return signature._replace(params=params, lifting=rest)
 
 
 def beside(

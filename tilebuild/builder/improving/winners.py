@@ -30,20 +30,18 @@ def tuned(
             del results[where[1:]]
             for hints, kept, grids, ratio in result.winners:
                 _check_kept(project, variant, {position for position, _ in kept})
-                why = f"`tune` measured {ratio:.2f} of its time" + " with nothing lifted" * bool(
-                    kept
-                )
+                how = f" with {counted(len(kept), 'constant')} kept" * bool(kept)
+                why = f"`tune` measured {ratio:.2f} of its time{how}"
                 added.update([changes.beside(where, variant, Change(hints, why, grids), kept)])
     return changes.including(kernels, added), [*results.values()]
 
 
 def _check_kept(project: Project, variant: Planned, kept: set[int]) -> None:
-    """A variant that keeps constants has no conditions, so it must leave none lifted."""
     symbol, params, *_ = variant.signature
-    if kept and kept != {i for i, param in enumerate(params) if getattr(param, "lifted", None)}:
+    if kept - {i for i, param in enumerate(params) if getattr(param, "lifted", None)}:
         raise ConfigError(
             f"{project.settings.tuned_file}: the line for the variant {symbol} is damaged, since "
-            "its `kept` does not have the constants that are lifted. Remove that line."
+            "its `kept` has a constant that is not lifted. Remove that line."
         )
 
 
