@@ -1,10 +1,14 @@
-"""A recorded launch in place is right, though its kernel reads an element that it also writes."""
+"""A recorded launch in place gets code for overlapping arrays, and that code is right.
+
+The race itself is too rare to count on, so right results alone would not show that it was mended.
+"""
 
 import sys
 
 import pytest
 
-from tilebuild.runtime import driver
+from projects import variants_of
+from tilebuild.runtime import driver, packages
 
 pytestmark = pytest.mark.gpu
 
@@ -26,12 +30,14 @@ def wrong_rows(count):
 """
 
 
-def test_no_thread_reads_what_another_has_overwritten(project, torch):
+def test_a_kernel_that_reads_what_it_overwrites_gets_safe_code(project, torch):
     project.write("library.py", LIBRARY)
     top = 'generalize = true\ninclude = "tile.recorded.toml"'
     project.configure("", None, f'"{driver.device(0).arch}"', top)
     project.cli("record", "--", sys.executable, "-c", "import library; library.wrong_rows(16)")
     project.build()
+    built = variants_of(packages.require(project.name))
+    assert {tuple(p.alias_groups for p in v.params) for *_, v in built} == {((0,), (), (0,))}
     code = """
         import library, tilebuild
         tilebuild.activate("PKG")
