@@ -33,7 +33,8 @@ def try_lowering() -> None:
     """Raises if something is not as expected."""
     padded, left = (Signature(name, _params(), name == "left") for name in ("padded", "left"))
     lowered = lower(ct.kernel(_summing), [padded, left], (), _target())
-    expected = Use((Access((16,), 0), Access((0,), 1)), True, False, True)
+    arrays = Access((16,), 0, reads=frozenset({16})), Access((0,), 1, writes=frozenset({1}))
+    expected = Use(arrays, True, False, True)
     _expect("the use of arrays", lowered.uses["left"], expected)
     _expect("whether padding changes the code", len({*lowered.digests.values()}), 2)
     use = lower(ct.kernel(_counting), [padded], (), _target()).uses["padded"]
