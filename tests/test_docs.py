@@ -136,4 +136,4 @@ def test_each_command_has_a_heading_and_an_example_that_parses(capsys, monkeypat
 def test_the_page_on_trouble_quotes_real_messages():
     text, source = (DOCS / "troubleshooting.md").read_text(), strings_of_the_source()
     quoted = re.findall(r'^(?:##|\|) "(.*?)"', text, re.M)
-    assert len(quoted) > 10 and [words for words in quoted if words not in source] == []
+    assert len(quoted) > 20 and [words for words in quoted if words not in source] == []
