@@ -33,6 +33,15 @@ import standin, tilebuild
 from standin import Array
 driver = standin.attach()
 """
+# Runs a command. The first code that `tune` times holds the place, so every rival beats it.
+WITH_MADE_UP_TIMES = """
+import sys
+from tilebuild.cli.main import main
+from tilebuild.tuning.bench import Bench
+Bench.time = lambda _, __, codes, rounds: [[10 if i else 20] * rounds for i in range(len(codes))]
+Bench.verdict = lambda *_: "equal"
+sys.exit(main(sys.argv[1:]))
+"""
 
 _numbers = itertools.count()
 

@@ -33,18 +33,23 @@ def run(rows):
 """
 
 
+TOP = 'generalize = true\ninclude = "tile.recorded.toml"'
+
+
+def running(code):
+    return "--", sys.executable, "-c", f"import library, tilebuild; {code}"
+
+
 def json_in(text):
     return json.JSONDecoder().raw_decode(text, text.index("{"))[0]
 
 
 def test_what_tune_finds_is_built_and_is_faster_at_another_size(project, torch):
     project.write("library.py", LIBRARY)
-    top = 'generalize = true\ninclude = "tile.recorded.toml"'
-    project.configure("", None, f'"{driver.device(0).arch}"', top)
+    project.configure("", None, f'"{driver.device(0).arch}"', TOP)
 
     def under(*command, rows="64, 4096, 16384"):
-        code = f"import library; [*map(library.run, [{rows}])]"
-        return project.cli(*command, "--", sys.executable, "-c", code)
+        return project.cli(*command, *running(f"[*map(library.run, [{rows}])]"))
 
     under("record")
     project.build()
@@ -54,6 +59,35 @@ def test_what_tune_finds_is_built_and_is_faster_at_another_size(project, torch):
     report = json_in(under("compare", "--json", rows="8000"))
     assert report["launches"]["equal"] == 1
     assert report["kernels"]["library:centre"]["time_ratios"][0] < 0.97
+
+
+MASKED = """
+import cuda.tile as ct, torch
+
+@ct.kernel
+def total(x, out, N: ct.Constant[int], TILE: ct.Constant[int]):
+    at = ct.arange(TILE, dtype=ct.int32)
+    values = ct.gather(x, at)
+    for _ in range(8):
+        values = 1 / (values + 2)
+    ct.scatter(out, ct.bid(0), ct.max(ct.where(at < N, values * at, 0)))
+
+def run(length):
+    x, out = torch.rand(4096, device="cuda"), torch.zeros(4096, device="cuda")
+    ct.launch(0, (4096,), total, (x, out, length, 4096))
+"""
+
+
+def test_a_capped_length_gives_the_jits_bits_at_both_ends_of_its_band(project, torch):
+    project.write("library.py", MASKED)
+    project.configure("", None, f'"{driver.device(0).arch}"', TOP)
+    project.cli("record", *running("[*map(library.run, [2100, 3001, 4001])]"))
+    project.build()
+    project.cli("tune", *running("tilebuild.sweep(library.run, length=[2201, 2301])"))
+    project.build()
+    assert "capped at 2,560" in project.cli("inspect", ".")
+    steps = running("[*map(library.run, [2049, 2559, 2560, 2561])]")
+    assert json_in(project.cli("compare", "--json", *steps))["launches"]["equal"] == 4
 
 
 def test_a_slow_call_ends_on_the_jits_code_with_the_same_bits(project, torch):

@@ -1,7 +1,6 @@
 """What wins in `tune`, given times that the test makes up."""
 
 import math
-import pickle
 from types import SimpleNamespace as Bag
 
 import pytest
@@ -12,8 +11,7 @@ from tilebuild.comparing.verdicts import DIFFERENT, EQUAL
 from tilebuild.cutile.model import Rejected
 from tilebuild.tuning.bench import LaunchFailed
 from tilebuild.tuning.contest import Contest
-from tilebuild.tuning.entry import samples_in
-from tilebuild.tuning.samples import Sample, Saved
+from tilebuild.tuning.samples import Sample, spread
 from tilebuild.tuning.workshop import Code
 
 FOUR, EIGHT, WARPS = (("occupancy", 4),), (("occupancy", 8),), (("num_worker_warps", 8),)
@@ -37,6 +35,9 @@ class Tools:
     def lifted_in(self, sample):
         return ()
 
+    def serves(self, code, sample):
+        return True
+
     def as_the_jit(self, sample):
         return self.built("")
 
@@ -56,12 +57,6 @@ def sample_of(blocks, size):
     return Sample("k", "s", "sm_90", call, (), grid, size, True, str(size))
 
 
-def with_cut_ones(folder, *samples):
-    for sample in samples:
-        (folder / f"{sample.file}.sample").write_bytes(pickle.dumps(sample))
-    return samples_in(Saved(str(folder / sample.file)) for sample in samples)["s"]
-
-
 def run(tools, samples=None):
     samples = samples or [sample_of(10, 1), sample_of(5000, 100), sample_of(5000, 10_000)]
     (contest := Contest(tools, tools, samples, False)).run()
@@ -74,20 +69,21 @@ def test_a_winner_is_kept_only_for_the_grids_at_which_it_wins():
 
     contest, winners = run(Tools(time_of))
     assert winners == {EIGHT: (LARGE,)}
-    assert contest.after == {("1", SMALL): 10, ("100", LARGE): 4, ("10000", LARGE): 4}
-    assert contest.gain == pytest.approx(1 - 0.4 ** (2 / 3))
+    faster = {name: time for name, time in contest.after.items() if time != 10}
+    assert faster == {("100", LARGE): 4, ("10000", LARGE): 4}
+    assert contest.gain == pytest.approx(1 - 0.4 ** (2 / len(contest.after)))
 
 
-def test_a_smaller_class_that_no_launch_had_is_timed_on_part_of_a_larger_launch(tmp_path):
-    samples = with_cut_ones(tmp_path, sample_of(10, 1), sample_of(3000, 100))
-    assert sorted(sample.timed_grid for sample in samples) == [(10,), (512,), (3000,)]
+def test_a_smaller_class_that_no_launch_had_is_timed_on_part_of_a_larger_launch():
+    samples = [sample_of(10, 1), sample_of(3000, 100)]
+    assert sorted(sample.timed_grid for sample in spread(samples)) == [(10,), (512,), (3000,)]
     tools = Tools(lambda hints, x, _: 5 if hints == FOUR and x.timed_grid[0] > 500 else 10)
     assert run(tools, samples)[1] == {FOUR: (2, 3)}
 
 
 @pytest.mark.parametrize("grid", [(4096,), (3, 1366), (17, 17, 17), (1, 2, 65535), (2**20, 1025)])
-def test_a_cut_grid_is_of_its_class_and_within_the_real_one(tmp_path, grid):
-    samples = with_cut_ones(tmp_path, sample_of(grid, 1))
+def test_a_cut_grid_is_of_its_class_and_within_the_real_one(grid):
+    samples = spread([sample_of(grid, 1)])
     assert sorted(sample.call.grid for sample in samples) == [1, 2, 3, 4]
     for sample in samples:
         assert class_of(math.prod(sample.timed_grid)) == sample.call.grid and sample.grid == grid
@@ -110,4 +106,4 @@ def test_the_fastest_is_dropped_if_it_fails_and_the_next_wins(fault):
         return {WARPS: 1, FOUR: 5}.get(hints, 10)
 
     contest, winners = run(Tools(time_of, **{} if fault == "hangs" else {fault: [WARPS]}))
-    assert winners == {FOUR: (SMALL, LARGE)} and len(contest.dropped) == 1
+    assert winners == {FOUR: (1, 2, 3, 4)} and len(contest.dropped) == 1

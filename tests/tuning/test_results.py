@@ -6,7 +6,7 @@ import pytest
 
 import tilebuild
 from exported import OK, Exported
-from projects import FILL, launched, variants_of
+from projects import FILL, WITH_MADE_UP_TIMES, launched, variants_of
 from standin import Array
 from tilebuild.bundle.constants import Constant
 from tilebuild.spec import tuned
@@ -93,15 +93,6 @@ def make(length):
         for i in range(tiles):
             ct.store(x, (i,), ct.full((16,), 5, x.dtype))
     return fill
-"""
-# The first code is the one that holds the place, so every rival beats it.
-WITH_MADE_UP_TIMES = """
-import sys
-from tilebuild.cli.main import main
-from tilebuild.tuning.bench import Bench
-Bench.time = lambda _, __, codes, rounds: [[10 if i else 20] * rounds for i in range(len(codes))]
-Bench.verdict = lambda *_: "equal"
-sys.exit(main(sys.argv[1:]))
 """
 
 

@@ -45,6 +45,11 @@ class Condition(NamedTuple):
             high, high if self.high is None else self.high
         )
 
+    @property
+    def is_band(self) -> bool:
+        """Among a lifting's `loops`: it bounds a length, and says nothing of a loop."""
+        return isinstance(self.expression, Argument) and self.low != self.high
+
     def holds(self, args: Sequence[Any]) -> bool:
         try:
             return self.admits(evaluate(self.expression, args))
@@ -63,7 +68,7 @@ class Lifting(NamedTuple):
     ]  # their values in one call that it serves, by position
     conditions: tuple[Condition, ...]  # under which the JIT would make the same code
     computed: tuple[Computed, ...]  # passed after the kernel's own parameters
-    loops: tuple[Condition, ...] = ()  # what it also assumes, so that a loop is shorter
+    loops: tuple[Condition, ...] = ()  # what it also assumes, to shorten a loop or cap a length
 
     def expressions(self) -> Iterator[Expression]:
         return (expression for expression, *_ in (*self.conditions, *self.computed, *self.loops))

@@ -19,7 +19,15 @@ from tilebuild.spec.place import Place
 
 _FORMAT = 1
 
-Kept = tuple[tuple[int, Constant], ...]  # values for lifted constants, by position
+
+class Band(NamedTuple):
+    """Some values of a lifted length. The code for them goes no further than `high`."""
+
+    low: int
+    high: int
+
+
+Kept = tuple[tuple[int, Constant | Band], ...]  # what is known of lifted constants, by position
 
 
 class Winner(NamedTuple):
@@ -148,8 +156,16 @@ def _winner(data: Any) -> Winner:
     grids = tuple(map(operator.index, data["grids"]))
     if not {*range(1, len(STARTS) + 1)} >= {*grids} > set():
         raise ValueError
-    kept = tuple((int(position), Constant(*value)) for position, value in data["kept"].items())
+    kept = tuple((int(position), _kept(*value)) for position, value in data["kept"].items())
     return Winner(_hints(data["hints"]), kept, grids, float(data["ratio"]))
+
+
+def _kept(first: Any, second: Any) -> Constant | Band:
+    if isinstance(first, str):
+        return Constant(first, second)
+    if not 0 < operator.index(first) < operator.index(second) < 2**31:
+        raise ValueError
+    return Band(first, second)
 
 
 def _entrant(data: Any) -> Entrant:

@@ -12,7 +12,7 @@ from tilebuild.comparing.verdicts import EQUAL, NOT_COMPARED, ROUNDING
 from tilebuild.cutile.model import Rejected
 from tilebuild.spec.tuned import Kept, Winner
 from tilebuild.tuning.bench import Bench, LaunchFailed
-from tilebuild.tuning.samples import Sample
+from tilebuild.tuning.samples import Sample, spread
 from tilebuild.tuning.workshop import Code, Workshop
 
 # Worker warps and occupancy. None leaves one to the compiler.
@@ -34,6 +34,10 @@ def wins(ratios: Sequence[float]) -> bool:
     return statistics.geometric_mean(ratios) <= _GAIN and max(ratios) <= _LOSS
 
 
+def _constants_in(kept: Kept) -> dict[int, Constant]:
+    return {position: value for position, value in kept if isinstance(value, Constant)}
+
+
 @dataclass
 class Contest:
     workshop: Workshop
@@ -45,6 +49,7 @@ class Contest:
     before: dict[object, float] = field(default_factory=dict)  # microseconds, by a sample's name
     after: dict[object, float] = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)  # why, for each candidate that failed
+    _won: list[tuple[Code, tuple[int, ...]]] = field(default_factory=list)  # with its classes
     _jits: dict[str, Code] = field(default_factory=dict)
     _checked: set[tuple[str, bytes]] = field(default_factory=set)  # files, with a rival's image
 
@@ -55,37 +60,43 @@ class Contest:
 
     def run(self) -> None:
         """Raises LaunchFailed if the variant itself cannot be launched on its samples."""
-        built = self.workshop.built(self.samples[0].symbol)
-        for sample in self.samples:
-            self.before[sample.name] = self.after[sample.name] = min(
-                self._times(sample, [built])[0]
-            )
-        holders = self._among(built, [*self._with_other_hints(built)], self.samples)
+        built, samples = self.workshop.built(self.samples[0].symbol), spread(self.samples)
+        for sample in samples:
+            self.before[sample.name] = min(self._times(sample, [built])[0])
+        self.after |= self.before
+        self._among(built, [*self._with_other_hints(built)], samples)
+        lifted = self.workshop.lifted_in
+        usual = (tuple(pair for pair in lifted(x) if pair in self.steady) for x in self.samples)
+        bands = ((band,) for sample in self.samples for band in sample.bands)
         # A sweep's sizes are no likelier than any others, so their constants are not worth keeping.
-        real = (sample for sample in self.samples if not (sample.is_swept or sample.is_cut))
-        own = (self.workshop.lifted_in(sample) for sample in real)
-        usual = (
-            tuple(pair for pair in self.workshop.lifted_in(sample) if pair in self.steady)
-            for sample in self.samples
-        )
-        # The more are kept, the earlier a launch takes the code, so it must beat all before it.
-        for kept in sorted(filter(None, dict.fromkeys([*usual, *own])), key=len):
-            won = self._keeping(kept, holders, built)
-            holders |= won if self.steady >= {*kept} else {}
+        own = (lifted(x) for x in samples if not (x.is_swept or x.is_cut))
+        # The more is known, the earlier a launch takes the code, so it must beat all before it.
+        for kept in filter(None, dict.fromkeys([*sorted(usual, key=len), *bands, *own])):
+            self._keeping(kept, built)
+        for sample in samples:
+            if (holder := self._holder(sample, built)) != built:
+                old, new = map(statistics.median, self._times(sample, [built, holder]))
+                self.before[sample.name], self.after[sample.name] = old, new
 
-    def _keeping(self, kept: Kept, holders: Mapping[int, Code], built: Code) -> dict[int, Code]:
-        """Sets each class's holder against the same with these constants."""
-        won: dict[int, Code] = {}
-        having = [x for x in self.samples if {*kept} <= {*self.workshop.lifted_in(x)}]
-        for holder in dict.fromkeys(holders.get(sample.call.grid, built) for sample in having):
-            samples = [x for x in having if holders.get(x.call.grid, built) == holder]
+    def _holder(self, sample: Sample, built: Code) -> Code:
+        """The code that its launch would take, with the winners so far."""
+        own = (code for code, grids in reversed(self._won) if sample.call.grid in grids)
+        valid = (code for code in own if self.workshop.serves(code, sample))
+        return max(valid, key=lambda code: len(_constants_in(code.kept)), default=built)
+
+    def _keeping(self, kept: Kept, built: Code) -> None:
+        """Sets the holders of the samples that have these values against the same with them."""
+        having = (x for x in self.samples if {*kept} <= {*self.workshop.lifted_in(x), *x.bands})
+        held: dict[Code, list[Sample]] = {}
+        for sample in spread(having):
+            held.setdefault(self._holder(sample, built), []).append(sample)
+        for holder, samples in held.items():
+            known = {**dict(holder.kept), **dict(kept), **_constants_in(holder.kept)}
+            if (both := tuple(sorted(known.items()))) == holder.kept:
+                continue
             with suppress(Rejected):
-                rival = self.workshop.keeping(samples[0], holder.hints, kept)
-                served = (
-                    x for x in samples if all(self.workshop.serves(c, x) for c in (holder, rival))
-                )
-                won |= self._among(holder, [rival], [*served])
-        return won
+                rival = self.workshop.keeping(samples[0], holder.hints, both)
+                self._among(holder, [rival], [x for x in samples if self.workshop.serves(rival, x)])
 
     def _with_other_hints(self, built: Code) -> Iterator[Code]:
         images = {built.image}
@@ -98,14 +109,12 @@ class Contest:
             yield from [code] * (code.image not in images)
             images.add(code.image)
 
-    def _among(
-        self, holder: Code, rivals: list[Code], samples: Sequence[Sample]
-    ) -> dict[int, Code]:
-        """The winner of each class. One that wins in several is preferred, for a smaller wheel."""
+    def _among(self, holder: Code, rivals: list[Code], samples: Sequence[Sample]) -> None:
+        """Finds each class's winner. One that wins in several is preferred, for a smaller wheel."""
         by_class: dict[int, list[Sample]] = {}
         for sample in sorted(samples, key=lambda sample: sample.size):
             by_class.setdefault(sample.call.grid, []).append(sample)
-        gains, holders = self._promising(holder, rivals, by_class), dict[int, Code]()
+        gains = self._promising(holder, rivals, by_class)
         while any(gains.values()):
             best = max(gains, key=lambda index: sum(gains[index].values()))
             won: dict[int, list[float]] = {}
@@ -116,16 +125,12 @@ class Contest:
             except (LaunchFailed, Rejected) as error:
                 self.dropped.append(str(error))
                 continue
-            for grid, ratios in won.items():
-                holders[grid] = rivals[best]
-                for sample, ratio in zip(by_class[grid], ratios, strict=True):
-                    self.after[sample.name] *= ratio
             if won:
                 mean = round(statistics.geometric_mean(x for own in won.values() for x in own), 3)
-                code = rivals[best]
-                self.winners.append(Winner(code.hints, code.kept, tuple(sorted(won)), mean))
+                code, grids = rivals[best], tuple(sorted(won))
+                self._won.append((code, grids))
+                self.winners.append(Winner(code.hints, code.kept, grids, mean))
             gains = {i: {g: x for g, x in own.items() if g not in won} for i, own in gains.items()}
-        return holders
 
     def _promising(
         self, holder: Code, rivals: list[Code], by_class: Mapping[int, Sequence[Sample]]

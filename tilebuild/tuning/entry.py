@@ -29,7 +29,6 @@ from tilebuild.tuning.workshop import Workshop
 from tilebuild.watching.events import Event
 
 _MOST_SEARCHES = 64  # of one kernel and kind, whose timings a run adds to the wheel
-_ALIKE = 4  # samples of one class whose sizes differ by less than this factor
 
 
 @dataclass
@@ -43,24 +42,11 @@ class Harvest:
 
 
 def samples_in(events: Iterable[Event]) -> dict[str, list[Sample]]:
-    """By symbol. Those from outside a sweep come first, and replace others of their size."""
-    found = filter(None, (event.sample() for event in events if isinstance(event, Saved)))
-    by_symbol: dict[str, list[Sample]] = {}
-    for new in sorted(found, key=lambda sample: (sample.is_swept, -sample.size)):
-        own = by_symbol.setdefault(new.symbol, [])
-        sizes = (old.size for old in own if old.call.grid == new.call.grid)
-        if not any(1 / _ALIKE < size / new.size < _ALIKE for size in sizes):
-            own.append(new)
-    return {symbol: [*own, *_cut(own)] for symbol, own in by_symbol.items()}
-
-
-def _cut(samples: Sequence[Sample]) -> Iterator[Sample]:
-    """A class of grids that no launch had gets those of the next larger class, in part."""
-    classes = {sample.call.grid for sample in samples}
-    for sample in samples:
-        below = max((number for number in classes if number < sample.call.grid), default=0)
-        for number in range(below + 1, sample.call.grid):
-            yield sample._replace(call=sample.call._replace(grid=number), is_cut=True)
+    """By symbol."""
+    found: dict[str, list[Sample]] = {}
+    for sample in filter(None, (event.sample() for event in events if isinstance(event, Saved))):
+        found.setdefault(sample.symbol, []).append(sample)
+    return found
 
 
 def searches_in(events: Iterable[Event], compiler: str) -> Iterator[TunedSearches]:

@@ -2,7 +2,7 @@
 
 import math
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,9 @@ from tilebuild.bundle.facts import Call
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import TimedSearch
 from tilebuild.comparing.verdicts import Placed
-from tilebuild.spec.tuned import Entrant
+from tilebuild.spec.tuned import Entrant, Kept
+
+_ALIKE = 4  # samples of one class whose sizes differ by less than this factor
 
 
 class Memory(NamedTuple):
@@ -38,6 +40,7 @@ class Sample(NamedTuple):
     size: int  # in bytes
     is_swept: bool
     file: str  # with its contents
+    bands: Kept = ()
     is_cut: bool = False  # it stands for a smaller class of grids, which `call` has
 
     @property
@@ -55,6 +58,25 @@ class Sample(NamedTuple):
     def contents(self) -> Snapshot:
         found: Snapshot = pickle.loads(Path(self.file).read_bytes())
         return found
+
+
+def spread(samples: Iterable[Sample]) -> list[Sample]:
+    """One of each size in each class. Those from outside a sweep replace others of their size."""
+    found: list[Sample] = []
+    for new in sorted(samples, key=lambda sample: (sample.is_swept, -sample.size)):
+        sizes = (old.size for old in found if old.call.grid == new.call.grid)
+        if not any(1 / _ALIKE < size / new.size < _ALIKE for size in sizes):
+            found.append(new)
+    return [*found, *_cut(found)]
+
+
+def _cut(samples: Sequence[Sample]) -> Iterator[Sample]:
+    """A class of grids that no launch had gets those of the next larger class, in part."""
+    classes = {sample.call.grid for sample in samples}
+    for sample in samples:
+        below = max((number for number in classes if number < sample.call.grid), default=0)
+        for number in range(below + 1, sample.call.grid):
+            yield sample._replace(call=sample.call._replace(grid=number), is_cut=True)
 
 
 class Saved(NamedTuple):

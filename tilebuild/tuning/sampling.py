@@ -29,9 +29,10 @@ from tilebuild.runtime.dispatch import Dispatcher
 from tilebuild.runtime.live import naming
 from tilebuild.runtime.searches import tuning
 from tilebuild.spec.observed import observe
-from tilebuild.spec.tuned import Entrant
+from tilebuild.spec.tuned import Entrant, Kept
 from tilebuild.sweeping import entry as sweeping
 from tilebuild.sweeping import runs
+from tilebuild.tuning.bands import bands_of
 from tilebuild.tuning.roaming import roam
 from tilebuild.tuning.samples import Memory, Raced, Sample, Saved, Snapshot, Spent
 from tilebuild.watching.events import Log, Notice
@@ -65,7 +66,7 @@ class Sampling:
 
 
 class Sampler(observer.Observer):
-    """Keeps the smallest and the largest launch of each variant, in each class of grids."""
+    """Keeps the smallest and the largest launch of each variant, in each class and band."""
 
     def __init__(self, log: Log, folder: str) -> None:
         self._log, self._folder, self._lock = log, folder, threading.Lock()
@@ -91,11 +92,12 @@ class Sampler(observer.Observer):
             return
         if any(isinstance(x, ArrayFacts) and x.is_list for x in leaves(call.args)):
             return self._log(Notice(f"{dispatcher.name} is not tuned, since it takes a list"))
-        values = tuple(memoryview(reading[1]).cast("q"))
-        self._keep(*best, call, values, Arguments(dispatcher.names, call.args, args, handle), grid)
+        values, bands = tuple(memoryview(reading[1]).cast("q")), (*bands_of(best[1], call),)
+        arguments = Arguments(dispatcher.names, call.args, args, handle)
+        self._keep(*best, call, values, arguments, grid, bands)
         driver.load_function(best[0].bundle, best[1])
         self._time((best[1].symbol, runs.is_running()), handle, stack)
-        runs.note(dispatcher.name, dispatcher.name.module, (best[1].symbol, call.grid))
+        runs.note(dispatcher.name, dispatcher.name.module, (best[1].symbol, call.grid, bands))
 
     def _keep(
         self,
@@ -105,19 +107,20 @@ class Sampler(observer.Observer):
         values: tuple[int, ...],
         arguments: Arguments,
         grid: tuple[int, ...],
+        bands: Kept,
     ) -> None:
         size, is_swept = sum(x.end - x.start for x in arguments.regions) + 1, runs.is_running()
         merits = {"small": 1 / size, "large": min(size, _LARGE**2 / size)}
         for end, merit in merits.items() if size < _TOO_LARGE else ():
-            old, file = self._slots.get(slot := (variant.symbol, call.grid, is_swept, end), (0, ""))
+            slot = variant.symbol, call.grid, bands, is_swept, end
+            old, file = self._slots.get(slot, (0, ""))
             if merit < 2 * old:
                 continue
             new = os.path.join(self._folder, os.urandom(8).hex())
             bare = call._replace(kernel=None, classes=frozenset(), consulted={})
             arch = driver.device(call.device).arch
-            sample = Sample(
-                source.entry.name, variant.symbol, arch, bare, values, grid, size, is_swept, new
-            )
+            named = source.entry.name, variant.symbol, arch
+            sample = Sample(*named, bare, values, grid, size, is_swept, new, bands)
             Path(new).write_bytes(pickle.dumps(_contents(arguments)))
             Path(f"{new}.sample").write_bytes(pickle.dumps(sample))
             self._slots[slot] = merit, new

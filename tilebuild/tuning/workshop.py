@@ -9,7 +9,7 @@ from tilebuild.builder.children.processes import Children
 from tilebuild.builder.compile.toolchain import CompileJob, compile_job, find_toolchain
 from tilebuild.builder.frontend.messages import Gpu, KernelInfo, Recipe
 from tilebuild.builder.frontend.pool import Frontend
-from tilebuild.builder.improving.changes import with_constants
+from tilebuild.builder.improving.changes import narrowed
 from tilebuild.bundle import checks
 from tilebuild.bundle.closures import bound
 from tilebuild.bundle.constants import Constant
@@ -65,7 +65,7 @@ class Workshop:
     def with_hints(self, sample: Sample, hints: Hints) -> Code:
         return self._compiled(sample, self.variants[sample.symbol], hints)
 
-    def lifted_in(self, sample: Sample) -> Kept:
+    def lifted_in(self, sample: Sample) -> tuple[tuple[int, Constant], ...]:
         """The values that it has for its variant's lifted constants."""
         own = (x.actual if isinstance(x, ValueFacts) else None for x in sample.call.args)
         numbers, lifting = [*own, *self._closure(sample)], self.variants[sample.symbol].lifting
@@ -74,7 +74,7 @@ class Workshop:
 
     def keeping(self, sample: Sample, hints: Hints, kept: Kept) -> Code:
         variant = self.variants[sample.symbol]
-        _, params, _, lifting = with_constants(_signature_of(variant), kept)
+        _, params, _, lifting = narrowed(_signature_of(variant), kept)
         changed = variant._replace(params=params, lifting=lifting)
         return self._compiled(sample, changed, hints)._replace(kept=kept)
 

@@ -9,10 +9,11 @@ from tilebuild.builder.compile.tasks import Outcome, Task, tasks_of
 from tilebuild.builder.plan.entry import KernelPlan
 from tilebuild.builder.plan.priority import Planned, prioritized
 from tilebuild.bundle.constants import Constant
-from tilebuild.bundle.expressions import Lifting, positions_in
+from tilebuild.bundle.expressions import Argument, Condition, Lifting, positions_in
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Change
 from tilebuild.cutile.model import Signature, Use
+from tilebuild.spec.tuned import Band, Kept
 
 # It gives the outcome of each task. That may lack the code, or the bytecode too.
 Attempt = Callable[[list[Task]], list[Outcome]]
@@ -65,23 +66,22 @@ def including(kernels: Sequence[KernelPlan], variants: Mapping[Where, Planned]) 
     return [replace(k, variants={arch: own(k, arch) for arch in k.variants}) for k in kernels]
 
 
-def with_constants(signature: Signature, kept: Iterable[tuple[int, Constant]]) -> Signature:
-    """With these values in place of lifted constants. Lowering finds its conditions anew."""
-    values, lifting = dict(kept), signature.lifting
-    if not (values and lifting):
+def narrowed(signature: Signature, kept: Kept) -> Signature:
+    """For these values of its lifted constants alone. Lowering finds its conditions anew."""
+    if not (kept and (lifting := signature.lifting)):
         return signature
+    values = {position: x for position, x in kept if isinstance(x, Constant)}
+    bands = (Condition(Argument(i, "int"), *x) for i, x in kept if isinstance(x, Band))
     params = tuple(values.get(i, param) for i, param in enumerate(signature.params))
     example = tuple(pair for pair in lifting.example if pair[0] not in values)
     loops = tuple(x for x in lifting.loops if values.keys().isdisjoint(positions_in(x.expression)))
-    rest = Lifting(example, (), (), loops) if example else None
+    rest = Lifting(example, (), (), (*loops, *bands)) if example else None
     return signature._replace(params=params, lifting=rest)
 
 
-def beside(
-    where: Where, variant: Planned, change: Change, kept: Sequence[tuple[int, Constant]]
-) -> tuple[Where, Planned]:
+def beside(where: Where, variant: Planned, change: Change, kept: Kept) -> tuple[Where, Planned]:
     """One more variant, which comes before this one for the calls that it takes."""
     name = f"{where.symbol}_{zlib.crc32(repr((change.hints, change.grids, [*kept])).encode()):08x}"
-    signature = with_constants(variant.signature, kept)._replace(symbol=name)
+    signature = narrowed(variant.signature, kept)._replace(symbol=name)
     spare = replace(variant, is_optional=True, candidate=False, instead=None)
     return where._replace(symbol=name), replace(spare, signature=signature, change=change)

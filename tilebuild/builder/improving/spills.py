@@ -64,7 +64,7 @@ def _with_constants(
             where, lifting = Where(kernel.name, arch, best.signature.symbol), best.signature.lifting
             if where in spills and lifting and call.point.recorded:
                 given = ((i, call.point.specs[i]) for i, _ in lifting.example)
-                kept = [(i, value) for i, value in given if isinstance(value, Constant)]
+                kept = tuple((i, value) for i, value in given if isinstance(value, Constant))
                 change = Change(best.hints, f"{_why(spills[where])} with its constants lifted")
                 new, variant = changes.beside(where, best, change, kept)
                 yield new, (spills[where], variant)

@@ -9,7 +9,7 @@ from tilebuild.builder.plan.priority import Planned
 from tilebuild.builder.project import Project
 from tilebuild.bundle.model import Change
 from tilebuild.errors import ConfigError, counted
-from tilebuild.spec.tuned import TunedVariant
+from tilebuild.spec.tuned import Band, Kept, TunedVariant
 
 
 def tuned(
@@ -29,16 +29,22 @@ def tuned(
         if result and (result.bytecode, result.compiler) == now:
             del results[where[1:]]
             for hints, kept, grids, ratio in result.winners:
-                _check_kept(project, variant, {position for position, _ in kept})
-                how = f" with {counted(len(kept), 'constant')} kept" * bool(kept)
-                why = f"`tune` measured {ratio:.2f} of its time{how}"
+                _check_kept(project, variant, kept)
+                why = f"`tune` measured {ratio:.2f} of its time{_how(kept)}"
                 added.update([changes.beside(where, variant, Change(hints, why, grids), kept)])
     return changes.including(kernels, added), [*results.values()]
 
 
-def _check_kept(project: Project, variant: Planned, kept: set[int]) -> None:
-    symbol, params, *_ = variant.signature
-    if kept - {i for i, param in enumerate(params) if getattr(param, "lifted", None)}:
+def _how(kept: Kept) -> str:
+    caps = [f"a length capped at {x.high:,}" for _, x in kept if isinstance(x, Band)]
+    constants = [f"{counted(count, 'constant')} kept" for count in [len(kept) - len(caps)] if count]
+    return f" with {' and '.join(constants + caps)}" * bool(kept)
+
+
+def _check_kept(project: Project, variant: Planned, kept: Kept) -> None:
+    symbol, _, _, lifting = variant.signature
+    kinds = {position: value.kind for position, value in lifting.example} if lifting else {}
+    if any(kinds.get(i) != ("int" if isinstance(x, Band) else x.kind) for i, x in kept):
         raise ConfigError(
             f"{project.settings.tuned_file}: the line for the variant {symbol} is damaged, since "
             "its `kept` has a constant that is not lifted. Remove that line."

@@ -54,6 +54,25 @@ def parameter(context: Any, dtype: str) -> Any:
     return made
 
 
+def cap(body: Any, given: Any, most: int) -> None:
+    """Has all that reads an integer parameter read `min(given, most)`.
+
+    The compiler then knows which elements a mask leaves out, and drops the work on them. It does
+    not if it is merely told the bound.
+    """
+    bound, capped = (parameter(body.ctx, given.get_type().dtype.name) for _ in range(2))
+    bound.set_constant(most)
+    (mapper := ir.Mapper(body.ctx)).set_var(given, capped)
+    for op in body.traverse():
+        op.remap_operands(mapper)
+    body[:0] = [
+        TypedConst(value=most, result_vars=(bound,), loc=body.loc),
+        arithmetic_ops.RawBinaryArithmeticOperation(
+            fn="min", lhs=given, rhs=bound, result_vars=(capped,), loc=body.loc
+        ),
+    ]
+
+
 def divisor_of(
     expression: Expression, divisors: Mapping[int, int], conditions: Sequence[Condition]
 ) -> int:

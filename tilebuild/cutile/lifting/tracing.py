@@ -91,4 +91,6 @@ class Tracer:
             )
         body.params = tuple(value for values, _ in known for value in values)
         holes.fill(body, made)
+        for band in (condition for condition in assumed if condition.is_band):
+            holes.cap(body, made[band.expression, "int32"], band.ends[1])
         return lifting
