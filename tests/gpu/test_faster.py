@@ -68,25 +68,25 @@ import cuda.tile as ct, torch
 def total(x, out, N: ct.Constant[int], TILE: ct.Constant[int]):
     at = ct.arange(TILE, dtype=ct.int32)
     values = ct.gather(x, at)
-    for _ in range(8):
-        values = 1 / (values + 2)
+    for _ in ct.static_iter(range(16)):
+        values = 0.25 * values * values + 0.5
     ct.scatter(out, ct.bid(0), ct.max(ct.where(at < N, values * at, 0)))
 
 def run(length):
-    x, out = torch.rand(4096, device="cuda"), torch.zeros(4096, device="cuda")
-    ct.launch(0, (4096,), total, (x, out, length, 4096))
+    x, out = torch.rand(8192, device="cuda"), torch.zeros(4096, device="cuda")
+    ct.launch(0, (4096,), total, (x, out, length, 8192))
 """
 
 
 def test_a_capped_length_gives_the_jits_bits_at_both_ends_of_its_band(project, torch):
     project.write("library.py", MASKED)
     project.configure("", None, f'"{driver.device(0).arch}"', TOP)
-    project.cli("record", *running("[*map(library.run, [2100, 3001, 4001])]"))
+    project.cli("record", *running("[*map(library.run, [4200, 6001, 8001])]"))
     project.build()
-    project.cli("tune", *running("tilebuild.sweep(library.run, length=[2201, 2301])"))
+    project.cli("tune", *running("tilebuild.sweep(library.run, length=[4401, 4601])"))
     project.build()
-    assert "capped at 2,560" in project.cli("inspect", ".")
-    steps = running("[*map(library.run, [2049, 2559, 2560, 2561])]")
+    assert "capped at 5,120" in project.cli("inspect", ".")
+    steps = running("[*map(library.run, [4097, 5119, 5120, 5121])]")
     assert json_in(project.cli("compare", "--json", *steps))["launches"]["equal"] == 4
 
 
