@@ -112,7 +112,7 @@ def test_a_factory_is_tuned_though_its_kernel_does_not_close_over_its_argument(p
         assert bool(change and "1 constant kept" in change.why) == keeps
 
 
-STEADY = """
+SHARED = """
 import cuda.tile as ct
 
 @ct.kernel
@@ -122,13 +122,14 @@ def total(x, PARTS: ct.Constant[int], N: ct.Constant[int]):
 """
 
 
-def test_a_constant_that_all_launches_shared_is_kept_for_other_sizes_too(project, driver):
+def test_a_constant_that_launches_shared_is_kept_for_other_sizes_too(project, driver):
     table = (
         '[kernel.total]\nargs = { x = "float32[:]" }\nconstants = { PARTS = [5, 7], N = [20, 30] }'
     )
-    project.configure(table, STEADY, top='generalize = true\nlayouts = "packed"').build()
+    project.configure(table, SHARED, top='generalize = true\nlayouts = "packed"').build()
     code = "import standin, tilebuild\nstandin.attach()\nfrom PKG.kernels import total\n"
-    code += "for n in 100, 900: tilebuild.launch(0, (4,), total, (standin.Array(16 * n), 132, n))"
+    code += "for parts, n in (132, 100), (132, 900), (264, 9000):\n"
+    code += "    tilebuild.launch(0, (4,), total, (standin.Array(16 * n), parts, n))"
     command = "tune", "--", sys.executable, project.write("run.py", code)
     assert "not tuned" not in project.run(sys.executable, "-c", WITH_MADE_UP_TIMES, *command)
     project.build()

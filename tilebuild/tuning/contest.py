@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -44,7 +44,7 @@ class Contest:
     bench: Bench
     samples: Sequence[Sample]  # of one variant
     may_round: bool
-    steady: Set[tuple[int, Constant]] = frozenset()  # what all real launches of its kernel had
+    usual: Kept = ()  # values to try keeping one at a time
     winners: list[Winner] = field(default_factory=list)
     before: dict[object, float] = field(default_factory=dict)  # microseconds, by a sample's name
     after: dict[object, float] = field(default_factory=dict)
@@ -65,13 +65,11 @@ class Contest:
             self.before[sample.name] = min(self._times(sample, [built])[0])
         self.after |= self.before
         self._among(built, [*self._with_other_hints(built)], samples)
-        lifted = self.workshop.lifted_in
-        usual = (tuple(pair for pair in lifted(x) if pair in self.steady) for x in self.samples)
-        bands = ((band,) for sample in self.samples for band in sample.bands)
+        singles = zip([*self.usual, *(band for sample in self.samples for band in sample.bands)])
         # A sweep's sizes are no likelier than any others, so their constants are not worth keeping.
-        own = (lifted(x) for x in samples if not (x.is_swept or x.is_cut))
+        own = (self.workshop.lifted_in(x) for x in samples if not (x.is_swept or x.is_cut))
         # The more is known, the earlier a launch takes the code, so it must beat all before it.
-        for kept in filter(None, dict.fromkeys([*sorted(usual, key=len), *bands, *own])):
+        for kept in filter(None, dict.fromkeys([*singles, *own])):
             self._keeping(kept, built)
         for sample in samples:
             if (holder := self._holder(sample, built)) != built:

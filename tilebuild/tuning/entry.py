@@ -14,13 +14,12 @@ from tilebuild.builder.config.settings import Settings
 from tilebuild.builder.frontend.messages import Gpu
 from tilebuild.builder.project import open_frontend, sources_of
 from tilebuild.builder.reporter import Reporter
-from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.reader import Bundle
 from tilebuild.cutile.model import Rejected
 from tilebuild.errors import ConfigError
 from tilebuild.pretend.cards import real_card
-from tilebuild.spec.tuned import Result, TunedSearches, TunedVariant
+from tilebuild.spec.tuned import Kept, Result, TunedSearches, TunedVariant
 from tilebuild.tuning.agenda import Agenda
 from tilebuild.tuning.bench import Bench, LaunchFailed
 from tilebuild.tuning.contest import Contest
@@ -96,13 +95,12 @@ class Tuner:
                 findings.skipped.update([(kernel, why)] * bool(why))
                 advance(1)
 
-    def _steady(self, agenda: Agenda, kernel: KernelId) -> set[tuple[int, Constant]]:
-        """The lifted integers that had one value in all its launches outside a sweep, such as a
-        count of multiprocessors. Other sizes are then likely to bring that value too."""
+    def _usual(self, agenda: Agenda, kernel: KernelId) -> Kept:
+        """The lifted integers of its launches outside a sweep, from the most common on. One such as
+        a count of multiprocessors comes with other sizes too."""
         real = (x for item in agenda.all if item.kernel == kernel for x in item.samples)
-        found = {pair for x in real if not x.is_swept for pair in self.workshop.lifted_in(x)}
-        counts = Counter(position for position, _ in found)
-        return {(at, value) for at, value in found if counts[at] == 1 and value.kind == "int"}
+        found = Counter(pair for x in real if not x.is_swept for pair in self.workshop.lifted_in(x))
+        return tuple(pair for pair, _ in found.most_common() if pair[1].kind == "int")
 
     def _one(self, samples: Sequence[Sample], agenda: Agenda, findings: Harvest) -> str:
         """Why not, if the variant was not tuned."""
@@ -115,8 +113,8 @@ class Tuner:
                     return "the kernel has changed since the build"
                 if use.atomics:
                     return "with other hints, blocks that wait for each other's atomics could hang"
-                may_round, steady = self.may_round and use.float_sums, self._steady(agenda, kernel)
-                contest = Contest(self.workshop, self.bench, samples, may_round, steady)
+                may_round, usual = self.may_round and use.float_sums, self._usual(agenda, kernel)
+                contest = Contest(self.workshop, self.bench, samples, may_round, usual)
                 contest.run()
         except (LaunchFailed, Rejected, ConfigError) as error:
             return f"it does not run on a copy of its arguments: {error}"
