@@ -16,7 +16,7 @@ from benchmarks.real import ranges
 from benchmarks.real.library import compared
 from benchmarks.subjects import libraries
 
-MINUTES = {"liger": 6, "rows": 3}
+MINUTES = {"liger": 5, "rows": 3}
 LIMITS = {"liger": (0.97, 1.05), "rows": (0.97, 1.10)}
 NEW_SIZES = {"liger": ("jobs", "1", "unseen"), "rows": ("new",)}
 
