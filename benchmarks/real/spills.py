@@ -28,7 +28,7 @@ from tilebuild.runtime.searches.timing import stopwatch
 PROCESSES = len(os.sched_getaffinity(0))
 
 
-class Row(NamedTuple):
+class Trial(NamedTuple):
     kernel: str
     constants: str
     spill: int
@@ -47,7 +47,7 @@ def measure(scratch: Path) -> Iterator[Result]:
 
     with ThreadPoolExecutor(PROCESSES) as pool:
         lines = "".join(pool.map(share, range(PROCESSES))).splitlines()
-    rows = [Row(*json.loads(line)) for line in lines if line.startswith('["')]
+    rows = [Trial(*json.loads(line)) for line in lines if line.startswith('["')]
     print(*sorted((row for row in rows if row.spill), key=lambda row: row.spill), sep="\n")
     yield figure("launches", len(rows), "")
     yield figure("kernels", len({row.kernel for row in rows}), "")
@@ -93,7 +93,7 @@ class Study:
         after, other = self._compiled(grid, more, args)
         own, its = self._in_turn([run, other])
         name = f"{function.__module__}:{function.__name__}"
-        row = Row(name, _constants(kernel, args), spill, after, its.mean_us / own.mean_us)
+        row = Trial(name, _constants(kernel, args), spill, after, its.mean_us / own.mean_us)
         print(json.dumps(row), flush=True)
         return own
 
