@@ -94,6 +94,17 @@ def test_one_that_loses_at_any_size_of_a_class_does_not_win_it():
     assert not run(Tools(lambda h, s, _: {100: 2, 10_000: 11}.get(s.size, 10) if h else 10))[1]
 
 
+@pytest.mark.parametrize("between, grids", [(11.1, (3,)), (10.2, (2, 3))])
+def test_one_that_loses_at_another_count_of_blocks_does_not_win_their_class(between, grids):
+    """As on an H200, where more blocks at once saved a wave at 999 blocks, and cost time at 777."""
+
+    def time_of(hints, sample, rounds):
+        [blocks] = sample.timed_grid
+        return 10 if hints != EIGHT or blocks <= 528 else between if blocks <= 792 else 9
+
+    assert run(Tools(time_of), [sample_of(999, 100), sample_of(1024, 100)])[1] == {EIGHT: grids}
+
+
 def test_luck_in_the_first_measurement_is_not_enough():
     assert not run(Tools(lambda hints, _, rounds: 5 if hints and rounds < 5 else 10))[1]
 

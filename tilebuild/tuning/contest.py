@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -12,7 +12,7 @@ from tilebuild.comparing.verdicts import EQUAL, NOT_COMPARED, ROUNDING
 from tilebuild.cutile.model import Rejected
 from tilebuild.spec.tuned import Kept, Winner
 from tilebuild.tuning.bench import Bench, LaunchFailed
-from tilebuild.tuning.samples import Sample, spread
+from tilebuild.tuning.samples import Sample, across, spread
 from tilebuild.tuning.workshop import Code, Workshop
 
 # Worker warps and occupancy. None leaves one to the compiler.
@@ -67,7 +67,7 @@ class Contest:
         self._among(built, [*self._with_other_hints(built)], samples)
         singles = zip([*self.usual, *(band for sample in self.samples for band in sample.bands)])
         # A sweep's sizes are no likelier than any others, so their constants are not worth keeping.
-        own = (self.workshop.lifted_in(x) for x in samples if not (x.is_swept or x.is_cut))
+        own = (self.workshop.lifted_in(x) for x in samples if not (x.is_swept or x.cut))
         # The more is known, the earlier a launch takes the code, so it must beat all before it.
         for kept in filter(None, dict.fromkeys([*singles, *own])):
             self._keeping(kept, built)
@@ -118,7 +118,8 @@ class Contest:
             won: dict[int, list[float]] = {}
             try:
                 for grid in gains.pop(best):
-                    if ratios := self._confirmed(holder, rivals[best], by_class[grid]):
+                    others = across(samples, grid)
+                    if ratios := self._confirmed(holder, rivals[best], by_class[grid], others):
                         won[grid] = ratios
             except (LaunchFailed, Rejected) as error:
                 self.dropped.append(str(error))
@@ -162,11 +163,18 @@ class Contest:
                 del alive[index]
         return ratios
 
-    def _confirmed(self, holder: Code, rival: Code, samples: Sequence[Sample]) -> list[float]:
-        """Its ratios in a second measurement, if it wins that too. Raises if its results differ."""
-        pairs = (self._times(sample, [holder, rival], _SECOND_ROUNDS) for sample in samples)
-        ratios = [statistics.median(own) / statistics.median(held) for held, own in pairs]
-        if not wins(ratios):
+    def _confirmed(
+        self, holder: Code, rival: Code, samples: Sequence[Sample], others: Iterable[Sample]
+    ) -> list[float]:
+        """Its ratios in a second measurement, if it wins that too and the holder wins none of the
+        `others`. Raises if its results differ."""
+
+        def ratio_on(sample: Sample) -> float:
+            held, own = map(statistics.median, self._times(sample, [holder, rival], _SECOND_ROUNDS))
+            return own / held
+
+        ratios = [*map(ratio_on, samples)]
+        if not wins(ratios) or any(wins([1 / ratio_on(sample)]) for sample in others):
             return []
         for sample in (x for x in samples if (x.file, rival.image) not in self._checked):
             if sample.file not in self._jits:

@@ -14,6 +14,7 @@ from tilebuild.comparing.verdicts import Placed
 from tilebuild.spec.tuned import Entrant, Kept
 
 _ALIKE = 4  # samples of one class whose sizes differ by less than this factor
+_COUNTS = [factor << shift for shift in range(4, 11) for factor in (5, 7)]  # of blocks, 80 to 7,168
 
 
 class Memory(NamedTuple):
@@ -41,7 +42,7 @@ class Sample(NamedTuple):
     is_swept: bool
     file: str  # with its contents
     bands: Kept = ()
-    is_cut: bool = False  # it stands for a smaller class of grids, which `call` has
+    cut: int = 0  # if only so many of its blocks are timed; `call` then has their class
 
     @property
     def name(self) -> tuple[str, int]:
@@ -50,10 +51,13 @@ class Sample(NamedTuple):
     @property
     def timed_grid(self) -> tuple[int, ...]:
         """Blocks are independent in a kernel with no atomics, so the first ones can run alone."""
-        grid, blocks = [*self.grid], grids.typical(self.call.grid)
-        while self.is_cut and (total := math.prod(grid)) > blocks:
-            grid[grid.index(max(grid))] = max(1, max(grid) * blocks // total)
+        grid = [*self.grid]
+        while 0 < self.cut < (total := math.prod(grid)):
+            grid[grid.index(max(grid))] = max(1, max(grid) * self.cut // total)
         return tuple(grid)
+
+    def cut_to(self, blocks: int) -> "Sample":
+        return self._replace(call=self.call._replace(grid=grids.class_of(blocks)), cut=blocks)
 
     def contents(self) -> Snapshot:
         found: Snapshot = pickle.loads(Path(self.file).read_bytes())
@@ -76,7 +80,17 @@ def _cut(samples: Sequence[Sample]) -> Iterator[Sample]:
     for sample in samples:
         below = max((number for number in classes if number < sample.call.grid), default=0)
         for number in range(below + 1, sample.call.grid):
-            yield sample._replace(call=sample.call._replace(grid=number), is_cut=True)
+            yield sample.cut_to(grids.typical(number))
+
+
+def across(samples: Sequence[Sample], number: int) -> Iterator[Sample]:
+    """Other counts of blocks in a class, each cut from the smallest launch that has more.
+
+    Code that fits more blocks on the GPU at once can win at one count and lose at the next.
+    """
+    for count in (count for count in _COUNTS if grids.class_of(count) == number):
+        if larger := [sample for sample in samples if math.prod(sample.grid) > count]:
+            yield min(larger, key=lambda sample: math.prod(sample.grid)).cut_to(count)
 
 
 class Saved(NamedTuple):
