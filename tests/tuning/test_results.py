@@ -40,6 +40,10 @@ def test_python_and_c_take_the_winner_for_large_grids_alone(pack, driver, tmp_pa
         assert exported.call("fill", args, grid) == OK and driver.symbol.decode() == variant.symbol
 
 
+def test_a_release_that_does_not_test_the_grid_cannot_open_it(pack):
+    assert pack.build().manifest.needs == "0.4"
+
+
 @pytest.mark.parametrize("changed", ["kernel", "compiler"])
 def test_stale_results_are_named_and_not_built(pack, changed):
     if changed == "kernel":

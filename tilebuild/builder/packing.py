@@ -66,7 +66,7 @@ def pack(
         return {name: _listing(project, found[name], writer) for name in found}
 
     package = settings.package.partition(".")[0]
-    everything = (variant for found in built.values() for variant in found)
+    everything = [variant for found in built.values() for variant in found]
     reads_strides = any(plan.listed.info.reads_strides for plan in done.kernels)
     manifest = Manifest(
         format=(number := codec.format_for(everything, reads_strides or writer.is_compressed)),

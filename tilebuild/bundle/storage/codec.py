@@ -5,7 +5,7 @@ Every key is spelled out here, so that renaming or reordering a field of the mod
 
 import json
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tilebuild.bundle.constants import Constant
@@ -46,11 +46,11 @@ _KINDS = frozenset(kind.value for kind in Kind)
 OFF_VARIABLE = "_TILEBUILD_BUNDLES_OFF"
 
 
-def format_for(variants: Iterable[Variant], is_new: bool) -> int:
+def format_for(variants: Sequence[Variant], is_new: bool) -> int:
     """The oldest that will do. Older releases ignore the keys that they do not know, so they would
-    launch a variant without testing its conditions, on a card that it is not for, or with another
-    stride than the kernel reads. `is_new` says that it needs what only format 4 has."""
-    if is_new:
+    launch a variant without testing its conditions, on a card or a grid that it is not for, or with
+    another stride than the kernel reads. `is_new` says that it needs what only format 4 has."""
+    if is_new or any(variant.grids for variant in variants):
         return 4
     return 3 if any(variant.lifting or variant.card for variant in variants) else 1
 
