@@ -33,7 +33,7 @@ import standin, tilebuild
 from standin import Array
 driver = standin.attach()
 """
-# Runs a command. The first code that `tune` times holds the place, so every rival beats it.
+# Runs a tilebuild command in which every rival that `tune` tries is twice as fast, and is right.
 WITH_MADE_UP_TIMES = """
 import sys
 from tilebuild.cli.main import main

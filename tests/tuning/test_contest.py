@@ -69,9 +69,9 @@ def test_a_winner_is_kept_only_for_the_grids_at_which_it_wins():
 
     contest, winners = run(Tools(time_of))
     assert winners == {EIGHT: (LARGE,)}
-    faster = {name: time for name, time in contest.after.items() if time != 10}
-    assert faster == {("100", LARGE): 4, ("10000", LARGE): 4}
-    assert contest.gain == pytest.approx(1 - 0.4 ** (2 / len(contest.after)))
+    cut = {("100", 2): 10, ("100", 3): 10, ("10000", 2): 10, ("10000", 3): 10}
+    assert contest.after == {("1", SMALL): 10, ("100", LARGE): 4, ("10000", LARGE): 4, **cut}
+    assert contest.gain == pytest.approx(1 - 0.4 ** (2 / 7))
 
 
 def test_a_smaller_class_that_no_launch_had_is_timed_on_part_of_a_larger_launch():
@@ -96,7 +96,7 @@ def test_one_that_loses_at_any_size_of_a_class_does_not_win_it():
 
 @pytest.mark.parametrize("between, grids", [(11.1, (3,)), (10.2, (2, 3))])
 def test_one_that_loses_at_another_count_of_blocks_does_not_win_their_class(between, grids):
-    """As on an H200, where more blocks at once saved a wave at 999 blocks, and cost time at 777."""
+    """The rival is faster on both launches, and slower only from 529 to 792 blocks."""
 
     def time_of(hints, sample, rounds):
         [blocks] = sample.timed_grid
