@@ -47,7 +47,7 @@ class Condition(NamedTuple):
 
     @property
     def is_band(self) -> bool:
-        """Among a lifting's `loops`: it bounds a length, and says nothing of a loop."""
+        """Whether this item of `Lifting.loops` is the range of a length that `tune` capped."""
         return isinstance(self.expression, Argument) and self.low != self.high
 
     def holds(self, args: Sequence[Any]) -> bool:

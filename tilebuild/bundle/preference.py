@@ -24,7 +24,7 @@ def preference(
     fixed = sum(isinstance(leaf, Constant) for leaf in found) + sum(map(_fixed_sizes, arrays))
     divisors = (x.lifted.divisor for x in found if isinstance(x, Scalar) and x.lifted)
     assumed = strength_of(params) + sum(divisor.bit_length() - 1 for divisor in divisors)
-    # A band puts a variant before the one that it was measured against, and before no better one.
+    # A capped length only breaks ties, so its variant passes its original and no better variant.
     bands = sum(condition.is_band for condition in lifting.loops) if lifting else 0
     loops = len(lifting.loops if lifting else ordered_pairs(params)) - bands
     return layout_cost, -fixed, -assumed - loops, not jit_padding, order, -bands

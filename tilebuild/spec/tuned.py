@@ -21,13 +21,18 @@ _FORMAT = 1
 
 
 class Band(NamedTuple):
-    """Some values of a lifted length. The code for them goes no further than `high`."""
+    """A range of a lifted length. Its code is compiled with the length capped at `high`."""
 
     low: int
     high: int
 
 
 Kept = tuple[tuple[int, Constant | Band], ...]  # what is known of lifted constants, by position
+
+
+def constants_in(kept: Kept) -> dict[int, Constant]:
+    """By position, the items that fix one value. The others are bands."""
+    return {position: value for position, value in kept if isinstance(value, Constant)}
 
 
 class Winner(NamedTuple):

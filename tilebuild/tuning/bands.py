@@ -20,12 +20,11 @@ def bands_of(variant: Variant, call: Call) -> Iterator[tuple[int, Band]]:
     params = (variant.unbound or variant).params
     kept = {param.number() for param in params if isinstance(param, Constant)}
     for position, (param, length) in enumerate(zip(params, call.numbers(), strict=False)):
-        if getattr(param, "lifted", None) and isinstance(length, int):
-            width = 1 << max(length - 1, 0).bit_length()
-            if (
-                width in kept
-                and width >= _NARROWEST
-                and length <= width - (part := width // _PARTS)
-            ):
-                high = -(-length // part) * part
-                yield position, Band(high - part + 1, high)
+        if not (getattr(param, "lifted", None) and isinstance(length, int)):
+            continue
+        width = 1 << max(length - 1, 0).bit_length()
+        part = width // _PARTS
+        # In the tile's last part, a cap would leave nothing out.
+        if width in kept and width >= _NARROWEST and length <= width - part:
+            high = -(-length // part) * part
+            yield position, Band(high - part + 1, high)

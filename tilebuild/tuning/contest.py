@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.model import Hints
 from tilebuild.comparing.verdicts import EQUAL, NOT_COMPARED, ROUNDING
 from tilebuild.cutile.model import Rejected
-from tilebuild.spec.tuned import Kept, Winner
+from tilebuild.spec.tuned import Kept, Winner, constants_in
 from tilebuild.tuning.bench import Bench, LaunchFailed
 from tilebuild.tuning.samples import Sample, across, spread
 from tilebuild.tuning.workshop import Code, Workshop
@@ -34,10 +33,6 @@ def wins(ratios: Sequence[float]) -> bool:
     return statistics.geometric_mean(ratios) <= _GAIN and max(ratios) <= _LOSS
 
 
-def _constants_in(kept: Kept) -> dict[int, Constant]:
-    return {position: value for position, value in kept if isinstance(value, Constant)}
-
-
 @dataclass
 class Contest:
     workshop: Workshop
@@ -45,13 +40,16 @@ class Contest:
     samples: Sequence[Sample]  # of one variant
     may_round: bool
     usual: Kept = ()  # values to try keeping one at a time
-    winners: list[Winner] = field(default_factory=list)
     before: dict[object, float] = field(default_factory=dict)  # microseconds, by a sample's name
     after: dict[object, float] = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)  # why, for each candidate that failed
-    _won: list[tuple[Code, tuple[int, ...]]] = field(default_factory=list)  # with its classes
+    _won: list[tuple[Winner, Code]] = field(default_factory=list)
     _jits: dict[str, Code] = field(default_factory=dict)
     _checked: set[tuple[str, bytes]] = field(default_factory=set)  # files, with a rival's image
+
+    @property
+    def winners(self) -> list[Winner]:
+        return [winner for winner, _ in self._won]
 
     @property
     def gain(self) -> float:
@@ -65,10 +63,11 @@ class Contest:
             self.before[sample.name] = min(self._times(sample, [built])[0])
         self.after |= self.before
         self._among(built, [*self._with_other_hints(built)], samples)
-        singles = zip([*self.usual, *(band for sample in self.samples for band in sample.bands)])
+        bands = (band for sample in self.samples for band in sample.bands)
+        singles = ((item,) for item in (*self.usual, *bands))
         # A sweep's sizes are no likelier than any others, so their constants are not worth keeping.
         own = (self.workshop.lifted_in(x) for x in samples if not (x.is_swept or x.cut))
-        # The more is known, the earlier a launch takes the code, so it must beat all before it.
+        # A launch prefers code that keeps more, so each of these must beat the winners before it.
         for kept in filter(None, dict.fromkeys([*singles, *own])):
             self._keeping(kept, built)
         for sample in samples:
@@ -78,18 +77,18 @@ class Contest:
 
     def _holder(self, sample: Sample, built: Code) -> Code:
         """The code that its launch would take, with the winners so far."""
-        own = (code for code, grids in reversed(self._won) if sample.call.grid in grids)
+        own = (code for winner, code in reversed(self._won) if sample.call.grid in winner.grids)
         valid = (code for code in own if self.workshop.serves(code, sample))
-        return max(valid, key=lambda code: len(_constants_in(code.kept)), default=built)
+        return max(valid, key=lambda code: len(constants_in(code.kept)), default=built)
 
     def _keeping(self, kept: Kept, built: Code) -> None:
-        """Sets the holders of the samples that have these values against the same with them."""
+        """On the samples that have these values, tries the best code so far with them kept."""
         having = (x for x in self.samples if {*kept} <= {*self.workshop.lifted_in(x), *x.bands})
         held: dict[Code, list[Sample]] = {}
         for sample in spread(having):
             held.setdefault(self._holder(sample, built), []).append(sample)
         for holder, samples in held.items():
-            known = {**dict(holder.kept), **dict(kept), **_constants_in(holder.kept)}
+            known = {**dict(holder.kept), **dict(kept), **constants_in(holder.kept)}
             if (both := tuple(sorted(known.items()))) == holder.kept:
                 continue
             with suppress(Rejected):
@@ -127,8 +126,7 @@ class Contest:
             if won:
                 mean = round(statistics.geometric_mean(x for own in won.values() for x in own), 3)
                 code, grids = rivals[best], tuple(sorted(won))
-                self._won.append((code, grids))
-                self.winners.append(Winner(code.hints, code.kept, grids, mean))
+                self._won.append((Winner(code.hints, code.kept, grids, mean), code))
             gains = {i: {g: x for g, x in own.items() if g not in won} for i, own in gains.items()}
 
     def _promising(
@@ -166,8 +164,8 @@ class Contest:
     def _confirmed(
         self, holder: Code, rival: Code, samples: Sequence[Sample], others: Iterable[Sample]
     ) -> list[float]:
-        """Its ratios in a second measurement, if it wins that too and the holder wins none of the
-        `others`. Raises if its results differ."""
+        """The rival's ratios in a second measurement. Empty if it does not win that, or if the
+        holder beats it on one of `others`. Raises if its results differ."""
 
         def ratio_on(sample: Sample) -> float:
             held, own = map(statistics.median, self._times(sample, [holder, rival], _SECOND_ROUNDS))

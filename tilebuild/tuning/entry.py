@@ -96,8 +96,8 @@ class Tuner:
                 advance(1)
 
     def _usual(self, agenda: Agenda, kernel: KernelId) -> Kept:
-        """The lifted integers of its launches outside a sweep, from the most common on. One such as
-        a count of multiprocessors comes with other sizes too."""
+        """The lifted integers of the kernel's launches outside a sweep, the most common first.
+        Some, such as a count of multiprocessors, will be the same at other sizes."""
         real = (x for item in agenda.all if item.kernel == kernel for x in item.samples)
         found = Counter(pair for x in real if not x.is_swept for pair in self.workshop.lifted_in(x))
         return tuple(pair for pair, _ in found.most_common() if pair[1].kind == "int")

@@ -42,7 +42,7 @@ class Sample(NamedTuple):
     is_swept: bool
     file: str  # with its contents
     bands: Kept = ()
-    cut: int = 0  # if only so many of its blocks are timed; `call` then has their class
+    cut: int = 0  # how many blocks are timed, or 0 for all; `call.grid` is the class of that count
 
     @property
     def name(self) -> tuple[str, int]:

@@ -8,12 +8,11 @@ from typing import NamedTuple
 from tilebuild.builder.compile.tasks import Outcome, Task, tasks_of
 from tilebuild.builder.plan.entry import KernelPlan
 from tilebuild.builder.plan.priority import Planned, prioritized
-from tilebuild.bundle.constants import Constant
 from tilebuild.bundle.expressions import Argument, Condition, Lifting, positions_in
 from tilebuild.bundle.identity import KernelId
 from tilebuild.bundle.model import Change
 from tilebuild.cutile.model import Signature, Use
-from tilebuild.spec.tuned import Band, Kept
+from tilebuild.spec.tuned import Band, Kept, constants_in
 
 # It gives the outcome of each task. That may lack the code, or the bytecode too.
 Attempt = Callable[[list[Task]], list[Outcome]]
@@ -70,7 +69,7 @@ def narrowed(signature: Signature, kept: Kept) -> Signature:
     """For these values of its lifted constants alone. Lowering finds its conditions anew."""
     if not (kept and (lifting := signature.lifting)):
         return signature
-    values = {position: x for position, x in kept if isinstance(x, Constant)}
+    values = constants_in(kept)
     bands = (Condition(Argument(i, "int"), *x) for i, x in kept if isinstance(x, Band))
     params = tuple(values.get(i, param) for i, param in enumerate(signature.params))
     example = tuple(pair for pair in lifting.example if pair[0] not in values)

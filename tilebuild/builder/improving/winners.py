@@ -9,7 +9,7 @@ from tilebuild.builder.plan.priority import Planned
 from tilebuild.builder.project import Project
 from tilebuild.bundle.model import Change
 from tilebuild.errors import ConfigError, counted
-from tilebuild.spec.tuned import Band, Kept, TunedVariant
+from tilebuild.spec.tuned import Band, Kept, TunedVariant, constants_in
 
 
 def tuned(
@@ -36,9 +36,10 @@ def tuned(
 
 
 def _how(kept: Kept) -> str:
-    caps = [f"a length capped at {x.high:,}" for _, x in kept if isinstance(x, Band)]
-    constants = [f"{counted(count, 'constant')} kept" for count in [len(kept) - len(caps)] if count]
-    return f" with {' and '.join(constants + caps)}" * bool(kept)
+    parts = [f"a length capped at {x.high:,}" for _, x in kept if isinstance(x, Band)]
+    if constants := constants_in(kept):
+        parts.insert(0, f"{counted(len(constants), 'constant')} kept")
+    return f" with {' and '.join(parts)}" if parts else ""
 
 
 def _check_kept(project: Project, variant: Planned, kept: Kept) -> None:

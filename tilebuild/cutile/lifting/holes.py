@@ -55,7 +55,7 @@ def parameter(context: Any, dtype: str) -> Any:
 
 
 def cap(body: Any, given: Any, most: int) -> None:
-    """Has all that reads an integer parameter read `min(given, most)`.
+    """Replaces each use of the integer parameter `given` with `min(given, most)`.
 
     The compiler then knows which elements a mask leaves out, and drops the work on them. It does
     not if it is merely told the bound.
