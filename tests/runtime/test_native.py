@@ -104,10 +104,12 @@ def test_a_million_launches_leave_memory_and_reference_counts_flat(driver, zoo):
         resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
         return resident, sys.getallocatedblocks(), [sys.getrefcount(thing) for thing in watched]
 
-    launches(range(10_000))
     for n in range(5000):  # fills the cache of the messages' parts, which holds the last 4,096
         with suppress(tilebuild.NoVariantError):
             tilebuild.launch(0, (1,), zoo.symbol, (out, f"not built {n}"))
+    # Both counts follow the same launches. Two types may share a slot in the cache of recent types,
+    # depending on their addresses, and the slot holds a reference to the one that was read last.
+    launches(range(10_000))
     before, queued, keys = state(), driver.launches, len(zoo.sum_rows._tilebuild[0])
     launches(range(10_000, 210_000))
     after = state()
