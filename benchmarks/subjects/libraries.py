@@ -108,7 +108,8 @@ def new_steps(name: str, count: int = 6) -> Iterable[Step]:
         group_norm(4, 32 * channels, columns // 8 + 1)
 
     if name == "liger":
-        return islice(jobs(), 8)
+        # One step of each family, but for the one whose capped logits Liger's fused loss refuses.
+        return islice(jobs(without=["gemma2"]), 7)
     if name == "heavy":
         return (step for _, step in heavy_steps(UNSEEN))
     if name == "rows":
