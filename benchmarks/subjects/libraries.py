@@ -108,7 +108,7 @@ def new_steps(name: str, count: int = 6) -> Iterable[Step]:
         group_norm(4, 32 * channels, columns // 8 + 1)
 
     if name == "liger":
-        # One step of each family, but for the one whose capped logits Liger's fused loss refuses.
+        # One step of each family except Gemma 2, whose softcap Liger's fused loss refuses.
         return islice(jobs(without=["gemma2"]), 7)
     if name == "heavy":
         return (step for _, step in heavy_steps(UNSEEN))
